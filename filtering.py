@@ -4,7 +4,7 @@ The first `keep` or `drop` that matches a starting span decides; a span that non
 A dropped span is never created, so its children attach to the nearest kept span by themselves.
 Each agent, model call and tool keeps its span, whatever the rules say.
 
-These are also the rules of `onetree.setup()` and of the trace tools, unless you pass your own.
+Edit them, and the demo and its table change. The library's `default_rules()` are a copy of them as shipped.
 """
 
 from onetree import Rules, drop, keep, rename

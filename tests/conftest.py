@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from onetree.tracing.boundary import RAISE_FAULTS
 from tests.harness.environment import forget_settings
 from tests.harness.langfuse import Langfuse
 from tests.harness.models import Models
@@ -15,7 +16,7 @@ from tests.harness.processes import World
 _GUARD = Path(__file__).parent / "harness" / "loopback"
 runpy.run_path(str(_GUARD / "sitecustomize.py"))
 forget_settings()
-os.environ.update(PYTHONPATH=str(_GUARD), COLUMNS="120")
+os.environ.update({"PYTHONPATH": str(_GUARD), "COLUMNS": "120", RAISE_FAULTS: "1"})
 
 # A script's background job ignores Ctrl-C, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,7 +7,7 @@ import json
 import pytest
 from inline_snapshot import snapshot
 
-from onetree.agents.remote import RemoteAgent
+from onetree.agents.delegation.remote import RemoteAgent
 from onetree.errors import Problem
 from onetree.testing import assert_one_tree, render
 from tests.harness.client import Caller, words

@@ -134,9 +134,11 @@ def test_a_raw_tree_is_folded_in_the_chat(offline):
 def test_doctor_passes_a_good_set_up(llm):
     done = llm.run("doctor")
     assert done.returncode == 0, done.stdout
-    assert [line.split()[:2] for line in done.stdout.splitlines()] == [
-        ["ok", name] for name in ("settings", "model", "child", "child", "database", "store", "export")
+    assert [line.split()[:2] for line in done.stdout.splitlines()][:8] == [
+        ["ok", name]
+        for name in ("settings", "model", "child", "child", "database", "store", "export", "patch")
     ]
+    assert re.search(r"httpx \S+ is patched for hop spans", done.stdout)
     assert f"/project/{PROJECT}" in done.stdout
 
 

@@ -48,8 +48,8 @@ def test_the_strands_expert_has_one_runtime(world):
 
 def test_langchain_is_not_imported_unless_it_is_chosen(world):
     done = world.python(
-        "import sys, onetree.app_files, onetree.cli.children\n"
-        "onetree.app_files.load('child_agent_langchain')\n"
+        "import sys, onetree.agents.app_files, onetree.agents.commands.children\n"
+        "onetree.agents.app_files.load('child_agent_langchain')\n"
         "print(*{name.partition('.')[0] for name in sys.modules})"
     )
     assert "strands" in done.stdout.split()

@@ -14,9 +14,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import onetree
 from onetree import FilteringSpanProcessor, Rules, drop, keep, rename
 from onetree.errors import UsageProblem
-from onetree.tracing.hop import Hop
-from onetree.tracing.hop_client import ClientHops
-from onetree.tracing.quiet import hush
+from onetree.tracing.hops.client import ClientHops
+from onetree.tracing.hops.hop import Hop
+from onetree.tracing.patches.opentelemetry import quieten_tracers
 
 NAMES, SCOPES = ["noise", "work", "chat", "execute_tool x", "invoke_agent y"], ["a", "b"]
 trees = st.lists(
@@ -36,7 +36,7 @@ def provider_with(rules, quiet=True):
         FilteringSpanProcessor(SimpleSpanProcessor(exporter), rules=rules, service="app")
     )
     if quiet:
-        hush(provider, rules)
+        quieten_tracers(provider, rules)
     return provider, exporter
 
 
@@ -108,11 +108,11 @@ def test_what_a_health_check_does_inside_makes_no_trace():
 def test_a_hop_ends_when_its_response_comes_already_read():
     provider, exporter = provider_with(Rules())
 
-    async def send(request):
+    async def send():
         return httpx.Response(200, json={"result": {"id": "1", "status": {"state": "completed"}}})
 
     request = httpx.Request("POST", "http://peer", json={"jsonrpc": "2.0", "method": "tasks/get"})
-    asyncio.run(ClientHops(provider.get_tracer("a"), []).send(send, None, (request,), {}))
+    asyncio.run(ClientHops(provider.get_tracer("a"), []).send(request, send))
     assert [span.attributes["a2a.task.state"] for span in exporter.get_finished_spans()] == [
         "TASK_STATE_COMPLETED"
     ]

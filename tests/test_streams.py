@@ -11,7 +11,7 @@ from a2a.server.tasks import TaskUpdater
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onetree.agents.remote import RemoteAgent
+from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.serving.answer import Answer
 from onetree.agents.turn import Progress
 from onetree.errors import Problem

@@ -54,14 +54,14 @@ def test_a_mounted_fastapi_app_traces_itself_unless_told_not_to(world):
 import asyncio, fastapi, httpx
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
-from onetree.tracing.workarounds import stop_fastapi_tracing
+from onetree.tracing.patches.fastapi import stop_tracing
 class Say(SpanProcessor):
     def on_end(self, span): print(span.attributes.get("url.path"))
 trace.set_tracer_provider(provider := TracerProvider())
 provider.add_span_processor(Say())
 inner = fastapi.FastAPI()
 async def outer(scope, receive, send):
-    if scope["path"] == "/told": stop_fastapi_tracing(scope)
+    if scope["path"] == "/told": stop_tracing(scope)
     await inner(scope, receive, send)
 for path in ("/stock", "/told"):
     asyncio.run(httpx.AsyncClient(transport=httpx.ASGITransport(outer)).get(f"http://app{path}"))"""

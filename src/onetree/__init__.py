@@ -4,10 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onetree.app_files import default_rules
-    from onetree.pipeline import setup, shutdown
+    from onetree.pipeline import instrument_app, setup, shutdown
+    from onetree.tracing.default_rules import default_rules
     from onetree.tracing.foreign import should_export_span
-    from onetree.tracing.hop_server import instrument_app
     from onetree.tracing.processor import FilteringSpanProcessor
     from onetree.tracing.rules import Rules, drop, keep, rename
     from onetree.tracing.sessions import session
@@ -26,13 +25,13 @@ __all__ = [
     "shutdown",
 ]
 
-# Loaded on first use, which keeps `onetree --help` quick.
+# Each name is imported on first use, which keeps `onetree --help` quick.
 _MODULES = {
     "FilteringSpanProcessor": "tracing.processor",
     "Rules": "tracing.rules",
-    "default_rules": "app_files",
+    "default_rules": "tracing.default_rules",
     "drop": "tracing.rules",
-    "instrument_app": "tracing.hop_server",
+    "instrument_app": "pipeline",
     "keep": "tracing.rules",
     "rename": "tracing.rules",
     "session": "tracing.sessions",

@@ -9,12 +9,12 @@ from onetree.analysis.tree import Tree
 from onetree.errors import Problem
 from onetree.export.store import Store
 from onetree.pipeline import store_now
-from onetree.settings import Settings
+from onetree.tracing.settings import TracingSettings
 
 log = logging.getLogger(__name__)
 
 
-def stored_tree(settings: Settings, trace_id: str) -> Tree:
+def stored_tree(settings: TracingSettings, trace_id: str) -> Tree:
     """Empty if there is no store. The outbox reports why."""
     store_now()
     try:
@@ -24,7 +24,7 @@ def stored_tree(settings: Settings, trace_id: str) -> Tree:
         return Tree([])
 
 
-def langfuse_project(settings: Settings) -> str | None:
+def langfuse_project(settings: TracingSettings) -> str | None:
     """The project's address, or None if traces do not go to Langfuse. The sender reports any trouble."""
     if settings.langfuse_public_key and "otlp" in settings.exporters:
         from onetree.export.langfuse_api import project_url

@@ -6,26 +6,29 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 
-from onetree.app_files import default_rules
 from onetree.export.destinations import destinations
 from onetree.export.outbox import Outbox
-from onetree.settings import Settings, read_settings
-from onetree.tracing import foreign, keys, workarounds
-from onetree.tracing.hop_client import ClientHops
+from onetree.tracing import foreign, keys
+from onetree.tracing.boundary import Boundary, warn_once
+from onetree.tracing.default_rules import default_rules
+from onetree.tracing.patches import a2a, httpx, opentelemetry, strands
 from onetree.tracing.processor import FilteringSpanProcessor
 from onetree.tracing.propagation import PeerPropagator
-from onetree.tracing.quiet import hush
 from onetree.tracing.rules import Rules
+from onetree.tracing.settings import TracingSettings, configured_peers, is_disabled, read_tracing_settings
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
+    from starlette.applications import Starlette
+
+App = TypeVar("App", bound="Starlette")
 
 
 @dataclass
@@ -71,11 +74,11 @@ def setup(
     with _lock:
         existing = trace.get_tracer_provider()
         provider = existing if isinstance(existing, TracerProvider) else None
-        if _pipeline or (settings := read_settings(alone=provider is None)).sdk_disabled:
+        if _pipeline or is_disabled():
             return
-        rules = default_rules() if rules is None else rules
-        if peers is None and "agent_urls" in settings.model_fields_set:
-            peers = settings.agent_urls
+        # With a provider of its own, the program has others who use the settings that onetree cannot.
+        settings = read_tracing_settings(warn=provider is None)
+        rules = default_rules() if rules is None else Rules(*rules)
         outbox = _outbox(settings, store, alone=provider is None)
         processor = FilteringSpanProcessor(
             *([outbox] if outbox else []),
@@ -86,9 +89,11 @@ def setup(
             redact=redact,
         )
         provider = provider or _new_provider(service, settings)
-        hush(provider, rules)
+        _pipeline = _Pipeline(processor, outbox)
+        atexit.register(shutdown)
+        opentelemetry.quieten_tracers(provider, rules)
         foreign.go_in_front(provider, processor, outbox.leave_to_others if outbox else lambda _: None)
-        foreign.keep_wrapping_propagators(
+        opentelemetry.keep_wrapping_propagators(
             partial(
                 PeerPropagator,
                 service=service,
@@ -97,15 +102,23 @@ def setup(
                 baggage_keys=baggage_keys,
             )
         )
-        workarounds.wrap_httpx_requests(ClientHops(provider.get_tracer("onetree"), peers).send)
-        workarounds.learn_context_ids()
-        workarounds.adapt_strands()
-        _pipeline = _Pipeline(processor, outbox)
+        httpx.wrap_requests(partial(_client_hops, provider, configured_peers() if peers is None else peers))
+        a2a.learn_context_ids()
+        strands.adapt()
         if settings.otlp_metrics_endpoint:
-            from onetree.export.metrics import export_metrics
+            _pipeline.meters = _export_metrics(settings.otlp_metrics_endpoint, provider.resource)
 
-            _pipeline.meters = export_metrics(settings.otlp_metrics_endpoint, provider.resource)
-        atexit.register(shutdown)
+
+def instrument_app(app: App) -> App:
+    """Trace the A2A calls that a Starlette or FastAPI app serves. Call it on the outermost app.
+
+    It adds `StarletteInstrumentor` if the app has no HTTP instrumentation yet.
+    """
+    with Boundary("instrument an app"):
+        from onetree.tracing.hops.server import add_middleware  # This imports Starlette, which is optional.
+
+        add_middleware(app)
+    return app
 
 
 def shutdown() -> None:
@@ -117,7 +130,8 @@ def shutdown() -> None:
         meters, _pipeline.meters = _pipeline.meters, None
         _pipeline.processor.shutdown()
         if meters:
-            meters.shutdown()
+            with Boundary("send the last metrics"):
+                meters.shutdown()
 
 
 def store_now() -> None:
@@ -140,10 +154,25 @@ def listen(listener: SpanProcessor) -> None:
     """Give `listener` every span that is exported from now on."""
     if not _pipeline:
         raise RuntimeError("Tracing is not set up. Call onetree.setup() first, and unset OTEL_SDK_DISABLED.")
-    _pipeline.processor._downstream += (listener,)
+    _pipeline.processor.downstream += (listener,)
 
 
-def _new_provider(service: str, settings: Settings) -> TracerProvider:
+def _client_hops(provider: TracerProvider, peers: Sequence[str] | None) -> httpx.Around:
+    from onetree.tracing.hops.client import ClientHops  # This imports httpx, which is optional.
+
+    return ClientHops(provider.get_tracer("onetree"), peers).send
+
+
+def _export_metrics(endpoint: str, resource: Resource) -> "MeterProvider | None":
+    try:
+        from onetree.export.metrics import export_metrics
+    except ImportError:
+        warn_once("onetree sends no metrics. To send them, install opentelemetry-exporter-otlp-proto-http.")
+        return None
+    return export_metrics(endpoint, resource)
+
+
+def _new_provider(service: str, settings: TracingSettings) -> TracerProvider:
     resource = {
         "service.name": service,
         "deployment.environment.name": settings.langfuse_environment,
@@ -155,7 +184,7 @@ def _new_provider(service: str, settings: Settings) -> TracerProvider:
     return provider
 
 
-def _outbox(settings: Settings, store: bool, *, alone: bool) -> Outbox | None:
+def _outbox(settings: TracingSettings, store: bool, *, alone: bool) -> Outbox | None:
     home, targets = settings.home if store and settings.store else None, destinations(settings, alone=alone)
     if not home and not targets:
         return None
@@ -166,6 +195,6 @@ def _outbox(settings: Settings, store: bool, *, alone: bool) -> Outbox | None:
 
 def _exporting(exporter: SpanExporter | None, *, console: bool) -> list[SpanProcessor]:
     exporters = [exporter] if exporter else []
-    if console:  # standard output belongs to answers, and to MCP
+    if console:  # Standard output belongs to answers and to MCP, so spans go to standard error.
         exporters.append(ConsoleSpanExporter(out=sys.stderr))
     return [BatchSpanProcessor(each, schedule_delay_millis=500) for each in exporters]

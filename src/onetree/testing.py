@@ -47,7 +47,7 @@ def capture() -> Iterator[list[Span]]:
 
 def assert_one_tree(spans: Iterable[Span]) -> None:
     """Fail unless the spans have one root, all hang from it, and agree on the session and the user."""
-    __tracebackhide__ = True  # pytest then points at the caller
+    __tracebackhide__ = True  # pytest then points at the caller.
     tree = Tree(spans)
     faults = []
     if len(tree.roots) != 1:

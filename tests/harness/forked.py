@@ -12,10 +12,9 @@ import sys
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        "onetree.cli.asking",
+        "onetree.agents.commands.asking",
         "onetree.agents.serving.server",
         "onetree.agents.docs.client",
-        "langfuse.api.client",
         "strands.multiagent.a2a",
         "strands.models.openai",
         "openai.resources.chat",

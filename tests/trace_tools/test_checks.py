@@ -121,9 +121,9 @@ def _llm(*children, **usage):
         (agent("a", chat(), attributes={IN: 900}), 110, ["tokens-twice", "tokens-accumulated"]),
         (agent("a", attributes={IN: 900}), 900, []),
         (chat(100, 10, chat(70, 10, scope="anthropic")), 110, ["tokens-twice", "noise"]),
-        (chat(0, 0, chat(70, 10, scope="anthropic")), 80, []),
+        (chat(0, 0, chat(70, 10, scope="anthropic")), 80, ["noise"]),
         (_llm(_llm(**{"gen_ai.usage.prompt_tokens": "7"}), **{IN: 7}), 7, ["tokens-twice"]),
-        (chat(9, 0, chat(5, 0), chat(4, 0, scope="anthropic")), 9, ["tokens-twice"]),
+        (chat(9, 0, chat(5, 0), chat(4, 0, scope="anthropic")), 9, ["tokens-twice", "noise"]),
         (_llm(tool("t", agent("b", chat())), **{IN: 7}), 117, []),
         (
             _llm(

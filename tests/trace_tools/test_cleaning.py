@@ -1,8 +1,8 @@
 """For any tree and any rules, cleaning is sound, and does what the live pipeline does."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from inline_snapshot import snapshot
 from opentelemetry import trace as api
@@ -16,14 +16,27 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from onetree import FilteringSpanProcessor, Rules, default_rules, drop, keep, rename
 from onetree.analysis import cleaning
 from onetree.analysis.difference import Difference
-from onetree.analysis.folding import with_descendants
 from onetree.analysis.formats.otlp_export import json_lines
 from onetree.analysis.spans import Span, from_otlp
-from onetree.analysis.text import redactor
-from onetree.analysis.tree import Tree, repeats_call
+from onetree.analysis.tree import Tree
 from onetree.testing import render
-from onetree.tracing.quiet import hush
-from tests.trace_tools.traces import IN, SDK, agent, chat, findings, hop, node, read, stock_question, trace
+from onetree.tracing.conventions import role_of
+from onetree.tracing.keys import OPERATION
+from onetree.tracing.patches.opentelemetry import quieten_tracers
+from onetree.tracing.policy import Policy
+from tests.trace_tools.traces import (
+    IN,
+    SDK,
+    agent,
+    chat,
+    findings,
+    hop,
+    node,
+    read,
+    stock_question,
+    tool,
+    trace,
+)
 
 NAMES = ["chat", "invoke_agent x", "execute_tool t", "call_llm", "a", "b", "[one] a", "POST"]
 SCOPES = ["lib", "other", SDK]
@@ -52,7 +65,7 @@ any_rules = st.lists(rule, max_size=5).map(lambda rules: Rules(*rules)) | st.jus
 @st.composite
 def forests(draw, broken=True):
     """With `broken`, a parent may be missing, or be any span at all, which makes rings."""
-    size, spans = draw(st.integers(1, 10)), []
+    size, spans, services = draw(st.integers(1, 10)), [], ["one", "two"] if broken else ["one"]
     for number in range(1, size + 1):
         parent = draw(st.integers(0, size + 1 if broken else number - 1))
         name = draw(
@@ -61,10 +74,13 @@ def forests(draw, broken=True):
         attributes = {"said": draw(st.sampled_from(["hello", "password=hunter22"]))}
         if name == "call_llm":
             attributes["gen_ai.request.model"] = "m"
-        if draw(st.booleans()) if broken else name == "chat":
+        if name == "chat" and draw(st.booleans()):
+            attributes[OPERATION] = "chat"
+        # A span that a rule drops at its start is never made, so a live trace cannot learn of its tokens.
+        if draw(st.booleans()) and (broken or role_of(name, {})):
             attributes[IN] = number
         kind, scope = draw(st.sampled_from(KINDS)), draw(st.sampled_from(SCOPES))
-        resource = {"service.name": draw(st.sampled_from(["one", "two"]))}
+        resource = {"service.name": draw(st.sampled_from(services))}
         parent_id = f"{parent:016x}" if parent else None
         spans.append(
             Span("a" * 32, f"{number:016x}", parent_id, name, number, 99, kind, scope, resource, attributes)
@@ -73,7 +89,7 @@ def forests(draw, broken=True):
 
 
 def clean(spans, rules=None, **options):
-    return cleaning.clean(Tree(spans), default_rules() if rules is None else rules, redactor(), **options)
+    return cleaning.clean(Tree(spans), Policy(default_rules() if rules is None else rules, **options))
 
 
 def by_id(spans):
@@ -87,9 +103,8 @@ def test_cleaning_makes_no_orphan_and_loses_no_model_call(spans, rules):
     assert not after.cycles
     assert sum(sum(span.tokens) for span in after.spans) == before.tokens
     for span in before.roles:
-        if span.id not in by_id(after.spans):  # only ever a second report of one call
-            assert span not in before.counted
-            assert any(repeats_call(span, outer) for outer in before.counted)
+        if span.id not in by_id(after.spans):  # Only the second report of a model call may go.
+            assert span.is_model_call
 
 
 @given(forests(), any_rules)
@@ -104,20 +119,16 @@ class _Ids(RandomIdGenerator):
 
 
 def live(spans, rules):
-    """The same spans made anew by the real SDK, each service with a pipeline of its own."""
-    exporter, ids, providers, contexts = InMemorySpanExporter(), _Ids(), {}, {None: None}
-    for service in ("one", "two"):
-        providers[service] = TracerProvider(
-            resource=Resource({"service.name": service}), id_generator=ids, shutdown_on_exit=False
-        )
-        hush(providers[service], rules)
-        providers[service].add_span_processor(
-            FilteringSpanProcessor(SimpleSpanProcessor(exporter), rules=rules)
-        )
+    """The same spans made anew by the real SDK, in a process that has onetree's pipeline."""
+    exporter, ids, contexts = InMemorySpanExporter(), _Ids(), {None: None}
+    resource = Resource({"service.name": "one"})
+    provider = TracerProvider(resource=resource, id_generator=ids, shutdown_on_exit=False)
+    quieten_tracers(provider, rules)
+    provider.add_span_processor(FilteringSpanProcessor(SimpleSpanProcessor(exporter), rules=rules))
     started = []
     for span in spans:
         ids.next, above = int(span.id, 16), contexts[span.parent_id]
-        tracer = providers[span.service].get_tracer(span.scope)
+        tracer = provider.get_tracer(span.scope)
         started.append(tracer.start_span(span.name, above, api.SpanKind[span.kind.upper()], span.attributes))
         # As with start_as_current_span, a span that is not created leaves its parent current.
         contexts[span.id] = api.set_span_in_context(started[-1]) if started[-1].is_recording() else above
@@ -126,22 +137,43 @@ def live(spans, rules):
     return from_otlp(encode_spans(exporter.get_finished_spans()).SerializeToString())
 
 
-@given(forests(broken=False), any_rules)
-def test_cleaning_agrees_with_the_live_pipeline(spans, rules):
-    def essence(found):
-        return {span.id: (span.parent_id, span.name, span.attributes["said"]) for span in found}
+def essence(spans):
+    return {span.id: (span.parent_id, span.name, span.attributes["said"], span.tokens) for span in spans}
 
-    # Where a library nests its own model spans, only the finished trace shows which of them are calls.
-    tree = Tree(spans)
-    assume(
-        all(
-            span in tree.counted
-            or not any(inner.is_model_call for inner in with_descendants(tree, tree.children(span)))
-            for span in spans
-            if span.is_model_call
-        )
-    )
-    assert essence(clean(spans, rules)) == essence(live(spans, rules))
+
+@given(forests(broken=False), any_rules)
+def test_the_live_result_equals_clean_of_the_stock_result(spans, rules):
+    assert essence(live(spans, rules)) == essence(clean(spans, rules))
+
+
+@st.composite
+def agent_runs(draw, depth=2):
+    """An agent's spans as libraries report them, and the tokens that it truly used itself and in all."""
+    children, own, below = [], 0, 0
+    reporters = draw(st.sets(st.sampled_from(["agent", "chat", "sdk"]), min_size=1))
+    for used in draw(st.lists(st.integers(1, 500), max_size=3)):
+        own += used
+        usage = {name: {IN: used} if name in reporters else {} for name in ("chat", "sdk")}
+        sdk = node("create", attributes={OPERATION: "chat", **usage["sdk"]}, scope="openai")
+        inside = draw(st.sampled_from([sdk, node("retry", sdk, scope=SDK)]))
+        children.append(node("chat", inside, attributes={OPERATION: "chat", **usage["chat"]}, scope="lib"))
+    for inner, used in draw(st.lists(agent_runs(depth - 1), max_size=2)) if depth else ():
+        children.append(tool("ask", inner))
+        below += used
+    cycle = node("cycle", *draw(st.permutations(children)), scope=draw(st.sampled_from(SCOPES)))
+    return agent("a", cycle, attributes={IN: own} if "agent" in reporters else {}), own + below
+
+
+@given(agent_runs(), any_rules)
+def test_the_token_total_is_the_true_one_whoever_reports_it(run, rules):
+    top, used = run
+    spans = [
+        replace(span, resource={"service.name": "one"}, attributes={**span.attributes, "said": ""})
+        for span in trace(top, session=None)
+    ]
+    traced = live(spans, rules)
+    assert sum(span.attributes.get(IN, 0) for span in traced) == used == Tree(spans).tokens
+    assert essence(traced) == essence(clean(spans, rules))
 
 
 def test_a_stock_trace_becomes_one_short_tree_across_processes():

@@ -10,14 +10,15 @@ from inline_snapshot import snapshot
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from onetree import default_rules
-from onetree.analysis import cleaning, page, sequence, terminal
+from onetree.analysis import cleaning
 from onetree.analysis.difference import Difference
-from onetree.analysis.files import MAX_BYTES
+from onetree.analysis.formats.files import MAX_BYTES
 from onetree.analysis.formats.otlp_export import message
-from onetree.analysis.text import redactor
 from onetree.analysis.tree import Tree
+from onetree.analysis.views import page, sequence, terminal
 from onetree.export.store import Store
 from onetree.testing import render
+from onetree.tracing.policy import Policy
 from tests.harness.processes import ONETREE, ROOT
 from tests.trace_tools.traces import (
     MS,
@@ -296,7 +297,7 @@ def test_a_chain_ten_thousand_deep(ring):
     for parent, child in zip([spans[-1] if ring else None, *spans], spans, strict=False):
         child.parent_id = parent and parent.id
     tree, rules = Tree(spans), default_rules()
-    cleaned = Tree(cleaning.clean(tree, rules, redactor()))
+    cleaned = Tree(cleaning.clean(tree, Policy(rules)))
     assert (tree.depth, cleaned.depth, len(cleaned.roots)) == (10_000, 10_000, 1)
     assert ("cycle" in dict(findings(spans))) == ring
     assert len(Difference(tree, cleaned, rules).renamed()) == 10_000

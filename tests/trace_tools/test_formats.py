@@ -19,15 +19,15 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import Link, SpanKind, StatusCode
 
 from onetree import default_rules
-from onetree.analysis import files
 from onetree.analysis.cleaning import clean
+from onetree.analysis.formats import files
 from onetree.analysis.formats.otlp_export import json_lines
-from onetree.analysis.page import trace_page
 from onetree.analysis.spans import Span, from_otlp
-from onetree.analysis.text import redactor
 from onetree.analysis.tree import Tree
+from onetree.analysis.views.page import trace_page
 from onetree.errors import Problem
 from onetree.testing import render
+from onetree.tracing.policy import Policy
 from tests.harness.langfuse import observation
 from tests.trace_tools.traces import IN, MS, OUT, START, findings, read
 
@@ -309,7 +309,7 @@ def test_a_value_of_the_wrong_type_is_read_or_refused_but_never_crashes(text, da
     else:
         tree, rules = Tree(spans), default_rules()
         trace_page("f", tree, rules).encode()  # which runs the checks too
-        "".join(json_lines(clean(tree, rules, redactor()))).encode()
+        "".join(json_lines(clean(tree, Policy(rules)))).encode()
         assert len(read("".join(json_lines(spans)))) == len(spans)
 
 

@@ -118,7 +118,7 @@ def test_compare_writes_the_page_with_the_same_code(llm):
 @pytest.fixture
 def reading(langfuse, monkeypatch):
     """Reads a trace from Langfuse in this process, in pages of two. It does not pause between reads."""
-    monkeypatch.setattr("onetree.settings.load_settings", lambda: Settings(**langfuse.env))
+    monkeypatch.setattr("onetree.environment.load_tracing_settings", lambda: Settings(**langfuse.env))
     monkeypatch.setattr(sources, "_WAITS", (0, 0, 0, 0))
     langfuse.page_size = 2
     return lambda spans: (

@@ -6,10 +6,10 @@ from playwright.sync_api import expect
 from onetree import default_rules
 from onetree.analysis.cleaning import clean
 from onetree.analysis.difference import Difference
-from onetree.analysis.page import difference_page, trace_page
 from onetree.analysis.spans import Event
-from onetree.analysis.text import redactor
 from onetree.analysis.tree import Tree
+from onetree.analysis.views.page import difference_page, trace_page
+from onetree.tracing.policy import Policy
 from tests.harness.browser import chromium
 from tests.trace_tools.traces import START, agent, chat, node, stock_question, trace
 
@@ -45,7 +45,7 @@ def opened(browser, tmp_path):
 
 def test_before_and_after_fold_and_show_details(opened):
     before = Tree(stock_question())
-    after = Tree(clean(before, default_rules(), redactor()))
+    after = Tree(clean(before, Policy(default_rules())))
     page = opened(difference_page(("a", "b"), Difference(before, after, default_rules())))
     left, right = page.get_by_label("Before"), page.get_by_label("After")
     assert left.bounding_box()["y"] == right.bounding_box()["y"]

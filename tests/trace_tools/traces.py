@@ -4,8 +4,8 @@ import io
 from itertools import count
 
 from onetree import default_rules
-from onetree.analysis import files
 from onetree.analysis.checks import check
+from onetree.analysis.formats import files
 from onetree.analysis.formats.otlp_export import json_lines
 from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree

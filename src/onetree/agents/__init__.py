@@ -1,1 +1,1 @@
-"""The application: delegation, serving, models and the documentation server."""
+"""The application's parts, one job to a folder. `docs/api.md` lists the names that are public."""

@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
-from onetree.tracing import a2a_wire, keys
+from onetree.tracing import keys
+from onetree.tracing.hops import wire
 from onetree.tracing.rules import url_path
 
 MCP_METHOD = "mcp.method.name"
@@ -37,7 +38,7 @@ class Call(NamedTuple):
         if self.protocol == "MCP":  # few MCP servers trace, so only a broken connection says anything
             return "connection closed" in failure.lower()
         never_arrived = "ConnectError" in failure or "ConnectTimeout" in failure
-        return self.protocol == "A2A" and self.method != a2a_wire.CARD_METHOD and not never_arrived
+        return self.protocol == "A2A" and self.method != wire.CARD_METHOD and not never_arrived
 
 
 def calls(tree: Tree) -> list[Call]:
@@ -108,8 +109,8 @@ def _name(span: Span, sent: str | None) -> tuple[Protocol, str]:
     if MCP_METHOD in given:
         return "MCP", span.name.partition("MCP send ")[2] or str(given[MCP_METHOD])
     path, verb = url_path(given) or "", given.get("http.request.method") or given.get("http.method")
-    if path.endswith(a2a_wire.CARD_PATHS):
-        return "A2A", a2a_wire.CARD_METHOD
+    if path.endswith(wire.CARD_PATHS):
+        return "A2A", wire.CARD_METHOD
     if verb == "POST" and sent:
         return "A2A", sent
     return "HTTP", f"{verb} {path}".strip()

@@ -1,60 +1,48 @@
-"""The live pipeline's rules and transforms, applied to spans that are already finished."""
+"""Replays a finished trace through the live pipeline's policy."""
 
-import re
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from opentelemetry.sdk.trace import Event as SdkEvent
-from opentelemetry.trace import Status, StatusCode
+from opentelemetry.trace import INVALID_SPAN_CONTEXT, Status, StatusCode
+from opentelemetry.trace import Link as SdkLink
 
-from onetree.analysis.spans import LANGFUSE_TYPE, OPERATION_ROLES, USAGE_KEYS, Event, Link, Span
-from onetree.analysis.text import encodable
-from onetree.analysis.tree import Tree, repeats_call
-from onetree.tracing import keys, transforms
-from onetree.tracing.redaction import Redactor
+from onetree.analysis.spans import Event, Link, Span
+from onetree.analysis.tree import Tree
+from onetree.tracing import keys
+from onetree.tracing.conventions import LANGFUSE_TYPE, OPERATION_ROLES
+from onetree.tracing.policy import Place, Policy, situated
 from onetree.tracing.rules import Facts, Rule, Rules
+from onetree.tracing.transforms import Draft
 
 ORIGINAL_NAME = "onetree.original_name"
 """Only on a span whose name does not tell what it was before a `rename`."""
 
-_CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
-
-
-class _Kept(NamedTuple):
-    parent: Span | None
-    facts: Facts
-
 
 class Plan:
-    """What the rules do to each span. As when spans start, parents are decided before their children."""
+    """What the rules do to each span. As in a live trace, parents start first and children end first."""
 
     def __init__(self, tree: Tree, rules: Rules) -> None:
-        self.dropped: dict[Span, Rule] = {}
-        self.kept: dict[Span, _Kept] = {}
         self._rules = rules
         self._affixes = lru_cache(maxsize=1024)(self._find_affixes)
-        orphans, nearest = set(tree.orphans), dict[Span | None, Span | None]({None: None})
-        for span in tree.downwards:
-            parent = nearest[tree.parent(span)]
-            repeat = parent in tree.counted and repeats_call(span, parent)
-            root = parent is None and span not in orphans
-            facts = self.before_renaming(
-                span, Facts(span.scope, span.name, span.kind, root, span.attributes, repeat)
-            )
-            rule = rules.dropping(facts)
-            if rule and not _is_protected(tree, span, repeat):
-                self.dropped[span] = rule
-            if span in self.dropped and span not in orphans:
-                nearest[span] = parent
-            else:
-                nearest[span], self.kept[span] = span, _Kept(parent, facts)
         # An orphan that holds others together stays, or each of them would become an orphan.
-        needed = {kept.parent for kept in self.kept.values()}
-        for span in orphans & self.dropped.keys():
-            del (self.dropped if span in needed else self.kept)[span]
+        orphans, places = set(tree.orphans), dict[Span, Place[str]]()
+        for span in tree.downwards:
+            above = places[parent] if (parent := tree.parent(span)) else None
+            missing = span.parent_id if span in orphans else None
+            facts = self._original(span, situated(span.facts, above, missing))
+            places[span] = Place(rules, span.id, facts, above, missing, keep=span in orphans)
+        for span in reversed(tree.downwards):
+            places[span].close(span.attributes)
+        needed = {(span.trace_id, place.parent) for span, place in places.items() if not place.rule}
+        for span in orphans:
+            if (span.trace_id, span.id) not in needed and not places[span].reports:
+                places[span].rule = rules.dropping(places[span].facts)
+        self.dropped: dict[Span, Rule] = {span: place.rule for span, place in places.items() if place.rule}
+        self.kept = {span: place for span, place in places.items() if not place.rule}
 
-    def before_renaming(self, span: Span, facts: Facts) -> Facts:
+    def _original(self, span: Span, facts: Facts) -> Facts:
         """The facts with the name that the span started with, so that no span is renamed twice."""
         name = span.attributes.get(ORIGINAL_NAME) or self.undo_rename(facts, span.service)
         return facts if name == facts.name else facts._replace(name=str(name))
@@ -77,30 +65,20 @@ class Plan:
         ]
 
 
-def clean(tree: Tree, rules: Rules, redactor: Redactor, *, capture_content: bool = True) -> list[Span]:
-    plan, cycles, cleaned = Plan(tree, rules), set(tree.cycles), []
+def clean(tree: Tree, policy: Policy) -> list[Span]:
+    plan, cleaned = Plan(tree, policy.rules), []
     resources: dict[int, dict[str, Any]] = {}
-    for span, (parent, facts) in plan.kept.items():
-        name = rules.renamed(facts, span.service)
-        attributes = _tidied(span, facts.name, counts=span in tree.counted)
-        copy = replace(span, name=name, attributes=attributes, size=0)
-        if parent or facts.root or span in cycles:
-            copy.parent_id = parent.id if parent else None
-        if plan.undo_rename(facts._replace(name=name), span.service) != facts.name:
-            attributes[ORIGINAL_NAME] = facts.name
-        _keep_role(span, copy)
+    for span, place in plan.kept.items():
+        draft = _draft(span)
+        policy.polish(draft, place, place.facts, span.service)
+        if plan.undo_rename(place.facts._replace(name=draft.name), span.service) != place.facts.name:
+            draft.attributes[ORIGINAL_NAME] = place.facts.name
+        _keep_role(span, replace(span, name=draft.name, attributes=draft.attributes))
+        policy.mask(draft)
         if id(span.resource) not in resources:
-            resources[id(span.resource)] = _Scrubber(redactor).attributes(span.resource)
-        copy.resource = resources[id(span.resource)]
-        _scrub(copy, _Scrubber(redactor), capture_content)
-        cleaned.append(copy)
+            resources[id(span.resource)] = policy.mask_resource(span.resource)
+        cleaned.append(_finished(span, draft, place.parent, resources[id(span.resource)]))
     return cleaned
-
-
-def _is_protected(tree: Tree, span: Span, repeat: bool) -> bool:
-    """Rules protect by OpenTelemetry's names. A finished span also shows other conventions, and hops."""
-    is_hop = span.kind == "server" and keys.METHOD in span.attributes
-    return is_hop or span in tree.counted or (span in tree.roles and not repeat)
 
 
 def _keep_role(span: Span, copy: Span) -> None:
@@ -111,44 +89,27 @@ def _keep_role(span: Span, copy: Span) -> None:
         copy.attributes[LANGFUSE_TYPE] = "generation"
 
 
-def _tidied(span: Span, name: str, *, counts: bool) -> dict[str, Any]:
-    attributes = {
-        key: value for key, value in span.attributes.items() if key not in (keys.RAW, ORIGINAL_NAME)
-    }
-    transforms.tidy(name, attributes, repeat=not counts)
-    if not counts:
-        return {key: value for key, value in attributes.items() if key not in USAGE_KEYS}
-    if replace(span, attributes=attributes).tokens != span.tokens:  # an agent that alone reports them
-        attributes |= {key: value for key, value in span.attributes.items() if key in USAGE_KEYS}
-    return attributes
-
-
-class _Scrubber(transforms.Scrubber):
-    def _value(self, key: str, value: Any) -> Any:
-        return super()._value(encodable(key), value)
-
-    def _text(self, text: str, limit: int) -> str:
-        """A text that was cut before is not cut again for the length of the note that says so."""
-        if len(text) <= limit + 50 and _CUT.search(text[-50:]):
-            self._room -= len(text)
-            return self._mask(text)
-        return super()._text(text, limit)
-
-
-def _scrub(span: Span, scrubber: _Scrubber, capture_content: bool) -> None:
-    events = [SdkEvent(event.name, event.attributes, event.time) for event in span.events]
-    status = Status() if span.error is None else Status(StatusCode.ERROR, span.error)
-    draft = transforms.Draft(span.name, span.attributes, events, (), status)
-    if not capture_content:
-        transforms.remove_content(draft)
-    scrubber.scrub(draft)
-    span.name, span.attributes = draft.name, draft.attributes
-    span.error = None if span.error is None else draft.status.description or ""
-    span.events = tuple(
-        Event(new.name, old.time, dict(new.attributes or {}))
-        for old, new in zip(span.events, draft.events, strict=True)
+def _draft(span: Span) -> Draft:
+    return Draft(
+        span.name,
+        {key: value for key, value in span.attributes.items() if key not in (keys.RAW, ORIGINAL_NAME)},
+        [SdkEvent(event.name, event.attributes, event.time) for event in span.events],
+        [SdkLink(INVALID_SPAN_CONTEXT, link.attributes) for link in span.links],
+        Status() if span.error is None else Status(StatusCode.ERROR, span.error),
     )
-    span.links = tuple(
-        Link(link.trace_id, link.id, scrubber.attributes(link.attributes if capture_content else {}))
-        for link in span.links
+
+
+def _finished(span: Span, draft: Draft, parent_id: str | None, resource: dict[str, Any]) -> Span:
+    events = zip(span.events, draft.events, strict=True)
+    links = zip(span.links, draft.links, strict=True)
+    return replace(
+        span,
+        parent_id=parent_id,
+        name=draft.name,
+        resource=resource,
+        attributes=draft.attributes,
+        error=None if draft.status.is_ok else draft.status.description or "",
+        events=tuple(Event(new.name, old.time, dict(new.attributes or {})) for old, new in events),
+        links=tuple(Link(old.trace_id, old.id, dict(new.attributes or {})) for old, new in links),
+        size=0,
     )

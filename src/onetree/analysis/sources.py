@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from onetree.analysis import files
 from onetree.analysis.calls import is_whole
-from onetree.analysis.formats import langfuse
+from onetree.analysis.formats import files, langfuse
 from onetree.analysis.spans import Span, from_otlp
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem, UsageProblem
@@ -52,9 +51,9 @@ def load(source: str | None) -> Source:
 @contextmanager
 def opened_store() -> Iterator[Store]:
     """The local store. Looking at one that does not exist leaves nothing on disk."""
-    from onetree.settings import load_settings  # a file is read without any
+    from onetree.environment import load_tracing_settings  # Reading a file needs no settings.
 
-    home = load_settings().home
+    home = load_tracing_settings().home
     try:
         with closing(Store(home if (home / FILE_NAME).exists() else None)) as store:
             yield store
@@ -102,10 +101,10 @@ def _from_file(path: Path) -> Source:
 
 
 def _from_langfuse(url: str) -> Source:
+    from onetree.environment import load_tracing_settings
     from onetree.export import langfuse_api
-    from onetree.settings import load_settings
 
-    settings = load_settings()
+    settings = load_tracing_settings()
     if not settings.langfuse_public_key:
         raise UsageProblem(
             "To read a Langfuse URL, set LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and LANGFUSE_BASE_URL. "

@@ -7,11 +7,11 @@ from math import ceil
 from statistics import median
 from typing import Any
 
-from onetree.analysis.spans import number
 from onetree.analysis.summary import local_time
 from onetree.analysis.text import label
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
+from onetree.tracing.conventions import number
 
 
 @dataclass

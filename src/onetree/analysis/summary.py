@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Any
 
 from onetree.analysis.calls import is_whole
-from onetree.analysis.spans import Span, parsed
+from onetree.analysis.spans import Span
 from onetree.analysis.text import outcome
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
+from onetree.tracing.conventions import parsed
 
 
 def question(span: Span) -> str:

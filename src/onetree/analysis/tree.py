@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from onetree.analysis.spans import Role, Span
+from onetree.analysis.spans import Span
 from onetree.tracing import keys
+from onetree.tracing.conventions import Role
+from onetree.tracing.tokens import Tally
 
 _NAMELESS_SERVICES = ("unknown", "strands-agents")
 
@@ -113,38 +115,11 @@ class Tree:
         """The spans whose tokens make up the true total. The others repeat what these report."""
         if not self.reported:
             return {}
-        above: dict[Span, Span | None] = {}
-        repeats = set()
+        tallies: dict[Span | None, Tally] = {}
         for span in self.downwards:
-            parent = self._parents.get(span)
-            above[span] = (
-                above[parent] if parent and (parent in repeats or parent not in self.roles) else parent
-            )
-            if span in self.roles and repeats_call(span, above[span]):
-                repeats.add(span)
-        # A model span that also holds a call of its own library only wraps calls, so each of them counts.
-        wrappers = {
-            above[span]
-            for span, role in self.roles.items()
-            if role == "model" and span not in repeats and span in self.reported
-        }
-        repeats = {span for span in repeats if above[span] not in wrappers}
-
-        counted: dict[Span, int] = {}
-        # A model span may hold a tool that runs a whole agent, whose calls are not its own.
-        holds_tokens, holds_own_call = set[Span | None](), set[Span | None]()
-        for span in reversed(self.downwards):
-            if not (tokens := self.reported.get(span)) and span not in holds_tokens:
-                continue
-            role = self.roles.get(span)
-            reported_below = span in (holds_own_call if role == "model" else holds_tokens)
-            if tokens and not reported_below and span not in repeats:
-                counted[span] = tokens
-            if span in counted or span in holds_tokens:
-                holds_tokens.add(self.parent(span))
-            if role in ("model", None) and (span in counted or span in holds_own_call):
-                holds_own_call.add(self.parent(span))
-        return counted
+            tallies[span] = Tally(span.facts, tallies.get(self.parent(span)))
+        closed = (tallies[span].close(span.attributes, span) for span in reversed(self.downwards))
+        return {report.source: report.tokens for reports in closed for report in reports}
 
     @property
     def tokens(self) -> int:
@@ -163,17 +138,6 @@ class Tree:
                 self._children[self._parents.pop(span)].remove(span)
                 cuts[span] = None
         return cuts
-
-
-def repeats_call(span: Span, outer: Span | None) -> bool:
-    """Whether `span` reports a model call whose tokens `outer`, from another library, has too."""
-    return (
-        outer is not None
-        and span.operation in keys.MODEL_OPERATIONS
-        and outer.operation in keys.MODEL_OPERATIONS
-        and outer.scope != span.scope
-        and any(outer.tokens)
-    )
 
 
 def agent_name(span: Span) -> str:

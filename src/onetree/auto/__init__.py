@@ -5,26 +5,24 @@ happens to be installed, and a distro entry point of ours could displace another
 """
 
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
-from wrapt import register_post_import_hook, wrap_function_wrapper
-
 import onetree
+from onetree.environment import load_tracing_settings
 from onetree.errors import UsageProblem
-from onetree.settings import load_settings
 from onetree.tracing import sessions
+from onetree.tracing.patches.guard import Patch
 
 _SESSION = "_ONETREE_RUN_SESSION"
 
 
 def run(command: Sequence[str], name: str | None, session: str | None) -> NoReturn:
     """Become `command`, so that signals and the exit code are its own."""
-    load_settings()
+    load_tracing_settings()
     with onetree.session(session) as checked:
         os.environ[_SESSION] = checked
     if name:
@@ -32,6 +30,8 @@ def run(command: Sequence[str], name: str | None, session: str | None) -> NoRetu
     paths = str(Path(__file__).with_name("path")), os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     try:
+        if sys.platform == "win32":  # There, `exec` starts a new process and does not wait for it.
+            sys.exit(subprocess.call(command))
         os.execvp(command[0], list(command))
     except OSError as error:
         raise UsageProblem(f"Cannot run {command[0]} ({error.strerror}).") from error
@@ -41,18 +41,24 @@ def start() -> None:
     """Runs in each Python that the command starts, before the program does."""
     onetree.setup(os.environ.get("OTEL_SERVICE_NAME") or _program_name(), store=True)
     sessions.process_default = os.environ.get(_SESSION)
-    HTTPXClientInstrumentor().instrument()
+    Patch("spans for all calls through httpx", "httpx", "httpx").when_imported(_instrument_httpx)
 
     def instrument(init: Callable[..., None], app: Any, args: Any, kwargs: Any) -> None:
         init(*args, **kwargs)
         onetree.instrument_app(app)
 
     for app in ("Starlette", "FastAPI"):
-        patch = partial(wrap_function_wrapper, name=f"{app}.__init__", wrapper=instrument)
-        register_post_import_hook(patch, f"{app.lower()}.applications")
+        patch = Patch(f"tracing every {app} app", app.lower(), f"{app.lower()}.applications")
+        patch.wrap(f"{app}.__init__", instrument)
+
+
+def _instrument_httpx(_: object) -> None:
+    from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
+
+    HTTPXClientInstrumentor().instrument()
 
 
 def _program_name() -> str:
-    if sys.argv[0] == "-m":  # the module's name is not in `argv` yet
+    if sys.argv[0] == "-m":  # The module's name is not in `argv` yet.
         return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
     return Path(sys.argv[0]).stem if sys.argv[0] not in ("", "-", "-c") else "python"

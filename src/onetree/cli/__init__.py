@@ -5,24 +5,29 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from onetree.cli import agent_commands, logs, trace_commands
-from onetree.cli.app import app
+from onetree.cli import installs, logs
 from onetree.errors import Problem
 
-__all__ = ["agent_commands", "main", "trace_commands"]
+__all__ = ["logs", "main"]
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    # A third of the start-up and of the exit would go on looking for garbage among imported modules.
+    # A third of the start-up and of the exit would be spent looking for garbage among imported modules.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale's encoding may lack a trace's characters
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A locale's encoding may lack a trace's characters.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     logs.configure()
     try:
+        from onetree.cli.app import app  # The light install may lack typer.
+
+        for commands in ("agent_commands", "setup_commands", "trace_commands"):
+            import_module(f"onetree.cli.{commands}")
         app(args, prog_name="onetree")
     except Exception as error:
+        error = installs.what_to_install(error) or error
         if logs.is_verbose():
             raise
         known = isinstance(error, Problem)

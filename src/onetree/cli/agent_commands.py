@@ -1,14 +1,18 @@
-"""The commands that run agents, and look after their set-up."""
+"""The commands of the application. With only the library installed, they are hidden."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from onetree.cli.app import Html, Verbose, app
+from onetree.cli.installs import has_application
 from onetree.errors import UsageProblem
 
 _SAMPLE = "How do I create a custom tool in Strands?"
+
+command = app.command(hidden=not has_application())
 
 Question = Annotated[str, typer.Argument(help="What to ask.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -22,26 +26,26 @@ Runtime = Annotated[
 ]
 
 
-@app.command()
+@command
 def demo(question: Question = _SAMPLE, verbose: Verbose = False) -> None:
     """Start the children, compare before and after, and stop them."""
-    from onetree.cli.children import on_free_ports
+    from onetree.agents.commands.children import on_free_ports
 
     with on_free_ports() as wait_until_ready:
-        from onetree.cli.asking import compare  # loads while the children start
+        from onetree.agents.commands.asking import compare  # This loads while the children start.
 
         compare(question, wait_until_ready)
 
 
-@app.command()
+@command
 def children(runtime: Runtime = "strands", verbose: Verbose = False) -> None:
     """Run both children until Ctrl-C."""
-    from onetree.cli.children import run_both
+    from onetree.agents.commands.children import run_both
 
     run_both(runtime)
 
 
-@app.command()
+@command
 def parent(
     question: Annotated[str | None, typer.Argument(help="Answer this and exit. Without it, chat.")] = None,
     session: Annotated[str | None, typer.Option(help="Name the session, or resume it.")] = None,
@@ -59,21 +63,24 @@ def parent(
     if serve:
         if question or session or raw or as_json:
             raise UsageProblem("With --serve, callers bring the questions and sessions. Leave those out.")
-        return _serve(file or "parent_agent", host, port, allow_open)
-    from onetree.cli.asking import ask
+        from onetree.agents.commands.serve import serve_file
+
+        return serve_file(file or "parent_agent", host, port, allow_open)
+    from onetree.agents.commands.asking import ask
 
     ask(file or "parent_agent", question, session, user, raw=raw, as_json=as_json)
 
 
-@app.command()
+@command
 def compare(question: Question = _SAMPLE, html: Html = None, verbose: Verbose = False) -> None:
     """Ask running children twice, raw and filtered, and show the difference."""
-    from onetree.cli.asking import compare
+    from onetree.agents.commands.asking import compare
+    from onetree.cli.trace_tools import write_difference
 
-    compare(question, html=html)
+    compare(question, save=partial(write_difference, html) if html else None)
 
 
-@app.command()
+@command
 def child(
     name: Annotated[str, typer.Argument(help="strands, langchain, or the path of your own child's file.")],
     runtime: Runtime = "strands",
@@ -86,81 +93,13 @@ def child(
     verbose: Verbose = False,
 ) -> None:
     """Run one child. It is ready when GET /ping gives 200."""
+    from onetree.agents.commands.serve import serve_file
+
     expert = name.strip().lower()
     if expert in ("strands", "langchain"):
-        return _serve(f"child_agent_{expert}", host, port, allow_open, runtime, agentcore)
+        return serve_file(f"child_agent_{expert}", host, port, allow_open, runtime, agentcore)
     if not (name.endswith(".py") and Path(name).is_file()):
         raise UsageProblem(
             f"There is no child called {name}. Use strands, langchain, or the path of a .py file."
         )
-    _serve(Path(name), host, port, allow_open, runtime, agentcore)
-
-
-@app.command(context_settings={"allow_interspersed_args": False})
-def run(
-    command: Annotated[list[str], typer.Argument(help="Such as: python my_agent.py")],
-    name: Annotated[
-        str | None, typer.Option(help="The agent's name in traces. Default: the script's.")
-    ] = None,
-    session: Annotated[
-        str | None, typer.Option(help="The session of its questions. Default: a new one.")
-    ] = None,
-) -> None:
-    """Trace a Python program without changing it."""
-    from onetree.auto import run
-
-    run(command, name, session)
-
-
-@app.command()
-def doctor(verbose: Verbose = False) -> None:
-    """Check the settings, the model, the children and Langfuse."""
-    from onetree.cli.doctor import examine
-
-    raise typer.Exit(examine())
-
-
-@app.command()
-def flush(
-    adopt: Annotated[
-        bool, typer.Option("--adopt", help="Also send what waits for this address under other keys.")
-    ] = False,
-    verbose: Verbose = False,
-) -> None:
-    """Send the spans that the store still holds unsent."""
-    from onetree.cli.flush import flush
-
-    flush(adopt)
-
-
-def _serve(
-    file: str | Path,
-    host: str,
-    port: int | None,
-    allow_open: bool,
-    runtime: str = "strands",
-    agentcore: bool = False,
-) -> None:
-    from onetree import app_files
-    from onetree.agents.serving.server import serve
-    from onetree.settings import load_settings
-
-    load_settings()
-    if agentcore and port is None:
-        from onetree.agents.serving.agentcore import default_port
-
-        port = default_port()
-    agent = app_files.load(file)
-    if runtime == "langchain":
-        if "create_langchain_app" not in agent:
-            raise UsageProblem(f"{file} has no create_langchain_app(address). Leave out --runtime langchain.")
-        agent["create_app"] = agent["create_langchain_app"]
-    if "create_app" not in agent:
-        raise UsageProblem(f"{file} has no create_app(address). See child_agent_strands.py.")
-    serve(
-        agent["create_app"],
-        host.strip(),
-        agent.get("PORT", 9001) if port is None else port,
-        allow_open=allow_open,
-        agentcore=agentcore,
-    )
+    serve_file(Path(name), host, port, allow_open, runtime, agentcore)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from onetree.cli import logs
+from onetree.cli.installs import has_application
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -27,7 +28,7 @@ def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        print(f"onetree {version('onetree')}")
+        print(f"onetree {version('onetree' if has_application() else 'onetree-tracing')}")
         raise typer.Exit
 
 

@@ -2,17 +2,17 @@
 
 from contextlib import closing
 
+from onetree.environment import load_tracing_settings
 from onetree.errors import Problem
 from onetree.export.destinations import destinations
 from onetree.export.sender import Sender, Undelivered
 from onetree.export.store import FILE_NAME, Store
-from onetree.settings import load_settings
 
-_TURN_SECONDS = 15  # a live sender holds its turn for one request
+_TURN_SECONDS = 15  # A running sender holds its turn for one request.
 
 
 def flush(adopt: bool) -> None:
-    settings = load_settings()
+    settings = load_tracing_settings()
     if not (settings.home / FILE_NAME).exists():
         return print("Nothing is waiting.")
     troubles, senders = [], [Sender(destination) for destination in destinations(settings)]

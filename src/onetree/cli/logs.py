@@ -5,7 +5,8 @@ import os
 import sys
 import warnings
 
-_VERBOSE = "ONETREE_VERBOSE"  # in the environment, so that the processes we start are verbose too
+# The choice is kept in the environment, so that the processes which we start are verbose too.
+_VERBOSE = "ONETREE_VERBOSE"
 
 
 class _OneLine(logging.Handler):

@@ -10,16 +10,17 @@ from pathlib import Path
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from onetree import app_files
-from onetree.analysis import checks, cleaning, reports, sequence, sources, terminal
+from onetree.analysis import checks, cleaning, sources
 from onetree.analysis.difference import Difference
 from onetree.analysis.formats.otlp_export import json_lines
 from onetree.analysis.stats import statistics
 from onetree.analysis.text import counted, json_text
 from onetree.analysis.tree import Tree
+from onetree.analysis.views import reports, sequence, terminal
 from onetree.cli.logs import complain
 from onetree.errors import Problem, UsageProblem
-from onetree.tracing.redaction import Redactor, own_secrets
+from onetree.python_files import run_file
+from onetree.tracing.default_rules import default_rules
 from onetree.tracing.rules import Rule, Rules
 
 
@@ -33,9 +34,9 @@ def list_traces(limit: int) -> None:
 def show(source: str | None, form: str, everything: bool, html: Path | None) -> None:
     name, _, tree = _load(source)
     if html:
-        from onetree.analysis.page import trace_page
+        from onetree.analysis.views.page import trace_page
 
-        _write(html, [trace_page(name, tree, app_files.default_rules())], source)
+        _write(html, [trace_page(name, tree, default_rules())], source)
     if form == "otlp":
         sys.stdout.writelines(json_lines(tree.spans))
     elif form == "mermaid":
@@ -59,11 +60,12 @@ def check(source: str | None, rules_file: Path | None, as_json: bool) -> int:
 
 
 def clean(source: str | None, output: str, rules_file: Path | None) -> None:
-    from onetree.settings import load_settings
+    from onetree.environment import load_tracing_settings
+    from onetree.tracing.policy import Policy
 
-    settings, rules, before = load_settings(), _rules(rules_file), _load(source).tree
-    redactor = Redactor([settings.redact] if settings.redact else [], own_secrets())
-    after = Tree(cleaning.clean(before, rules, redactor, capture_content=settings.capture_content))
+    settings, rules, before = load_tracing_settings(), _rules(rules_file), _load(source).tree
+    policy = Policy(rules, settings.redact_patterns, capture_content=settings.capture_content)
+    after = Tree(cleaning.clean(before, policy))
     if output == "-":
         sys.stdout.writelines(json_lines(after.spans))
     else:
@@ -88,7 +90,7 @@ def diff(before: str, after: str, rules_file: Path | None, html: Path | None) ->
 def write_difference(
     path: Path, names: tuple[str, str], difference: Difference, *inputs: str | Path | None
 ) -> None:
-    from onetree.analysis.page import difference_page
+    from onetree.analysis.views.page import difference_page
 
     _write(path, [difference_page(names, difference)], *inputs)
     complain(f"Wrote {path}.")
@@ -110,19 +112,19 @@ def stats(source: str | None, days: float | None, as_json: bool) -> None:
 
 
 def _load(source: str | None) -> sources.Source:
-    gc.disable()  # spans form no rings of references, and looking for some takes a quarter of the time
+    gc.disable()  # Spans form no reference cycles, and looking for some takes a quarter of the time.
     return sources.load(source)
 
 
 def _rules(path: Path | None) -> Rules:
     if path is None:
-        return app_files.default_rules()
+        return default_rules()
     if not (path := path.expanduser()).is_file():
         raise UsageProblem(
             f"There is no file {path}. --rules takes a Python file with RULES, like filtering.py."
         )
     try:
-        rules = app_files.load(path).get("RULES")
+        rules = run_file(path).get("RULES")
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path.absolute())]
@@ -147,7 +149,7 @@ def _write(path: Path, texts: list[str], *inputs: str | Path | None) -> None:
 
 def _console() -> Console:
     console = Console(highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:  # a file or a pipe has no edge to cut names at
+    if not console.is_terminal:  # A file or a pipe has room for whole names.
         console.width = max(console.width, 200)
     return console
 

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
-from onetree.errors import UsageProblem
-from onetree.settings import Settings
+from onetree.tracing.boundary import warn_once
+from onetree.tracing.settings import TracingSettings
 from onetree.urls import origin
 
 _LANGFUSE_PATH = "/api/public/otel/v1/traces"
@@ -44,13 +44,13 @@ class Destination:
         return f"{'Langfuse' if self.is_langfuse else 'The OTLP endpoint'} at {host}"
 
 
-def destinations(settings: Settings, *, alone: bool = True) -> list[Destination]:
-    """Unless onetree is `alone` in its process, an endpoint for gRPC is taken to be another exporter's."""
+def destinations(settings: TracingSettings, *, alone: bool = True) -> list[Destination]:
+    """An endpoint for gRPC is left out. That gets a warning if onetree is `alone` in its process."""
     found = [_langfuse(settings), _otlp(settings, alone)] if "otlp" in settings.exporters else []
     return list({destination.id: destination for destination in found if destination}.values())
 
 
-def _langfuse(settings: Settings) -> Destination | None:
+def _langfuse(settings: TracingSettings) -> Destination | None:
     if not settings.langfuse_public_key:
         return None
     pair = f"{settings.langfuse_public_key}:{settings.langfuse_secret_key}"
@@ -58,16 +58,17 @@ def _langfuse(settings: Settings) -> Destination | None:
     return _destination(settings.langfuse_url + _LANGFUSE_PATH, headers)
 
 
-def _otlp(settings: Settings, alone: bool) -> Destination | None:
+def _otlp(settings: TracingSettings, alone: bool) -> Destination | None:
     url = settings.otlp_traces_endpoint or (settings.otlp_endpoint and f"{settings.otlp_endpoint}/v1/traces")
     if not url:
         return None
     if (_otlp_option("PROTOCOL") or "http/protobuf").lower() != "http/protobuf":
-        if not alone:
-            return None
-        raise UsageProblem(
-            "OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf. A Collector takes that on port 4318."
-        )
+        if alone:
+            warn_once(
+                "OTEL_EXPORTER_OTLP_PROTOCOL is not http/protobuf, so onetree sends no spans to the OTLP "
+                "endpoint. A Collector takes http/protobuf on port 4318."
+            )
+        return None
     return _destination(
         url, dict(parse_env_headers(_otlp_option("HEADERS"), liberal=True)), _otlp_option("CERTIFICATE")
     )
@@ -75,17 +76,21 @@ def _otlp(settings: Settings, alone: bool) -> Destination | None:
 
 def _destination(url: str, headers: dict[str, str], certificate: str = "") -> Destination:
     project = repr(sorted(headers.items()))
-    try:
-        timeout = float(_otlp_option("TIMEOUT") or 10)
-    except ValueError:
-        raise UsageProblem("OTEL_EXPORTER_OTLP_TIMEOUT must be a number of seconds.") from None
     if url.endswith(_LANGFUSE_PATH):
         headers = {"x-langfuse-ingestion-version": "4", **headers}
-        # The public key alone, so that spans held up by a wrong secret key go once it is mended.
+        # Only the public key names the project, so spans held up by a wrong secret key go once it is mended.
         with suppress(ValueError):
             pair = base64.b64decode(headers.get("authorization", "").removeprefix("Basic ")).decode()
             project = pair.partition(":")[0]
-    return Destination(url, headers, project, certificate or None, timeout)
+    return Destination(url, headers, project, certificate or None, _timeout())
+
+
+def _timeout() -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := float(_otlp_option("TIMEOUT") or 10)) < 1e7:
+            return seconds
+    warn_once("OTEL_EXPORTER_OTLP_TIMEOUT is not a number of seconds. onetree ignores it.")
+    return 10
 
 
 def _otlp_option(name: str) -> str:

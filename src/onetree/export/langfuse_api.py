@@ -1,82 +1,82 @@
-"""Reads from Langfuse. `LangfuseAPI`, unlike the SDK's client, leaves the global provider alone."""
+"""Calls Langfuse's public API. Its SDK is not used, because the traced program may need another version."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import httpx
-from langfuse.api import LangfuseAPI
-from langfuse.api.core import ApiError
-from opentelemetry.instrumentation.utils import suppress_instrumentation
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from onetree.errors import Problem, UsageProblem
-from onetree.settings import Settings
+from onetree.export.http import Client, root_cause
+from onetree.tracing.settings import TracingSettings
 
 _FIELDS = "core,basic,time,io,metadata,model,usage,trace_context"
 _MAX_PAGES = 200
+_PASSING_TROUBLE = (408, 429, 500, 502, 503, 504)
 
 
-@contextmanager
-def connect(settings: Settings, timeout: float = 5) -> Iterator[LangfuseAPI]:
-    """A client whose failures come out as one-line problems."""
-    url = settings.langfuse_url
-    try:
-        with suppress_instrumentation(), httpx.Client(timeout=timeout) as http:
-            yield LangfuseAPI(
-                base_url=url,
-                username=settings.langfuse_public_key,
-                password=settings.langfuse_secret_key,
-                httpx_client=http,
-                timeout=timeout,
-            )
-    except ApiError as error:
-        if error.status_code in (401, 403):
-            raise UsageProblem(
-                f"Langfuse at {url} refused the keys. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, "
-                "and that LANGFUSE_BASE_URL names their region."
-            ) from error
-        if error.status_code == 429:
-            raise Problem(
-                f"Langfuse at {url} is limiting the rate of reads. Try again in a minute."
-            ) from error
-        raise Problem(
-            f"{url} did not answer like Langfuse (HTTP {error.status_code}). Check LANGFUSE_BASE_URL."
-        ) from error
-    except httpx.HTTPError as error:
-        raise Problem(
-            f"Cannot reach Langfuse at {url} ({error}). Start it, or check LANGFUSE_BASE_URL."
-        ) from error
-
-
-def project_url(settings: Settings) -> str:
+def project_url(settings: TracingSettings) -> str:
     """The address of the keys' project. A trace is at `/traces/ID` below it."""
-    with connect(settings) as api:
-        try:
-            project = api.projects.get(request_options={"max_retries": 0}).data[0]
-        except (ValueError, IndexError, AttributeError) as error:
-            raise Problem(f"{settings.langfuse_url} named no project. Check LANGFUSE_BASE_URL.") from error
-    return f"{settings.langfuse_url}/project/{project.id}"
+    match _get(settings, "projects"):
+        case {"data": [{"id": str(project)}, *_]}:
+            return f"{settings.langfuse_url}/project/{project}"
+    raise Problem(f"{settings.langfuse_url} named no project. Check LANGFUSE_BASE_URL.")
 
 
-def observations(settings: Settings, trace_id: str) -> list[dict[str, Any]]:
+def observations(settings: TracingSettings, trace_id: str) -> list[dict[str, Any]]:
     """A trace's rows as they are now. The client waits as long as a `Retry-After` asks, three times."""
     rows: list[dict[str, Any]] = []
-    cursor = None
-    with connect(settings, timeout=30) as api:
-        for _ in range(_MAX_PAGES):
-            try:
-                page = api.observations.get_many(
-                    trace_id=trace_id,
-                    fields=_FIELDS,
-                    limit=1000,
-                    cursor=cursor,
-                    request_options={"max_retries": 3},
-                )
-            except ValueError as error:
-                raise Problem(
-                    f"{settings.langfuse_url} sent no observations. Check LANGFUSE_BASE_URL."
-                ) from error
-            rows += [row.dict() for row in page.data]
-            if not (cursor := page.meta.cursor):  # an empty page is not the end
-                return rows
+    query = {"traceId": trace_id, "fields": _FIELDS, "limit": "1000"}
+    for _ in range(_MAX_PAGES):
+        match _get(settings, "v2/observations", query, timeout=30, retries=3):
+            case {"data": list(page), "meta": dict(meta)}:
+                rows += page
+            case _:
+                raise Problem(f"{settings.langfuse_url} sent no observations. Check LANGFUSE_BASE_URL.")
+        if not meta.get("cursor"):  # Only this marks the end. A page in the middle may be empty.
+            return rows
+        query["cursor"] = meta["cursor"]
     raise Problem(f"Trace {trace_id} has more than {_MAX_PAGES} pages of observations, which is the limit.")
+
+
+def _get(
+    settings: TracingSettings,
+    path: str,
+    query: dict[str, str] | None = None,
+    *,
+    timeout: float = 5,
+    retries: int = 0,
+) -> Any:
+    """The JSON of a reply, or None if it has none. A failure comes out as a one-line problem."""
+    url, keys = (
+        settings.langfuse_url,
+        (settings.langfuse_public_key or "", settings.langfuse_secret_key or ""),
+    )
+    retry = Retry(
+        retries,
+        connect=0,
+        read=0,
+        status_forcelist=_PASSING_TROUBLE,
+        backoff_factor=0.5,
+        raise_on_status=False,
+    )
+    try:
+        with Client(url) as http:
+            http.mount(url, HTTPAdapter(max_retries=retry))
+            response = http.get(f"{url}/api/public/{path}", params=query, auth=keys, timeout=timeout)
+    except OSError as error:
+        raise Problem(
+            f"Cannot reach Langfuse at {url} ({root_cause(error)}). Start it, or check LANGFUSE_BASE_URL."
+        ) from error
+    if (status := response.status_code) in (401, 403):
+        raise UsageProblem(
+            f"Langfuse at {url} refused the keys. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, "
+            "and that LANGFUSE_BASE_URL names their region."
+        )
+    if status == 429:
+        raise Problem(f"Langfuse at {url} is limiting the rate of reads. Try again in a minute.")
+    if status != 200:
+        raise Problem(f"{url} did not answer like Langfuse (HTTP {status}). Check LANGFUSE_BASE_URL.")
+    try:
+        return response.json()
+    except ValueError:
+        return None

@@ -1,8 +1,22 @@
-"""The span processor that stores finished spans, with a thread per destination that delivers them."""
+"""The span processor that stores finished spans, and delivers them from the store.
+
+Three kinds of thread take part, in this order:
+
+1. The program's own thread ends a span, and appends it to `_pending`. If that span completes this process's
+   part of a trace, the thread also writes the pending spans to the store, so that a caller who has the answer
+   finds them there. It waits at most 50 ms for a locked store, and never for the network.
+2. The writer thread stores whatever else is pending, four times a second, and prunes the store.
+3. One sender thread for each destination posts the unsent spans once a second, and marks them as sent. It
+   backs off while the destination fails. Processes that share a store take turns through a file lock.
+
+If the store on disk cannot be used, spans wait in a store in memory, which the senders drain as well.
+`shutdown()` writes once more, and waits for the senders for as long as they make progress.
+"""
 
 import logging
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections import deque
@@ -24,8 +38,10 @@ log = logging.getLogger(__name__)
 _STORE_ERRORS = (sqlite3.Error, OSError, Problem)
 _WRITE_EVERY, _SEND_EVERY, _PRUNE_EVERY = 0.25, 1.0, 5.0
 _MAX_BACKOFF = 10.0
-_MAX_WAIT = 0.05  # that an answer may spend on a locked store
-_EXIT_PATIENCE = 1.0  # without progress
+_MAX_WAIT = 0.05
+"""The seconds that the program's own thread may wait for a locked store."""
+_EXIT_PATIENCE = 1.0
+"""The seconds that the exit waits for a sender that makes no progress."""
 _MEMORY_BYTES = 64 << 20
 
 
@@ -39,10 +55,11 @@ class Outbox(SpanProcessor):
         self._max_bytes, self._max_age = max_bytes, max_age
         self._inherited: list[Store] = []
         self._start()
-        os.register_at_fork(after_in_child=self._restart)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._restart)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if not span.context.trace_flags.sampled:  # some samplers record what they do not sample
+        if not span.context.trace_flags.sampled:  # Some samplers record spans that they do not sample.
             return
         self._pending.append(span)
         # This process's part of a trace is complete: store it before the caller learns of that.
@@ -134,7 +151,7 @@ class Outbox(SpanProcessor):
                     rows, self._congested = [], False
                 except _STORE_ERRORS as error:
                     self._congested = True
-                    if wait <= _MAX_WAIT:  # the writer thread has more patience
+                    if wait <= _MAX_WAIT:  # The writer thread will try again, and wait longer.
                         self._pending.extendleft(reversed(spans))
                         return
                     self._tell_disk_failed(error)

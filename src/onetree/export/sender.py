@@ -2,19 +2,18 @@
 
 import gzip
 import logging
-import ssl
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 
-import httpx
+import requests
 from filelock import FileLock, Timeout
-from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from onetree.errors import Problem
 from onetree.export.destinations import Destination
+from onetree.export.http import Client, root_cause
 from onetree.export.langfuse_mapping import for_langfuse
 from onetree.export.store import Store
 from onetree.urls import is_loopback, origin
@@ -35,6 +34,7 @@ class Sender:
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
         self.sent = 0
+        self._http = Client(destination.url)
         self._unmarked: dict[Store, list[int]] = {}
         """Delivered, but the store could not be told yet."""
 
@@ -92,27 +92,30 @@ class Sender:
             store.mark_sent(self.destination.id, ids)
             del self._unmarked[store]
 
-    def _post(self, body: bytes) -> httpx.Response:
+    def _post(self, body: bytes) -> requests.Response:
         if self.destination.is_langfuse:
             body = for_langfuse(body)
         headers = {"content-type": "application/x-protobuf", **self.destination.headers}
         if not self._is_local:
             body, headers["content-encoding"] = gzip.compress(body, compresslevel=1), "gzip"
         try:
-            with suppress_instrumentation():
-                return self._http.post(self.destination.url, content=body, headers=headers)
-        except (httpx.HTTPError, OSError) as error:
-            raise Undelivered(
-                f"{self.destination} cannot be reached ({error or type(error).__name__})."
-            ) from error
+            return self._http.post(
+                self.destination.url,
+                data=body,
+                headers=headers,
+                timeout=self.destination.timeout,
+                verify=self.destination.certificate or True,
+            )
+        except OSError as error:
+            raise Undelivered(f"{self.destination} cannot be reached ({root_cause(error)}).") from error
 
-    def _check(self, store: Store, response: httpx.Response) -> None:
+    def _check(self, store: Store, response: requests.Response) -> None:
         status, where = response.status_code, self.destination
         if status in (401, 403):
             keys = "LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and LANGFUSE_BASE_URL"
             remedy = keys if where.is_langfuse else "OTEL_EXPORTER_OTLP_HEADERS"
             raise Undelivered(f"{where} refused the keys (HTTP {status}): check {remedy}.")
-        if not response.is_success:
+        if not 200 <= status < 300:
             if seconds := retry_after(response.headers.get("retry-after", "")):
                 store.pause(where.id, seconds)
             raise Undelivered(f"{where} answered HTTP {status}.")
@@ -124,15 +127,6 @@ class Sender:
     @cached_property
     def _is_local(self) -> bool:
         return is_loopback(origin(self.destination.url)[1])
-
-    @cached_property
-    def _http(self) -> httpx.Client:
-        certificate = self.destination.certificate
-        return httpx.Client(
-            timeout=self.destination.timeout,
-            verify=ssl.create_default_context(cafile=certificate) if certificate else True,
-            trust_env=not self._is_local,  # no proxy for loopback
-        )
 
 
 def retry_after(header: str) -> float:

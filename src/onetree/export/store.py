@@ -40,7 +40,7 @@ class Store:
         if self.path:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():
-                self.path.touch(mode=0o600)  # SQLite gives its side files the same mode
+                self.path.touch(mode=0o600)  # SQLite gives its side files the same mode.
         self._lock = threading.Lock()
         self._db = sqlite3.connect(self.path or ":memory:", isolation_level=None, check_same_thread=False)
         if self._version() == 0:
@@ -126,7 +126,7 @@ class Store:
             db.executemany(
                 "DELETE FROM unsent WHERE span = ? AND destination = ?", [(i, destination) for i in ids]
             )
-            if not self.path:  # nobody reads a store in memory
+            if not self.path:  # Nobody reads a store in memory, so sent spans can go.
                 db.executemany(
                     "DELETE FROM spans WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM unsent WHERE span = ?1)",
                     [(i,) for i in ids],

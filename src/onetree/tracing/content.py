@@ -13,10 +13,11 @@ MAX_VALUE = 64_000
 MAX_SPAN = 600_000
 """Characters in one span. At four bytes each that is still well under a request's 5 MB."""
 
-_MARGIN = 8_000  # masked along with the kept part, so that a cut cannot halve a credential
+# This many characters beyond a cut are masked too, so that the cut cannot leave half a credential.
+_MARGIN = 8_000
 _BASE64 = re2.compile(rb"(?:data:([\w.+-]+/[\w.+-]+);base64,[A-Za-z0-9+/=]{64,})|[A-Za-z0-9+/]{1000,}=*")
 
-# An allow-list, because any instrumentation can invent a key and put a prompt under it.
+# This lists what may stay, because any instrumentation can invent a key and put a prompt under it.
 _NOT_CONTENT = re.compile(
     r"(session\.id|user\.id|(error|exception)\.type|langfuse\.(trace\.(name|tags)|observation\.type)"
     r"|(a2a|onetree|event_loop|net|network|server|client|code|jsonrpc|rpc|asgi|strands\.cancellation)\..*"
@@ -56,7 +57,7 @@ def media_note(kind: str, size: int) -> str:
 def _media_note(match: Any) -> bytes:
     data: bytes = match[0].rpartition(b",")[2]
     if not match[1] and (data.isalpha() or data.islower() or data.isupper() or data.isdigit()):
-        return data  # a long word or number, not base64
+        return data  # It is a long word or number, and not base64.
     kind = match[1].decode() if match[1] else "base64 data"
     return media_note(kind, len(data.rstrip(b"=")) * 3 // 4).encode()
 

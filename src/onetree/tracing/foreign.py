@@ -1,23 +1,18 @@
 """Shares a process with tracing that somebody else set up, before onetree or after it."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
-from opentelemetry import propagate, trace
-from opentelemetry.propagators.textmap import TextMapPropagator
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
-from wrapt import wrap_function_wrapper
 
 from onetree.tracing import keys
+from onetree.tracing.boundary import Boundary
+from onetree.tracing.patches import opentelemetry as patches
 from onetree.tracing.processor import FilteringSpanProcessor
-from onetree.tracing.redaction import Redactor, own_secrets
-
-_WRAPPED = ("span_exporter", "_exporter", "_delegate", "_downstream")
 
 
 def should_export_span(span: ReadableSpan) -> bool:
     """For `Langfuse(should_export_span=...)`: keeps all that onetree kept, the hops included."""
-    from langfuse.span_filter import is_default_export_span
+    from langfuse.span_filter import is_default_export_span  # Only a program that has Langfuse calls this.
 
     return keys.TRACE_NAME in (span.attributes or {}) or is_default_export_span(span)
 
@@ -32,51 +27,17 @@ def go_in_front(
     """
     add = provider.add_span_processor
 
+    @Boundary("take over a span processor")
     def adopt(processor: SpanProcessor) -> None:
         if isinstance(processor, FilteringSpanProcessor):
-            processor._redactor = Redactor([*processor._redact, *ours._redact], own_secrets())
-            add(processor)  # behind ours, it would rename each span a second time
+            # Behind ours it would rename each span a second time, so it stays beside ours.
+            processor.policy.mask_also(ours.policy.patterns)
+            add(processor)
         else:
-            ours._downstream += (processor,)
-        for endpoint in _endpoints(processor):
+            ours.downstream += (processor,)
+        for endpoint in patches.endpoints(processor):
             on_endpoint(endpoint)
 
-    def take_over(other: TracerProvider) -> None:
-        processors = other._active_span_processor
-        theirs, processors._span_processors = processors._span_processors, ()
-        vars(other)["add_span_processor"] = adopt
-        for processor in theirs:
-            adopt(processor)
-        if other is not provider:
-            vars(other).update(get_tracer=provider.get_tracer, force_flush=provider.force_flush)
-
-    # OpenTelemetry ignores a second global provider, and with it that provider's exporters.
-    def set_provider(set_global: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
-        if not isinstance(late := args[0], TracerProvider):
-            set_global(*args, **kwargs)
-        elif late is not provider:
-            take_over(late)
-
-    take_over(provider)
+    patches.divert_processors(provider, adopt)
     add(ours)
-    wrap_function_wrapper(trace, "_set_tracer_provider", set_provider)
-
-
-def keep_wrapping_propagators(wrap: Callable[[TextMapPropagator], TextMapPropagator]) -> None:
-    """`StrandsTelemetry()` replaces the global propagator, which would let the session out to any host."""
-
-    def set_wrapped(set_global: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
-        set_global(wrap(*args, *kwargs.values()))
-
-    wrap_function_wrapper(propagate, "set_global_textmap", set_wrapped)
-    propagate.set_global_textmap(propagate.get_global_textmap())
-
-
-def _endpoints(part: object) -> Iterator[str]:
-    """No exporter has a public word for its address, but all of OpenTelemetry's call it `_endpoint`."""
-    if isinstance(endpoint := getattr(part, "_endpoint", None), str):
-        yield endpoint
-    for name in _WRAPPED:
-        if inner := getattr(part, name, None):
-            for each in inner if isinstance(inner, tuple) else (inner,):
-                yield from _endpoints(each)
+    patches.merge_late_providers(provider, adopt)

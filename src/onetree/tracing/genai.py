@@ -1,4 +1,4 @@
-"""Mends the spans of OpenTelemetry's own GenAI instrumentations, such as the one for LangChain."""
+"""Corrects the spans of OpenTelemetry's own GenAI instrumentations, such as the one for LangChain."""
 
 import json
 from contextlib import suppress
@@ -13,9 +13,9 @@ _ASKED_BACK = "langgraph.errors.GraphInterrupt"
 _FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
 
 
-def mend(span: Draft) -> None:
+def correct(span: Draft) -> None:
     attributes = span.attributes
-    # They take any exception for a failure.
+    # These instrumentations report any exception as a failure, also a cancellation or a question back.
     if attributes.get(keys.ERROR_TYPE) in (*_CANCELLED, _ASKED_BACK):
         span.status = Status()
         if attributes.pop(keys.ERROR_TYPE) in _CANCELLED:

@@ -1,11 +1,11 @@
-"""Stamps the session on starting spans, and passes on a tidy, redacted copy of finished ones."""
+"""Applies the policy to live spans: stamps the session at their start, and passes on a copy at their end."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 from opentelemetry import baggage, trace
 from opentelemetry.context import Context
@@ -13,38 +13,43 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import SpanContext, SpanKind
 
-from onetree.app_files import default_rules
-from onetree.settings import read_settings
-from onetree.tracing import genai, keys, sessions, transforms
-from onetree.tracing.quiet import KIND_NAMES, is_repeat
-from onetree.tracing.redaction import Redactor, own_secrets
-from onetree.tracing.rules import Facts, Rules, operation
+from onetree.tracing import keys, sessions
+from onetree.tracing.boundary import Boundary
+from onetree.tracing.conventions import operation
+from onetree.tracing.default_rules import default_rules
+from onetree.tracing.patches.opentelemetry import announce_ending
+from onetree.tracing.policy import Place, Policy
+from onetree.tracing.quiet import KIND_NAMES
+from onetree.tracing.rules import Facts, Rules, as_text
+from onetree.tracing.settings import read_tracing_settings
+from onetree.tracing.transforms import Draft
 
-log = logging.getLogger(__name__)
+_STATES = "_onetree"
+"""The attribute of a live span that holds each processor's `_State`, which so lives as long as the span."""
 
-_STATE = "_onetree"
+_NO_RULES = Rules()
+_starting = Boundary("process a starting span")
+_ending = Boundary("process a finished span, which is withheld because it may not be masked")
+_passing_on = Boundary("pass a span to the next processor")
 
 
 @dataclass
-class _Open:
+class _State:
     """What a processor remembers of a span between its start and its end."""
 
+    place: Place[SpanContext]
     stamp: dict[str, Any]
-    parent: SpanContext | None
-    """The nearest ancestor that is kept."""
-    dropped: bool
-    repeat: bool
-    passed_on: bool = False
     is_agent: bool = False
-    unfinished: dict[int, Span] = field(default_factory=dict)
+    unfinished: dict[int, Span] | None = None
     """The open Strands spans of the agent that this span is, or is part of."""
+    passed_on: bool = False
 
 
 class FilteringSpanProcessor(SpanProcessor):
     """Goes in front of the processor that exports: `FilteringSpanProcessor(BatchSpanProcessor(...))`.
 
-    Behind `onetree.setup()` no noise reaches it. On another provider it also drops spans and gives
-    their children to the nearest kept ancestor. It obeys ONETREE_CAPTURE_CONTENT and ONETREE_REDACT.
+    Behind `onetree.setup()` little noise reaches it. On another provider it does all the dropping, and gives
+    the children to the nearest kept ancestor. It obeys ONETREE_CAPTURE_CONTENT and ONETREE_REDACT.
     """
 
     def __init__(
@@ -55,77 +60,88 @@ class FilteringSpanProcessor(SpanProcessor):
         role: str | None = None,
         redact: Iterable[str] = (),
     ) -> None:
-        self._downstream = downstream
-        self._rules = default_rules() if rules is None else rules
-        settings = read_settings(alone=False)
-        self._service, self._role, self._capture_content = service, role, settings.capture_content
-        self._redact = [*redact, *filter(None, [settings.redact])]
-        self._redactor = Redactor(self._redact, own_secrets())
+        settings = read_tracing_settings(warn=False)
+        self.downstream = downstream
+        self.policy = Policy(
+            default_rules() if rules is None else rules,
+            [*redact, *settings.redact_patterns],
+            capture_content=settings.capture_content,
+        )
+        self._service, self._role = service, role
         self._resources: tuple[Resource, Resource] | None = None
-        self._open: dict[int, Span] = {}
-        self._lock = threading.Lock()
+        # Weak, so that a span which the program forgets to end is not kept alive.
+        self._spans = WeakValueDictionary[int, Span]()
+        self._lock = threading.RLock()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        try:
-            if not self._begin(span, parent_context).dropped:
-                for processor in self._downstream:
-                    processor.on_start(span, parent_context)
-        except Exception:
-            log.warning("Could not stamp a span.", exc_info=True)
+        with _starting:
+            if not self._begin(span, parent_context).place.rule:
+                for processor in self.downstream:
+                    with _passing_on:
+                        processor.on_start(span, parent_context)
 
     def _on_ending(self, span: Span) -> None:
-        if not self._state_of(span).dropped:
-            for processor in self._downstream:
-                processor._on_ending(span)
+        with _ending:
+            if not self._state_of(span).place.rule:
+                for processor in self.downstream:
+                    with _passing_on:
+                        announce_ending(processor, span)
 
     def on_end(self, span: ReadableSpan) -> None:
-        state = self._state_of(self._open.pop(span.context.span_id, span))
-        state.unfinished.pop(span.context.span_id, None)
-        if state.is_agent:  # on cancel, Strands forgets to end the cycle, model and tool spans
-            _end_as_cancelled(state.unfinished)
-        self._pass_on(state, span)
+        with _ending:
+            state = self._state_of(span)
+            if state.unfinished:
+                state.unfinished.pop(span.context.span_id, None)
+                if state.is_agent:  # On cancel, Strands forgets to end its cycle, model and tool spans.
+                    _end_as_cancelled(list(state.unfinished.values()))
+            self._pass_on(state, span)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        results = [processor.force_flush(timeout_millis) for processor in self._downstream]
-        return all(result is not False for result in results)
+        with Boundary("flush its spans"):
+            results = [processor.force_flush(timeout_millis) for processor in self.downstream]
+            return all(result is not False for result in results)
+        return False
 
     def shutdown(self) -> None:
-        _end_as_cancelled(self._open)
-        closing, self._downstream = self._downstream, ()
+        with _ending:
+            _end_as_cancelled([span for reference in self._spans.valuerefs() if (span := reference())])
+        closing, self.downstream = self.downstream, ()
         for processor in closing:
-            processor.shutdown()
+            with Boundary("shut a span processor down"):
+                processor.shutdown()
 
-    def _state_of(self, span: ReadableSpan) -> _Open:
-        """A span that started before this processor was added has none yet."""
-        return vars(span).get(_STATE, {}).get(self) or _Open({}, span.parent, dropped=False, repeat=False)
+    def _known(self, context: SpanContext | None) -> _State | None:
+        span = self._spans.get(context.span_id) if context and not context.is_remote else None
+        return vars(span)[_STATES][self] if span else None
 
-    def _begin(self, span: Span, inside: Context | None) -> _Open:
-        above: _Open | None = vars(trace.get_current_span(inside)).get(_STATE, {}).get(self)
-        parent = above.parent if above and above.dropped else span.parent
+    def _state_of(self, span: ReadableSpan) -> _State:
+        """A span that started before this processor was added gets a state now, and is kept."""
+        return self._known(span.context) or _State(
+            Place(_NO_RULES, span.context, _facts(span), None, span.parent, keep=True), {}
+        )
+
+    def _begin(self, span: Span, inside: Context | None) -> _State:
+        above, service = self._known(span.parent), self._service_of(span)
         # Some libraries start spans in a context of their own, which has lost the baggage.
         entries = sessions.current(inside if baggage.get_all(inside) or sessions.fallback(inside) else None)
-        stamp = self._stamp(entries, self._service_of(span))
+        stamp = self._stamp(entries, service)
         if keys.SESSION not in stamp and above:
             stamp = above.stamp
-        facts = _facts(span, root=parent is None)
-        facts = facts._replace(
-            repeat=is_repeat(facts.scope, span.name, facts.attributes, trace.get_current_span(inside))
-        )
-        span.set_attributes({keys.AGENT: facts.attributes.get(keys.AGENT, self._service_of(span)), **stamp})
-        dropped = keys.RAW not in stamp and bool(self._rules.dropping(facts)) and not _may_leave(span)
-        state = _Open(
-            stamp, parent, dropped, facts.repeat, is_agent=operation(span.name, {}) == "invoke_agent"
-        )
-        if above and not state.is_agent:
-            state.unfinished = above.unfinished
-            if facts.scope == "strands.telemetry.tracer":
-                state.unfinished[span.context.span_id] = span
-        vars(span).setdefault(_STATE, {})[self] = state
-        self._open[span.context.span_id] = span
+        span.set_attributes({keys.AGENT: (span.attributes or {}).get(keys.AGENT, service), **stamp})
+        facts = _facts(span)
+        rules = _NO_RULES if keys.RAW in stamp else self.policy.rules
+        outer = above.place if above else None
+        place = Place(rules, span.context, facts, outer, span.parent, keep=_may_leave(span))
+        state = _State(place, stamp, is_agent=operation(facts.name, {}) == "invoke_agent")
+        state.unfinished = {} if state.is_agent else above.unfinished if above else None
+        if state.unfinished is not None and not state.is_agent and facts.scope == "strands.telemetry.tracer":
+            state.unfinished[span.context.span_id] = span
+        vars(span).setdefault(_STATES, {})[self] = state
+        self._spans[span.context.span_id] = span
         return state
 
     def _stamp(self, entries: dict[str, str], service: str) -> dict[str, Any]:
-        """Langfuse inherits nothing from a parent, so every span gets all of it."""
+        """Langfuse inherits nothing from a parent, so every span gets the session, the user and the tags."""
         stamp: dict[str, Any] = {key: entries[key] for key in (keys.SESSION, keys.USER) if key in entries}
         stamp[keys.TRACE_NAME] = entries.get(sessions.TRACE_NAME, service)
         if tags := [tag for tag in (*entries.get(sessions.TAGS, "").split(","), self._role) if tag]:
@@ -134,70 +150,75 @@ class FilteringSpanProcessor(SpanProcessor):
             stamp[keys.RAW] = True
         return stamp
 
-    def _pass_on(self, state: _Open, span: ReadableSpan) -> None:
-        with self._lock:
-            repeated, state.passed_on = state.passed_on, True
-        if repeated or state.dropped:
-            return
-        try:
-            copy = self._copy(state, span)
-            for processor in self._downstream:
-                processor.on_end(copy)
-        except Exception:  # the span is withheld: it may not have been redacted
-            log.warning("Could not process a span.", exc_info=True)
-
-    def _copy(self, state: _Open, span: ReadableSpan) -> ReadableSpan:
+    def _pass_on(self, state: _State, span: ReadableSpan) -> None:
         # The stamp comes last, because an agent's fixed `trace_attributes` would override the session.
         attributes = {**(span.attributes or {}), **state.stamp}
-        if state.parent:  # Langfuse's SDK takes each process's first span for a root
+        with self._lock:
+            if state.passed_on:
+                return
+            state.passed_on = True
+            state.place.close(attributes)
+        if not state.place.rule:
+            copy = self._copy(state, span, attributes)
+            for processor in self.downstream:
+                with _passing_on:
+                    processor.on_end(copy)
+
+    def _copy(self, state: _State, span: ReadableSpan, attributes: dict[str, Any]) -> ReadableSpan:
+        place = state.place
+        if place.parent:  # Langfuse's SDK takes each process's first span for a root.
             attributes.pop("langfuse.internal.is_app_root", None)
-        draft = transforms.Draft(span.name, attributes, span.events, span.links, span.status)
+        draft = Draft(as_text(span.name), attributes, span.events, span.links, span.status)
         if keys.RAW not in state.stamp:
-            genai.mend(draft)
-            transforms.tidy(span.name, attributes, repeat=state.repeat)
-            draft.name = self._rules.renamed(_facts(span, root=state.parent is None), self._service_of(span))
-        if not self._capture_content:
-            transforms.remove_content(draft)
-        transforms.Scrubber(self._redactor).scrub(draft)
+            self.policy.polish(draft, place, place.facts._replace(name=draft.name), self._service_of(span))
+        self.policy.mask(draft)
         return ReadableSpan(
             **vars(draft),
             context=span.context,
-            parent=state.parent,
-            resource=self._scrubbed(span.resource),
+            parent=place.parent,
+            resource=self._masked(span.resource),
             kind=span.kind,
             start_time=span.start_time,
             end_time=span.end_time or time.time_ns(),
             instrumentation_scope=span.instrumentation_scope,
         )
 
-    def _scrubbed(self, resource: Resource) -> Resource:
+    def _masked(self, resource: Resource) -> Resource:
         if not self._resources or self._resources[0] is not resource:
-            attributes = transforms.Scrubber(self._redactor).attributes(resource.attributes)
             named = {"service.name": self._service} if self._service else {}
-            self._resources = resource, Resource(attributes | named)
+            self._resources = resource, Resource(self.policy.mask_resource(resource.attributes) | named)
         return self._resources[1]
 
     def _service_of(self, span: ReadableSpan) -> str:
         return self._service or str(span.resource.attributes.get("service.name", "unknown"))
 
 
-def settle(span: trace.Span) -> None:
-    """Pass a span on as finished now, ahead of an `end()` that is not ours to call."""
+def pass_on_early(span: trace.Span) -> None:
+    """Treat a span as finished now, although its `end()` is another library's to call later."""
     if isinstance(span, Span) and span.is_recording():
-        for processor, state in vars(span).get(_STATE, {}).items():
-            processor._pass_on(state, span)
+        for processor, state in vars(span).get(_STATES, {}).items():
+            with _ending:
+                processor._pass_on(state, span)
 
 
-def _end_as_cancelled(open_spans: dict[int, Span]) -> None:
-    for span in reversed(list(open_spans.values())):
+def replacement_for(span: trace.Span) -> SpanContext | None:
+    """If a span is recorded but will be dropped, the kept ancestor whose id must go on the wire instead."""
+    states: Iterable[_State] = getattr(span, _STATES, {}).values()
+    return next((state.place.parent for state in states if state.place.rule), None)
+
+
+def _end_as_cancelled(spans: list[Span]) -> None:
+    for span in reversed(spans):
         if span.is_recording():
             span.set_attribute(keys.CANCELLED, True)
             span.end()
 
 
-def _facts(span: ReadableSpan, root: bool) -> Facts:
+def _facts(span: ReadableSpan) -> Facts:
+    """Once a span has any attribute, its `attributes` is a view, which also shows what is set later."""
     scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
-    return Facts(scope, span.name, KIND_NAMES[span.kind], root, span.attributes or {})
+    attributes = {} if span.attributes is None else span.attributes
+    return Facts(scope, as_text(span.name), KIND_NAMES.get(span.kind, "internal"), False, attributes)
 
 
 def _may_leave(span: Span) -> bool:

@@ -1,15 +1,19 @@
 """Lets the session out only to peers, and lets in only the baggage that is known."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
 
 from onetree.tracing import keys, sessions
+from onetree.tracing.boundary import Boundary
+from onetree.tracing.processor import replacement_for
 
 _TO_PEER = context.create_key("onetree-to-peer")
 _LANGFUSE_KEYS = {f"langfuse_{theirs}": ours for theirs, ours in sessions.LANGFUSE_KEYS.items()}
+_injecting = Boundary("put the trace context into a request")
+_extracting = Boundary("read the trace context of a request")
 
 
 def to_peer(inside: Context | None = None) -> Context:
@@ -46,14 +50,8 @@ class PeerPropagator(textmap.TextMapPropagator):
         context: Context | None = None,
         setter: textmap.Setter[textmap.CarrierT] = textmap.default_setter,
     ) -> None:
-        if self._is_for_peer(context):
-            for key, value in {sessions.TRACE_NAME: self._service, **sessions.current(context)}.items():
-                context = baggage.set_baggage(key, value, context)
-        else:
-            for key in baggage.get_all(context):
-                if key in sessions.BAGGAGE_KEYS or key.startswith("langfuse_"):
-                    context = baggage.remove_baggage(key, context)
-        self._inner.inject(carrier, context, setter)
+        with _injecting:
+            self._inner.inject(carrier, self._outgoing(context), setter)
 
     def extract(
         self,
@@ -61,8 +59,24 @@ class PeerPropagator(textmap.TextMapPropagator):
         context: Context | None = None,
         getter: textmap.Getter[textmap.CarrierT] = textmap.default_getter,
     ) -> Context:
-        own = baggage.get_all(context)
-        found = self._inner.extract(carrier, context, getter)
+        with _extracting:
+            return self._accepted(self._inner.extract(carrier, context, getter), baggage.get_all(context))
+        return Context() if context is None else context
+
+    def _outgoing(self, inside: Context | None) -> Context | None:
+        if self._is_for_peer(inside):
+            for key, value in {sessions.TRACE_NAME: self._service, **sessions.current(inside)}.items():
+                inside = baggage.set_baggage(key, value, inside)
+        else:
+            for key in baggage.get_all(inside):
+                if key in sessions.BAGGAGE_KEYS or key.startswith("langfuse_"):
+                    inside = baggage.remove_baggage(key, inside)
+        if kept := replacement_for(trace.get_current_span(inside)):
+            inside = trace.set_span_in_context(trace.NonRecordingSpan(kept), inside)
+        return inside
+
+    def _accepted(self, found: Context, own: Mapping[str, object]) -> Context:
+        """`found` with only the baggage that is known, or that this process had before."""
         entries = baggage.get_all(found)
         accepted = baggage.clear(found)
         for key, value in entries.items():

@@ -23,7 +23,7 @@ _SECRET_KEY = re2.compile(rf"(?i)(?:{_SECRET_WORD}|(?:^|[_.-])(?:token|pwd))$")
 _NOT_SECRET_KEY = re2.compile(r"(?i)(?:first|per|next|page|last|eos|bos|pad)[_.-]?token$")
 _SECRET_SETTING = re2.compile(r"(?i)(?:^|_)(?:TOKEN|SECRET|API_?KEY|PRIVATE_KEY)(?:_|$)|PASSW(?:OR)?D|_KEY$")
 
-_START = r"(?:\b|\\[nrt])"  # in JSON text, the letter of an escape touches the next word
+_START = r"(?:\b|\\[nrt])"  # In JSON text, the letter of an escape touches the next word.
 _QUOTE = r"""\\*["']"""
 _LABEL = rf"(?:(?i:{_SECRET_WORD})|(?:{_START}|_)(?i:token)|_(?i:pwd))"
 _ASSIGNED = rf"{_LABEL}(?:{_QUOTE})?[ \t]*[:=][ \t]*\[?"
@@ -68,7 +68,7 @@ class Redactor:
     def _mask(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
-        data = text.encode(errors="replace")  # also mends lone surrogates, which protobuf refuses
+        data = text.encode(errors="replace")  # This also replaces lone surrogates, which protobuf refuses.
         if self._any.search(data):
             for pattern in self._patterns:
                 data = pattern.sub(_masked, data)

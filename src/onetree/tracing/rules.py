@@ -1,19 +1,22 @@
 """Rules as data. One `Rules` object serves the live pipeline and the offline tools."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
+from opentelemetry.trace import SpanKind
+
 from onetree.tracing import keys
+from onetree.tracing.conventions import role_of
 
 Patterns = str | tuple[str, ...]
 """One shell-style pattern (`*`, `?`), or several of which any may match."""
 
 _KINDS = ("internal", "server", "client", "producer", "consumer")
-_PROTECTED = keys.MODEL_OPERATIONS | {"invoke_agent", "invoke_workflow", "execute_tool"}
 _URL_KEYS = ("url.path", "http.target", "url.full", "http.url")
 _URL_PATH = re.compile(r"(?:\w+://[^/?#]*)?([^?#]*)")
 
@@ -37,7 +40,8 @@ class Match(TypedDict, total=False):
     kind: Patterns
     path: Patterns
     """The path of an HTTP span's URL, under the old or the new conventions."""
-    attributes: Mapping[str, Patterns]
+    attributes: Mapping[str, Patterns | float | tuple[float, ...]]
+    """A number or a boolean matches that value."""
     root: bool
     """Whether the span would start a trace."""
     repeat: bool
@@ -52,13 +56,16 @@ class Rule:
     to: str = "{name}"
 
     def __post_init__(self) -> None:
-        if unknown := self.match.keys() - Match.__optional_keys__:
-            raise TypeError(f"Rule {self.label!r} cannot match on {min(unknown)!r}.")
+        try:
+            match = {key: _checked(key, given) for key, given in self.match.items()}
+        except TypeError as error:
+            raise TypeError(f"Rule {self.label!r} {error}.") from None
+        object.__setattr__(self, "match", match)
         if not any(_fits(kind, self.match.get("kind")) for kind in _KINDS):
             raise ValueError(f"Rule {self.label!r}: kind must be one of {', '.join(_KINDS)}.")
         try:
             self.to.format(name="", service="")
-        except (LookupError, ValueError):
+        except (LookupError, ValueError, AttributeError, TypeError):
             raise ValueError(f"Rule {self.label!r}: `to` may use only {{name}} and {{service}}.") from None
 
     def _fits_origin(self, scope: str, kind: str) -> bool:
@@ -71,7 +78,7 @@ class Rule:
         if "path" in match and not _fits(url_path(attributes), match["path"]):
             return False
         return "attributes" not in match or all(
-            key in attributes and _fits(str(attributes[key]), patterns)
+            key in attributes and _fits(as_text(attributes[key]), patterns)
             for key, patterns in match["attributes"].items()
         )
 
@@ -95,8 +102,11 @@ class Rules:
     """An ordered list of rules. The first `keep` or `drop` that matches wins, as does the first `rename`."""
 
     def __init__(self, *rules: Rule) -> None:
+        for rule in rules:
+            if not isinstance(rule, Rule):
+                raise TypeError(f"Rules takes what drop, keep and rename return, not {rule!r}.")
         self._rules = rules
-        # Scope, name and kind repeat for every chunk of an answer; attributes do not.
+        # The same scope, name and kind come up for every chunk of an answer, so their matches are cached.
         self._candidates = lru_cache(maxsize=2048)(self._find_candidates)
         self._by_origin = lru_cache(maxsize=256)(self._find_by_origin)
 
@@ -104,7 +114,7 @@ class Rules:
         return iter(self._rules)
 
     def dropping(self, span: Facts) -> Rule | None:
-        """The rule that drops this span, if any. No rule drops an agent, model or tool span."""
+        """The rule that drops this span, if any. No rule drops an agent, model, tool or hop span."""
         for rule in self._candidates(span.scope, span.name, span.kind):
             if rule.action != "rename" and rule._fits_details(span):
                 return rule if rule.action == "drop" and not _is_protected(span) else None
@@ -128,9 +138,14 @@ class Rules:
         return tuple(rule for rule in self._rules if rule._fits_origin(scope, kind))
 
 
-def operation(name: str, attributes: Mapping[str, Any]) -> str:
-    """The GenAI operation. Strands sets attributes only after a span starts, so the name counts too."""
-    return str(attributes.get(keys.OPERATION) or name.partition(" ")[0])
+def drops_whole_request(rule: Rule, span: Facts) -> bool:
+    """Whether all that happens inside the dropped span goes too, as a health check's queries do."""
+    return span.root and span.kind == "server" and "path" in rule.match
+
+
+def as_text(value: object) -> str:
+    """A name or a value as rules see it. Programs also use numbers and Enums for these."""
+    return str(value.value if isinstance(value, Enum) else value)
 
 
 def url_path(attributes: Mapping[str, Any]) -> str | None:
@@ -141,10 +156,36 @@ def url_path(attributes: Mapping[str, Any]) -> str | None:
 
 
 def _is_protected(span: Facts) -> bool:
-    return operation(span.name, span.attributes) in _PROTECTED and not span.repeat
+    is_served_hop = span.kind == "server" and keys.METHOD in span.attributes
+    return is_served_hop or (bool(role_of(span.name, span.attributes)) and not span.repeat)
 
 
-def _fits(value: str | None, patterns: Patterns | None) -> bool:
+def _fits(value: str | None, patterns: Any) -> bool:
+    """`patterns` is what `_patterns` made of a rule's argument, or None if the rule has no such argument."""
     if patterns is None or value is None:
         return patterns is None
-    return any(fnmatchcase(value, p) for p in ((patterns,) if isinstance(patterns, str) else patterns))
+    return any(fnmatchcase(value, pattern) for pattern in patterns)
+
+
+def _checked(key: str, given: Any) -> object:
+    """One argument of a rule in the form that matching needs. Raises TypeError if it could never work."""
+    if key not in Match.__optional_keys__:
+        raise TypeError(f"cannot match on {key!r}")
+    if key in ("root", "repeat"):
+        if given not in (True, False):
+            raise TypeError(f"takes True or False for {key}, not {given!r}")
+        return bool(given)
+    if key != "attributes":
+        return _patterns(key, given)
+    if not isinstance(given, Mapping):
+        raise TypeError(f"takes a mapping of keys to patterns for attributes, not {given!r}")
+    return {as_text(name): _patterns(name, patterns) for name, patterns in given.items()}
+
+
+def _patterns(key: str, given: object) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    several = given if isinstance(given, Collection) and not isinstance(given, str | bytes) else [given]
+    if isinstance(given, Mapping) or not all(isinstance(each, str | int | float | Enum) for each in several):
+        raise TypeError(f"takes text, a number or several of those for {key}, not {given!r}")
+    return tuple(each.name.lower() if isinstance(each, SpanKind) else as_text(each) for each in several)

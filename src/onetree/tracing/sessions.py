@@ -29,7 +29,7 @@ _FALLBACK = context.create_key("onetree-fallback")
 
 @dataclass
 class Fallback:
-    """Stands in for the session of a caller who sent none. A server fills it in with the `contextId`."""
+    """The session of a request whose caller named none. A server fills it in with the `contextId`."""
 
     session_id: str | None = None
 
@@ -82,14 +82,14 @@ def current(inside: Context | None = None) -> dict[str, str]:
         if isinstance(value := context.get_value(f"langfuse.propagated.{theirs}", inside), str):
             entries.setdefault(ours, value)
     if keys.SESSION not in entries:
-        stand_in = fallback(inside)
-        if session_id := stand_in.session_id if stand_in else process_default:
+        unnamed = fallback(inside)
+        if session_id := unnamed.session_id if unnamed else process_default:
             entries[keys.SESSION] = session_id
     return entries
 
 
-def with_fallback(stand_in: Fallback) -> Context:
-    return context.set_value(_FALLBACK, stand_in)
+def with_fallback(unnamed: Fallback) -> Context:
+    return context.set_value(_FALLBACK, unnamed)
 
 
 def fallback(inside: Context | None = None) -> Fallback | None:
@@ -97,8 +97,8 @@ def fallback(inside: Context | None = None) -> Fallback | None:
     return found if isinstance(found, Fallback) else None
 
 
-def adopt(context_id: object, stand_in: Fallback | None) -> None:
+def adopt(context_id: object, unnamed: Fallback | None) -> None:
     """Offer an A2A `contextId` as the session of the request being served."""
-    if stand_in and not stand_in.session_id and isinstance(context_id, str):
+    if unnamed and not unnamed.session_id and isinstance(context_id, str):
         shortened = context_id[:MAX_LENGTH]
-        stand_in.session_id = shortened if is_valid(shortened) else None
+        unnamed.session_id = shortened if is_valid(shortened) else None

@@ -1,6 +1,7 @@
 """What happens to the copy of a finished span before anything stores or sends it."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +10,11 @@ from opentelemetry.sdk.trace import Event
 from opentelemetry.trace import Link, Status, StatusCode
 
 from onetree.tracing import content, keys
+from onetree.tracing.conventions import operation
 from onetree.tracing.redaction import MASK, Redactor, is_secret_key
-from onetree.tracing.rules import operation
+from onetree.tracing.rules import as_text
 
-_USAGE_ALIASES = {
-    "gen_ai.usage.prompt_tokens": keys.INPUT_TOKENS,
-    "gen_ai.usage.completion_tokens": keys.OUTPUT_TOKENS,
-    "gen_ai.usage.cache_read_input_tokens": "gen_ai.usage.cache_read.input_tokens",
-    "gen_ai.usage.cache_write.input_tokens": "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_write_input_tokens": "gen_ai.usage.cache_creation.input_tokens",
-}
+_CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
 
 
 @dataclass
@@ -30,16 +26,15 @@ class Draft:
     status: Status
 
 
-def tidy(name: str, attributes: dict[str, Any], *, repeat: bool = False) -> None:
-    """Make a filtered span's attributes true and readable. For `repeat`, see `rules.Match`."""
+def tidy(name: str, attributes: dict[str, Any]) -> None:
+    """Give an agent its question and answer as plain text, and remove what other spans say better."""
     kind = operation(name, attributes)
-    _count_tokens_once(attributes, repeat or kind in ("invoke_agent", "invoke_workflow"))
     if kind == "invoke_agent":
         _plain_question_and_answer(attributes)
-    elif kind == "execute_event_loop_cycle":  # it repeats the history that its `chat` span has
+    elif kind == "execute_event_loop_cycle":  # Its `chat` span has the same history.
         attributes.pop(keys.INPUT_MESSAGES, None)
     elif kind == "execute_tool" and "gen_ai.tool.call.arguments" in attributes:
-        attributes.pop(keys.INPUT_MESSAGES, None)  # the arguments and the result once more
+        attributes.pop(keys.INPUT_MESSAGES, None)  # These repeat the arguments and the result.
         attributes.pop(keys.OUTPUT_MESSAGES, None)
     if "strands.cancellation.type" in attributes or "cancelled" in _finish_reasons(attributes):
         attributes[keys.CANCELLED] = True
@@ -48,17 +43,6 @@ def tidy(name: str, attributes: dict[str, Any], *, repeat: bool = False) -> None
 def _finish_reasons(attributes: Mapping[str, Any]) -> Sequence[Any]:
     reasons = attributes.get("gen_ai.response.finish_reasons")
     return reasons if isinstance(reasons, Sequence) else ()
-
-
-def _count_tokens_once(attributes: dict[str, Any], counted_elsewhere: bool) -> None:
-    for alias, key in _USAGE_ALIASES.items():
-        if alias in attributes:
-            attributes.setdefault(key, attributes.pop(alias))
-    usage = [key for key in attributes if key.startswith(keys.USAGE)]
-    # An agent repeats its model calls' usage, and Strands writes zeros when a model reports none.
-    if counted_elsewhere or not any(attributes[key] for key in usage):
-        for key in usage:
-            del attributes[key]
 
 
 def _plain_question_and_answer(attributes: dict[str, Any]) -> None:
@@ -79,7 +63,7 @@ def remove_content(span: Draft) -> None:
         Event(e.name, content.without_content(dict(e.attributes or {})), e.timestamp) for e in span.events
     ]
     span.links = [Link(link.context) for link in span.links]
-    if span.status.description:  # errors quote prompts and tool results
+    if span.status.description:  # An error's text may quote a prompt or a tool's result.
         span.status = Status(StatusCode.ERROR, span.attributes.get(keys.ERROR_TYPE))
 
 
@@ -96,12 +80,14 @@ class Scrubber:
             span.status = Status(StatusCode.ERROR, self._text(span.status.description, 4000))
         span.attributes = self.attributes(span.attributes)
         span.events = [
-            Event(self._text(e.name, 500), self.attributes(e.attributes), e.timestamp) for e in span.events
+            Event(self._text(as_text(e.name), 500), self.attributes(e.attributes), e.timestamp)
+            for e in span.events
         ]
         span.links = [Link(link.context, self.attributes(link.attributes)) for link in span.links]
 
     def attributes(self, attributes: Mapping[str, Any] | None) -> dict[str, Any]:
-        return {self._mask_short(key): self._value(key, value) for key, value in (attributes or {}).items()}
+        masked = ((self._mask_short(key), value) for key, value in (attributes or {}).items())
+        return {key: self._value(key, value) for key, value in masked}
 
     def _value(self, key: str, value: Any) -> Any:
         if is_secret_key(key) and not isinstance(value, bool):
@@ -121,6 +107,9 @@ class Scrubber:
     def _text(self, text: str, limit: int) -> str:
         if len(text) <= 80:
             return self._mask_short(text)
-        text = content.shorten(text, max(200, min(limit, self._room)), self._mask)
+        if len(text) <= limit + 50 and _CUT.search(text[-50:]):
+            text = self._mask(text)  # It was cut before, and is longer only by the note that says so.
+        else:
+            text = content.shorten(text, max(200, min(limit, self._room)), self._mask)
         self._room -= len(text)
         return text

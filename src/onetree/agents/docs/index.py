@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from onetree.agents import words
+from onetree.agents.docs import words
 from onetree.agents.docs.passages import LIBRARIES, Passage, read_library
 
 FORMAT = 1

@@ -8,6 +8,7 @@ import sys
 from mcp.server.mcpserver import MCPServer
 
 import onetree
+from onetree.agents import app_files
 from onetree.agents.docs.index import Index
 from onetree.agents.docs.passages import Passage
 from onetree.settings import read_settings
@@ -16,8 +17,8 @@ _MAX_SHOWN = 1600
 
 
 def serve(library: str) -> None:
-    logging.disable()  # the child that started it reports the same export trouble
-    onetree.setup(f"{library}-docs", role="child", allow_raw=True, store=True)
+    logging.disable()  # The child that started this server reports the same trouble with exports.
+    onetree.setup(f"{library}-docs", role="child", rules=app_files.rules(), allow_raw=True, store=True)
     index = Index(library, read_settings().home)
     server = MCPServer(f"{library}-docs")
 
@@ -52,5 +53,5 @@ def _show(passage: Passage) -> str:
 
 
 if __name__ == "__main__":
-    gc.freeze()  # or the exit would walk every imported module
+    gc.freeze()  # Otherwise the exit would search every imported module for garbage.
     serve(sys.argv[1])

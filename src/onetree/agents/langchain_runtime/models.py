@@ -20,7 +20,7 @@ from strands.types.tools import ToolSpec
 
 from onetree.agents import models
 from onetree.agents.langchain_runtime.history import to_stored
-from onetree.agents.offline_plan import next_step
+from onetree.agents.models.offline_plan import next_step
 
 
 def load_chat_model() -> BaseChatModel:

@@ -13,7 +13,7 @@ from a2a.server.tasks import TaskUpdater
 from a2a.types import Message, Part, Task, TaskState, TaskStatus, TextPart, UnsupportedOperationError
 from a2a.utils.errors import ServerError
 
-from onetree.agents.models import explain
+from onetree.agents.failures import explain
 from onetree.agents.serving.answer import Answer
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from onetree.agents.serving.address import Address
 from onetree.agents.serving.auth import Admitted, Auth
 from onetree.agents.serving.validation import examine
-from onetree.tracing.a2a_wire import CARD_PATHS
+from onetree.tracing.hops.wire import CARD_PATHS
 from onetree.urls import is_loopback, origin
 
 MAX_BODY = 10 * 1024 * 1024

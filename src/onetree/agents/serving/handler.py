@@ -1,7 +1,20 @@
 """a2a-sdk's request handler, with a task's run made independent of the request that started it.
 
 In the stock handler every stream consumes and saves the task's events for itself, so a second stream
-repeats chunks in the stored task and can miss the last event. Here one pump does that, and streams listen.
+repeats chunks in the stored task and can miss the last event. Here the work is shared out as follows. All of
+it happens in asyncio tasks on the server's one event loop.
+
+1. The request's own task calls `_start`. A message to a task that is working joins that task's inbox. Any
+   other message gets a new `Run`, after claiming its task in the database if it replies to a question back.
+2. `_start` creates the pump, a task that outlives the request. The pump is the only reader of a2a-sdk's event
+   stream. a2a-sdk runs the `Executor` in yet another task, and saves each event before the pump gets it.
+3. The pump publishes each event on the `Run`, and tells the webhooks when the state changes.
+4. Requests only listen. A stream reads its own queue on the `Run`, and a blocking send waits for `ended`.
+   A caller who hangs up therefore stops nothing.
+5. A cancel tells the `Executor` to stop, and the last event reaches all listeners by the same way.
+
+A task that runs on another replica has no `Run` here. It is followed by polling the database, and a cancel
+is left there for its replica to find at the next heartbeat.
 """
 
 import asyncio
@@ -87,7 +100,7 @@ class TaskHandler(DefaultRequestHandler):
         elif task.status.state is TaskState.canceled:
             raise _not_cancelable(task)
         if task.status.state is TaskState.input_required:
-            if not await self._tasks.claim(task.id):  # its reply came first
+            if not await self._tasks.claim(task.id):  # The reply to its question came before this cancel.
                 await asyncio.sleep(_POLL)
                 return await self.on_cancel_task(params, context)
             task.status = status(task, TaskState.canceled, CANCELED)
@@ -138,7 +151,7 @@ class TaskHandler(DefaultRequestHandler):
                 raise ServerError(types.InvalidParamsError(message=reason))
             _address(message, task)
             if state in RUNNING or not await self._tasks.claim(task_id):
-                if task_id in self._runs:  # another message came first
+                if task_id in self._runs:  # Another message resumed the task while this one waited.
                     return await self._start(params, context)
                 raise ServerError(types.UnsupportedOperationError(message=_ELSEWHERE))
             self._runs[task_id] = run
@@ -184,7 +197,8 @@ class TaskHandler(DefaultRequestHandler):
             self._runs.pop(task_id, None)
             self._tasks.forget(task_id)
             self._executor.stop(task_id, "The task could not be run.")
-            if not run.listeners:  # otherwise the hop span's end stores them, a moment later
+            # With a listener, the spans are stored when its hop span ends. Without one, nothing else would.
+            if not run.listeners:
                 store_now()
             run.publish(None)
             run.ended.set()

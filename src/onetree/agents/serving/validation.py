@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
-from onetree.tracing.a2a_wire import METHODS
+from onetree.tracing.hops.wire import METHODS
 
 _MAX_ID, _MAX_PARTS = 200, 100
 _VERSION_NOT_SUPPORTED = -32009  # since A2A 1.0

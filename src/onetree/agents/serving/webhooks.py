@@ -16,7 +16,8 @@ from opentelemetry.instrumentation.utils import suppress_http_instrumentation
 from onetree.agents.storage.database import Database, Unavailable, WebhookRow, reaching
 from onetree.agents.storage.tasks import RUNNING
 from onetree.errors import UsageProblem
-from onetree.tracing import a2a_wire, keys
+from onetree.tracing import keys
+from onetree.tracing.hops import wire
 from onetree.urls import origin
 
 log = logging.getLogger(__name__)
@@ -88,7 +89,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
             await asyncio.gather(*(self._deliver(task, config) for config in configs))
 
     async def _deliver(self, task: Task, config: PushNotificationConfig) -> None:
-        attributes = {keys.TASK: task.id, keys.STATE: a2a_wire.state_name(task.status.state.value)}
+        attributes = {keys.TASK: task.id, keys.STATE: wire.state_name(task.status.state.value)}
         span = tracer.start_as_current_span(
             "PushNotification", kind=trace.SpanKind.PRODUCER, attributes=attributes
         )

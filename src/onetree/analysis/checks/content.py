@@ -10,7 +10,8 @@ from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, encodable, redactor
 from onetree.analysis.tree import Tree, agent_name, process
-from onetree.tracing import a2a_wire, keys
+from onetree.tracing import keys
+from onetree.tracing.hops import wire
 from onetree.tracing.redaction import MASK, is_secret_key
 
 _USE_SESSION = (
@@ -162,7 +163,7 @@ def hidden_failures(tree: Tree) -> Iterator[Finding]:
 def _task_failed(span: Span) -> bool:
     state = span.attributes.get(keys.STATE)
     asked_only = span.attributes.get(keys.METHOD) in ("GetTask", "ListTasks")
-    return bool(state) and not asked_only and a2a_wire.state_name(str(state)) in a2a_wire.FAILED
+    return bool(state) and not asked_only and wire.state_name(str(state)) in wire.FAILED
 
 
 def _quotes_failed_task(tree: Tree, tool: Span) -> bool:

@@ -5,7 +5,8 @@ from sys import intern
 from typing import Any
 
 from onetree.analysis.formats import fields
-from onetree.analysis.spans import Event, Link, Span, parsed
+from onetree.analysis.spans import Event, Link, Span
+from onetree.tracing.conventions import parsed
 
 _PROCESS = "processID"
 

@@ -7,8 +7,9 @@ from sys import intern
 from typing import Any
 
 from onetree.analysis.formats import fields
-from onetree.analysis.spans import CACHED_TOKENS, LANGFUSE_TYPE, Span, langfuse_usage, parsed
+from onetree.analysis.spans import Span
 from onetree.tracing import keys
+from onetree.tracing.conventions import CACHED_TOKENS, LANGFUSE_TYPE, langfuse_usage, parsed
 
 _OWN = "langfuse.observation."
 _PREFIX = re.compile(r"\[([^]]+)\] ")

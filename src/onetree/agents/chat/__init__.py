@@ -1,0 +1,1 @@
+"""The parent agent in a terminal."""

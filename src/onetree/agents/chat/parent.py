@@ -1,0 +1,173 @@
+"""The parent agent as the terminal uses it: ask a question, get the answer and its trace."""
+
+import asyncio
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from a2a.types import AgentCard
+from opentelemetry.instrumentation.utils import suppress_instrumentation
+from strands import Agent
+
+import onetree
+from onetree.agents import app_files
+from onetree.agents.delegation.remote import RemoteAgent
+from onetree.agents.models import explain, load_model
+from onetree.agents.storage.conversations import Conversation
+from onetree.agents.storage.database import Database
+from onetree.agents.strands_runtime.turn import Outcome, take_turn
+from onetree.agents.turn import Listener, Progress
+from onetree.analysis.tree import Tree
+from onetree.errors import Problem, UsageProblem
+from onetree.own_traces import langfuse_project, stored_tree
+from onetree.settings import load_settings
+from onetree.tracing import keys
+
+log = logging.getLogger(__name__)
+
+# All turns in the terminal count as one task, so whatever is typed next replies to a question back.
+_TASK = "terminal"
+_MAX_QUESTION = 100_000
+
+
+@dataclass
+class Exchange:
+    """One question and its answer. It follows the turn, and holds what came of it."""
+
+    listener: Listener | None
+    session_id: str = ""
+    said: str = ""
+    trace_id: str | None = None
+    asked_back: bool = False
+    cancelled: bool = False
+    problem: str | None = None
+    """Why there is no answer."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """By child: why its part of the answer is missing."""
+
+    @property
+    def troubles(self) -> list[str]:
+        return [self.problem] if self.problem else list(self.failures.values())
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.cancelled or self.troubles else 0
+
+    def text(self, chunk: str) -> None:
+        if self.listener:
+            self.listener.text(chunk)
+
+    def progress(self, update: Progress) -> None:
+        if update.state == "failed":
+            self.failures[update.agent] = update.note
+        elif update.state == "done":  # The model asked again, and this time the child answered.
+            self.failures.pop(update.agent, None)
+            self.failures.pop("", None)
+        if self.listener:
+            self.listener.progress(update)
+
+
+class Parent:
+    def __init__(self, file: str | Path, user: str) -> None:
+        self.settings, self._user = load_settings(), user.strip()
+        self._project: Future[str | None] = Future()
+        threading.Thread(target=self._find_project, daemon=True).start()
+        load_model()
+        self._create_agent: Callable[[], Agent] = app_files.load(file)["create_agent"]
+        self.database = Database(self.settings)
+
+    async def ask(
+        self, question: str, session: str, answer: Exchange, *, raw: bool = False, tag: str | None = None
+    ) -> Exchange:
+        """Take a turn in `session`. A `tag` gives it a history of its own. Ctrl-C cancels the turn."""
+        question = question.encode(errors="replace").decode().strip()
+        if not 0 < len(question) <= _MAX_QUESTION:
+            raise UsageProblem(f"A question must have 1 to {_MAX_QUESTION:,} characters.")
+        agent = self._create_agent()
+        with onetree.session(
+            session, user=self._user, tags=[tag] if tag else (), raw=raw
+        ) as answer.session_id:
+            history = f"{answer.session_id} {tag}" if tag else answer.session_id
+            conversation = Conversation(self.database, agent=agent.name, owner=self._user, id=history)
+            try:
+                outcome = await _until_signalled(
+                    take_turn(agent, conversation, question, question, answer, _TASK)
+                )
+                answer.said, answer.asked_back = outcome.text, bool(outcome.interrupts)
+            except asyncio.CancelledError:
+                answer.cancelled = True
+            except Exception as error:
+                log.debug("The turn failed.", exc_info=True)
+                answer.problem = explain(error)
+        if agent.trace_span and (context := agent.trace_span.get_span_context()).trace_flags.sampled:
+            answer.trace_id = f"{context.trace_id:032x}"
+        return answer
+
+    async def children(self) -> list[tuple[str, AgentCard | Problem]]:
+        """Each configured child's card, or why there is none."""
+
+        async def look(url: str) -> tuple[str, AgentCard | Problem]:
+            try:
+                return url, await RemoteAgent(url, token=self.settings.token).discover()
+            except Problem as problem:
+                return url, problem
+
+        with suppress_instrumentation():  # Nobody asked a question, so there should be no trace.
+            return await asyncio.gather(*map(look, self.settings.agent_urls))
+
+    async def tree(self, answer: Exchange, patience: float = 0.6) -> Tree:
+        """The answer's trace from the store. Other processes get a moment to put their last spans there."""
+        deadline = asyncio.get_running_loop().time() + patience
+        tree = stored_tree(self.settings, answer.trace_id or "")
+        while _is_incomplete(tree) and asyncio.get_running_loop().time() < deadline:
+            await asyncio.sleep(0.05)
+            tree = stored_tree(self.settings, answer.trace_id or "")
+        return tree
+
+    def unexported(self, tree: Tree) -> str | None:
+        """A warning, if processes that share our store do not send to our Langfuse project."""
+        ours = tree.roots[0].resource.get(keys.LANGFUSE_PROJECT) if tree.roots else None
+        others = {span.service for span in tree.spans if span.resource.get(keys.LANGFUSE_PROJECT) != ours}
+        if ours and others:
+            return (
+                f"The spans of {' and '.join(sorted(others))} do not go to this Langfuse project. "
+                "Restart the children, so that they read the keys."
+            )
+        return None
+
+    async def url(self, answer: Exchange) -> str | None:
+        """The trace's page in Langfuse."""
+        await asyncio.wait([project := asyncio.wrap_future(self._project)], timeout=1.5)
+        found = project.done() and project.result()
+        return f"{found}/traces/{answer.trace_id}" if found and answer.trace_id else None
+
+    def _find_project(self) -> None:
+        self._project.set_result(langfuse_project(self.settings))
+
+
+async def _until_signalled(work: Coroutine[None, None, Outcome]) -> Outcome:
+    """SIGINT and SIGTERM cancel the work, so that children stop and spans end. SIGTERM then exits."""
+    turn, received = asyncio.create_task(work), set[int]()
+
+    def cancel(number: int, _: object) -> None:
+        received.add(number)
+        turn.get_loop().call_soon_threadsafe(turn.cancel)
+
+    earlier = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return await turn
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        if signal.SIGTERM in received:
+            sys.exit(128 + signal.SIGTERM)
+
+
+def _is_incomplete(tree: Tree) -> bool:
+    hops = (span for span in tree.spans if span.kind == "client" and keys.TASK in span.attributes)
+    return bool(tree.orphans) or not all(map(tree.children, hops))

@@ -1,0 +1,1 @@
+"""What the application's commands do. `onetree.cli` declares their arguments."""

@@ -1,0 +1,1 @@
+"""A trace as people see it: in the terminal, as a page, and as a sequence diagram."""

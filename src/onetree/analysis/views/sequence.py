@@ -1,0 +1,104 @@
+"""The exchange between agents, as the messages of a sequence diagram."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onetree.analysis import summary
+from onetree.analysis.calls import calls, is_server
+from onetree.analysis.spans import Span
+from onetree.analysis.text import duration, label, outcome
+from onetree.analysis.tree import Tree
+from onetree.tracing import keys
+from onetree.tracing.hops import wire
+
+_MAX_MESSAGES = 200
+_CALLER = "caller"
+
+
+class Message(NamedTuple):
+    time: int
+    sender: str
+    receiver: str
+    text: str
+    is_reply: bool
+    failed: bool = False
+
+
+class Exchange(NamedTuple):
+    participants: list[str]
+    messages: list[Message]
+    left_out: int
+
+
+def exchange(tree: Tree) -> Exchange:
+    """Each question, A2A call and MCP tool call, and any other request that reached a traced service."""
+    asked: list[tuple[Span, str, str, str]] = []
+    made = calls(tree)
+    at_work = {span.trace_id for span in (*tree.roles, *(c.client for c in made if c.protocol == "A2A"))}
+    for top in (*tree.roots, *filter(is_server, tree.orphans)):
+        if top.trace_id in at_work or len(tree.traces) == 1:
+            asked.append((top, _CALLER, tree.agents[top], summary.question(top) or top.name))
+    for call in made:
+        if call.client.trace_id in at_work and (call.other_side or call.protocol != "HTTP"):
+            callee = tree.agents[call.other_side] if call.other_side else call.peer
+            words = call.client.attributes.get(keys.INPUT) if call.method != wire.CARD_METHOD else ""
+            asked.append(
+                (
+                    call.client,
+                    tree.agents[call.client],
+                    callee,
+                    f"{call.method}: {words}" if words else call.method,
+                )
+            )
+
+    served = {call.client: call.other_side for call in made}
+    messages = [message for span, *rest in asked for message in _pair(span, served.get(span) or span, *rest)]
+    messages.sort(key=lambda message: message.time)
+    shown = [
+        message._replace(
+            sender=label(message.sender, 40),
+            receiver=label(message.receiver, 40),
+            text=label(message.text, 60),
+        )
+        for message in messages[:_MAX_MESSAGES]
+    ]
+    names = dict.fromkeys(name for message in shown for name in (message.sender, message.receiver))
+    return Exchange(list(names), shown, len(messages) - len(shown))
+
+
+def _pair(span: Span, served: Span, caller: str, callee: str, text: str) -> Iterator[Message]:
+    # A stock client span ends with the response's headers, when a streamed answer has only begun.
+    end = max(span.start, span.end, served.end)
+    result = (
+        summary.task_state(span) or summary.task_state(served) or outcome(span) or outcome(served) or "done"
+    )
+    failed = span.error is not None or served.error is not None
+    if failed and result not in ("failed", "rejected"):
+        result = "error"
+    yield Message(span.start, caller, callee, text, is_reply=False)
+    yield Message(end, callee, caller, f"{result}, {duration((end - span.start) / 1e9)}", True, failed)
+
+
+def mermaid(tree: Tree) -> str:
+    participants, messages, left_out = exchange(tree)
+    ids = {name: f"p{number}" for number, name in enumerate(participants)}
+    lines = [f"participant {ids[name]} as {_literal(name)}" for name in participants]
+    for message in messages:
+        arrow = "--x" if message.failed else "-->>" if message.is_reply else "->>"
+        lines.append(f"{ids[message.sender]}{arrow}{ids[message.receiver]}: {_literal(message.text)}")
+    if left_out:
+        lines.append(f"Note over p0: and {left_out:,} more messages")
+    return "".join(["sequenceDiagram\n", *(f"    {line}\n" for line in lines)])
+
+
+def _literal(text: str) -> str:
+    """Every sign that Mermaid or HTML could read as syntax becomes an entity code."""
+    plain = re.sub(r"(?<!wrap): ", "\0", text)  # "wrap:" and "nowrap:" are keywords
+    return (
+        "".join(
+            c if c.isalnum() or c in " .,_-/?!'()" or c > "\u2000" else ": " if c == "\0" else f"#{ord(c)};"
+            for c in plain
+        )
+        or "#32;"
+    )

@@ -1,0 +1,146 @@
+"""Trees and tables for the terminal. Names go in as `Text`, so none of them is read as markup."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import cycle, groupby, islice
+
+from rich import box
+from rich.cells import cell_len
+from rich.table import Table
+from rich.text import Text
+
+from onetree.analysis.difference import NO_RULE, Difference
+from onetree.analysis.spans import Span
+from onetree.analysis.text import branches, counted, duration, label, one_line, outcome
+from onetree.analysis.tree import Tree
+from onetree.analysis.views import folding
+
+_COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
+_MAX_ROWS = 1000
+_MAX_CHANGES = 25
+
+
+def tree_table(tree: Tree) -> Table:
+    """A short tree, coloured by agent, with durations and tokens."""
+    colours = dict(zip(dict.fromkeys(span.service for span in tree.spans), cycle(_COLOURS)))
+    table = Table.grid(padding=(0, 2))
+    table.add_column()
+    table.add_column(justify="right", style="dim", no_wrap=True)
+    table.add_column(style="dim", no_wrap=True)
+    for branch, span in branches(tree.walk()):
+        name = Text(no_wrap=True, overflow="ellipsis")
+        name.append(branch, "dim").append(one_line(span.name), colours[span.service])
+        if mark := outcome(span):
+            name.append(f" {mark}", "bold red" if mark == "error" else "yellow")
+        if span.parent_id and not branch:
+            name.append(" orphan", "bold red")
+        table.add_row(name, duration(span.seconds), _tokens(span))
+    return table
+
+
+def waterfall(tree: Tree, width: int, *, everything: bool = False) -> Iterator[Text]:
+    """Each trace with timing bars, tokens and errors. Unless `everything` is asked for, runs are folded."""
+    colours = dict(zip(dict.fromkeys(tree.agents[span] for span in tree.spans), cycle(_COLOURS)))
+    rows = folding.rows(tree, fold=not everything)
+    shown = list(islice(rows, None if everything else _MAX_ROWS))
+    cells, extents = min(max(width // 8, 8), 24), folding.extents(tree)
+    tokens = [_row_tokens(tree, row, " tokens" if width >= 100 else "") for row in shown]
+    room = max(width - cells - 11 - max(map(len, tokens), default=0), 20)
+    drawn = branches(((row.depth, row) for row in shown), max_indent=room // 2)
+    if 3 * max((row.depth for row in shown), default=0) > room * 0.55:  # one column a level, not three
+        drawn = [(branch and f"{branch[-3::-3][::-1]} ", row) for branch, row in drawn]
+    names = [_name(tree, branch, row, colours[tree.agents[row.spans[0]]], room) for branch, row in drawn]
+    room = max((name.cell_len for name in names), default=0)
+    for trace_id, lines in groupby(
+        zip(shown, names, tokens, strict=True), lambda line: line[0].spans[0].trace_id
+    ):
+        spans, (start, length) = tree.traces[trace_id], extents[trace_id]
+        total = sum(tree.counted.get(span, 0) for span in spans)
+        facts = [
+            counted(len(spans), "span"),
+            duration(length / 1e9),
+            *[counted(total, "token")][: bool(total)],
+        ]
+        yield Text.assemble((f"trace {label(trace_id)}", "bold"), (f"  {', '.join(facts)}", "dim"))
+        for row, name, used in lines:
+            span = row.spans[0]
+            first = min((row.start - start) * cells // length, cells - 1)
+            last = min(max(-((start - row.end) * cells // length), first + 1), cells)
+            bar = " " * first + ("█" if len(row.spans) == 1 else "░") * (last - first) + " " * (cells - last)
+            line = name + " " * (room - name.cell_len + 1)
+            line.append(bar, "red" if span.error is not None else colours[tree.agents[span]])
+            line.append(f" {duration(max(row.end - row.start, 0) / 1e9):>7}  {used}".rstrip(), "dim")
+            yield line
+            if span.error and not any(child.error == span.error for child in tree.children(span)):
+                indent = " " * min(row.depth * 3 + 3, room // 2)
+                yield Text(indent + label(span.error, max(width - len(indent), 20)), "red")
+        yield Text()
+    if more := sum(1 for _ in rows):
+        yield Text(f"… and {counted(more, 'more row')}. Add --all to see every span.", "dim")
+
+
+def _name(tree: Tree, branch: str, row: folding.Row, colour: str, room: int) -> Text:
+    span, marks = row.spans[0], Text()
+    if len(row.spans) > 1:
+        marks.append(f" ×{len(row.spans):,}", "bold")
+        if inside := len(folding.with_descendants(tree, row.spans)) - len(row.spans):
+            marks.append(f" +{inside:,} inside", "dim")
+    if mark := outcome(span):
+        marks.append(f" {mark}", "bold red" if mark == "error" else "yellow")
+    if span.parent_id and not row.depth:
+        marks.append(" cycle" if span in tree.cycles else " orphan", "bold red")
+    name, space = label(span.name), max(room - len(branch) - marks.cell_len, 6)
+    keep = space - 1
+    while cell_len(name) > space:  # the end of a long name says the most
+        name, keep = f"{name[: keep // 3]}…{name[len(name) - (keep - keep // 3) :]}", keep - 1
+    return Text.assemble((branch, "dim"), (name, colour), marks)
+
+
+def _row_tokens(tree: Tree, row: folding.Row, unit: str) -> str:
+    read, written = (sum(half) for half in zip(*(span.tokens for span in row.spans), strict=True))
+    note = unit if row.spans[0] in tree.counted else " again"
+    return f"{read:,} → {written:,}{note}" if read or written else ""
+
+
+def changes(difference: Difference) -> Iterator[Text]:
+    """The spans that were renamed, moved or added, and those that went by no rule."""
+
+    def under(tree: Tree, span: Span) -> str:
+        return label(parent.name, 80) if (parent := tree.parent(span)) else "nothing"
+
+    before, after = difference.before, difference.after
+    sections = {
+        "renamed": [
+            f"{label(old.name, 80)} → {label(new.name, 80)}" for old, new in difference.renamed().items()
+        ],
+        "moved": [
+            f"{label(new.name, 80)}: from under {under(before, old)} to under {under(after, new)}"
+            for old, new in difference.moved().items()
+        ],
+        "added": [label(span.name) for span in difference.added()],
+        f"removed {NO_RULE}": [label(span.name) for span, rule in difference.gone.items() if rule == NO_RULE],
+    }
+    for title, lines in sections.items():
+        if counts := Counter(lines):
+            yield Text(f"\n{counted(len(lines), 'span')} {title}", "bold")
+            for line, count in counts.most_common(_MAX_CHANGES):
+                yield Text.assemble(f"  {line}", (f" ×{count:,}" if count > 1 else "", "dim"))
+            if len(counts) > _MAX_CHANGES:
+                yield Text(f"  … and {len(counts) - _MAX_CHANGES:,} more", "dim")
+
+
+def difference_table(difference: Difference) -> Table:
+    table = Table("", "before", "after", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.columns[1].justify = table.columns[2].justify = "right"
+    for name, (before, after) in difference.figures().items():
+        table.add_row(name, f"{before:,}", Text(f"{after:,}", "bold green"))
+    if removed := difference.removed():
+        table.add_section()
+        table.add_row(Text("spans removed, by rule", "bold"))
+        for rule, count in removed.items():
+            table.add_row(Text(f"  {one_line(rule)}"), f"{count:,}")
+    return table
+
+
+def _tokens(span: Span) -> str:
+    return "{:,} → {:,} tokens".format(*span.tokens) if any(span.tokens) else ""

@@ -1,0 +1,106 @@
+"""OpenTelemetry has no public way to stand in front of a provider's tracers, processors or propagator."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+from opentelemetry import propagate
+from opentelemetry.propagators.textmap import TextMapPropagator
+from opentelemetry.sdk.trace import Span, SpanProcessor, Tracer, TracerProvider
+
+from onetree.tracing.patches.guard import Patch
+from onetree.tracing.quiet import QuietTracer
+from onetree.tracing.rules import Rules
+
+_SDK, _API = ("opentelemetry-sdk", "opentelemetry.sdk.trace"), "opentelemetry-api"
+
+QUIET = Patch("not creating the spans that rules drop, which saves CPU", *_SDK)
+EARLY_TRACERS = Patch("the same for tracers handed out before setup()", *_SDK)
+IN_FRONT = Patch("filtering and masking for exporters added before setup()", *_SDK)
+LATE_PROVIDERS = Patch("the exporters of a provider made after setup()", _API, "opentelemetry.trace")
+PROPAGATORS = Patch("keeping the session from strangers when a propagator is set", _API, propagate.__name__)
+
+_WRAPPED = ("span_exporter", "_exporter", "_delegate", "downstream")
+
+
+def quieten_tracers(provider: TracerProvider, rules: Rules) -> None:
+    """Make a provider's tracers skip what the rules drop, also the tracers that it has handed out."""
+
+    def quieten(tracer: Any) -> Any:
+        with QUIET.guard():
+            if isinstance(tracer, Tracer) and "start_span" not in vars(tracer):
+                quiet = QuietTracer(tracer._instrumentation_scope.name, tracer.start_span, rules)
+                vars(tracer).update(
+                    start_span=quiet.start_span,
+                    start_as_current_span=partial(quiet.start_as_current_span, tracer.start_as_current_span),
+                )
+        return tracer
+
+    stock = provider.get_tracer
+    # a2a-sdk asks for its tracer anew for every span, and the SDK is slow to answer.
+    cached = cache(lambda *args, **kwargs: quieten(stock(*args, **kwargs)))
+
+    def get_tracer(*args: Any, **kwargs: Any) -> Any:
+        is_plain = all(each is None or isinstance(each, str) for each in (*args, *kwargs.values()))
+        return cached(*args, **kwargs) if is_plain else quieten(stock(*args, **kwargs))
+
+    with QUIET.guard():
+        vars(provider)["get_tracer"] = get_tracer
+    with EARLY_TRACERS.guard():
+        for tracer in list(provider._tracers.values()):
+            quieten(tracer)
+
+
+def divert_processors(provider: TracerProvider, to: Callable[[SpanProcessor], None]) -> None:
+    """Take the provider's processors away, now and whenever one is added, and give them `to` a function."""
+    theirs: tuple[SpanProcessor, ...] = ()
+    with IN_FRONT.guard():
+        vars(provider)["add_span_processor"] = lambda span_processor: to(span_processor)
+        group = provider._active_span_processor
+        theirs, group._span_processors = tuple(group._span_processors), ()
+    for processor in theirs:
+        to(processor)
+
+
+def merge_late_providers(provider: TracerProvider, to: Callable[[SpanProcessor], None]) -> None:
+    """OpenTelemetry ignores a second global provider. Here it joins the first, with its exporters."""
+
+    def set_provider(set_global: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+        late = next((each for each in (*args, *kwargs.values()) if isinstance(each, TracerProvider)), None)
+        if late is None:
+            set_global(*args, **kwargs)
+        elif late is not provider:
+            with LATE_PROVIDERS.guard():
+                divert_processors(late, to)
+                vars(late).update(get_tracer=provider.get_tracer, force_flush=provider.force_flush)
+
+    LATE_PROVIDERS.wrap("_set_tracer_provider", set_provider)
+
+
+def keep_wrapping_propagators(wrap: Callable[[TextMapPropagator], TextMapPropagator]) -> None:
+    """`StrandsTelemetry()` replaces the global propagator, which would let the session out to any host."""
+
+    def set_wrapped(set_global: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+        def wrapped(given: Any) -> Any:
+            return wrap(given) if hasattr(given, "inject") else given
+
+        set_global(*map(wrapped, args), **{name: wrapped(given) for name, given in kwargs.items()})
+
+    propagate.set_global_textmap(wrap(propagate.get_global_textmap()))
+    PROPAGATORS.wrap("set_global_textmap", set_wrapped)
+
+
+def announce_ending(processor: SpanProcessor, span: Span) -> None:
+    """Call the hook that newer SDKs call just before a span ends, if the processor has it."""
+    if hook := getattr(processor, "_on_ending", None):
+        hook(span)
+
+
+def endpoints(part: object) -> Iterator[str]:
+    """Where a processor exports to. No exporter says that in public, but the stock ones have `_endpoint`."""
+    if isinstance(endpoint := getattr(part, "_endpoint", None), str):
+        yield endpoint
+    for name in _WRAPPED:
+        if inner := getattr(part, name, None):
+            for each in inner if isinstance(inner, tuple) else (inner,):
+                yield from endpoints(each)

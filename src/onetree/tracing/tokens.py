@@ -1,0 +1,166 @@
+"""Counts each token once, however many spans report it.
+
+The innermost report wins: a span keeps its usage only if nothing inside it has reported the same work. The
+exception is a model call that two libraries report, one directly inside the other. There the outer span is
+the one that stays, so it takes over the inner span's usage if it has none of its own.
+
+A span gets a `Tally` when it starts, and closes it when it ends. That needs no knowledge of the future, so
+the same code serves live spans and finished traces.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from onetree.tracing import keys
+from onetree.tracing.conventions import (
+    CACHED_TOKENS,
+    MODEL_KEYS,
+    USAGE_KEYS,
+    operation,
+    role_of,
+    token_count,
+    usage_of,
+)
+from onetree.tracing.rules import Facts
+
+_ALIASES = {
+    "gen_ai.usage.prompt_tokens": keys.INPUT_TOKENS,
+    "gen_ai.usage.completion_tokens": keys.OUTPUT_TOKENS,
+    "gen_ai.usage.cache_read_input_tokens": CACHED_TOKENS,
+    "gen_ai.usage.cache_write.input_tokens": "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_write_input_tokens": "gen_ai.usage.cache_creation.input_tokens",
+}
+
+# How near to a span a report inside it is, which decides whether both can be about the same work.
+_NOTHING, _BEYOND_A_TOOL, _BEYOND_AN_AGENT, _DIRECT = range(4)
+
+
+class Report(NamedTuple):
+    """A span that said how many tokens were used."""
+
+    source: Any
+    attributes: Mapping[str, Any]
+    tokens: int
+    is_own: bool = True
+    """False once it has been handed to an outer span."""
+
+
+def is_repeat(span: Facts, outer: Facts) -> bool:
+    """Whether `span`, directly inside `outer`, is another library's report of the same model call."""
+    # The outer span must declare itself. An app's own span may merely be called "chat request".
+    return (
+        outer.attributes.get(keys.OPERATION) in keys.MODEL_OPERATIONS
+        and operation(span.name, span.attributes) in keys.MODEL_OPERATIONS
+        and span.scope != outer.scope
+    )
+
+
+class Tally:
+    """What one span knows of the tokens that were reported inside it."""
+
+    __slots__ = ("_above", "_call", "_counts", "_facts", "_heard", "_is_open", "_outer", "_repeats", "_role")
+
+    def __init__(self, facts: Facts, above: "Tally | None") -> None:
+        self._facts, self._role = facts, role_of(facts.name, facts.attributes)
+        self._above = above = above._nearest_open() if above else None
+        self._is_open, self._counts, self._heard = True, False, _NOTHING
+        self._repeats: Sequence[Report] = ()
+        around = above._call if above else None
+        # `_call` is the model call that this span is, or is part of. A tool or an agent is part of none.
+        self._call: Tally | None = self if self._role == "model" else None if self._role else around
+        # `_outer` is the model call that this span reports a second time.
+        repeats = around and self._role == "model" and (around._outer or is_repeat(facts, around._facts))
+        self._outer: Tally | None = around if repeats else None
+
+    def close(self, attributes: Mapping[str, Any], source: object = None) -> Sequence[Report]:
+        """Take the span's final attributes, and return the reports whose tokens it must carry."""
+        self._role = role_of(self._facts.name, attributes)
+        reports, tokens = self._repeats, token_count(attributes)
+        # Several repeats are several calls, such as retries, and the outer span may know only the last.
+        knows_all = len(reports) < 2 or tokens >= sum(report.tokens for report in reports)
+        if tokens and knows_all and self._heard < self._overruled_from():
+            said = {key: value for key, value in attributes.items() if _is_usage(key) or key in MODEL_KEYS}
+            reports = [Report(source, said, tokens)]
+        self._counts = bool(reports) and self._tell_ancestors(reports)
+        # A chain of spans that each outlive their parent must not keep all its ancestors alive.
+        self._is_open, self._repeats = False, ()
+        self._above = self._above._nearest_open() if self._above else None
+        self._call = self._outer = None
+        return reports if self._counts else ()
+
+    def _tell_ancestors(self, reports: Sequence[Report]) -> bool:
+        """Let the spans above know of the reports, and say whether this span is the one to carry them."""
+        outer = self._outer if self._outer and self._outer._is_open else None
+        news: list[tuple[Tally, int]] = []
+        tally, nearness = self._above, self._as_seen_from_above(_DIRECT)
+        while tally and tally is not outer and tally._heard < nearness:
+            if tally._counts and nearness >= tally._overruled_from():
+                return False  # That span ended first, and has left with these tokens.
+            news.append((tally, nearness))
+            nearness = tally._as_seen_from_above(nearness)
+            tally = tally._above
+        for tally, nearness in news:
+            tally._heard = nearness
+        if outer:
+            outer._repeats = [*outer._repeats, *(report._replace(is_own=False) for report in reports)]
+        return not outer
+
+    def _as_seen_from_above(self, nearness: int) -> int:
+        if self._role == "tool":
+            return _BEYOND_A_TOOL
+        return min(nearness, _BEYOND_AN_AGENT) if self._role == "agent" else nearness
+
+    def _overruled_from(self) -> int:
+        """How near a report inside must be for this span's usage to be a repetition of it.
+
+        A model call may hold a tool that runs a whole agent, and an agent may call another as a tool.
+        Neither has the inner agent's tokens in its own count. A workflow or any other span sums up all.
+        """
+        if self._role == "model":
+            return _DIRECT
+        is_workflow = operation(self._facts.name, self._facts.attributes) == "invoke_workflow"
+        return _BEYOND_AN_AGENT if self._role == "agent" and not is_workflow else _BEYOND_A_TOOL
+
+    def _nearest_open(self) -> "Tally | None":
+        tally: Tally | None = self
+        while tally and not tally._is_open:
+            tally = tally._above
+        return tally
+
+
+def write_usage(attributes: dict[str, Any], reports: Sequence[Report]) -> None:
+    """Leave on a span just the usage of `reports`, in OpenTelemetry's current spellings."""
+    usage = _usage_in(attributes)
+    is_own = len(reports) == 1 and reports[0].is_own
+    # Strands writes zeros when a model reports nothing. A cost without tokens is nobody's repetition.
+    keeps_own = is_own or (not reports and not token_count(attributes) and any(usage.values()))
+    for key in [key for key in attributes if _is_usage(key)]:
+        del attributes[key]
+    if keeps_own:
+        attributes.update(usage)
+    elif reports:
+        attributes.update(_sum_of(reports))
+        for key in MODEL_KEYS.intersection(reports[-1].attributes):  # Backends need the model for a price.
+            attributes.setdefault(key, reports[-1].attributes[key])
+
+
+def _sum_of(reports: Sequence[Report]) -> dict[str, Any]:
+    total = Counter[str]()
+    for report in reports:
+        read, written, cached = usage_of(report.attributes)
+        usage = _usage_in(report.attributes).items()
+        counts = {key: n for key, n in usage if key not in USAGE_KEYS and isinstance(n, int)}
+        total.update(counts | {keys.INPUT_TOKENS: read, keys.OUTPUT_TOKENS: written, CACHED_TOKENS: cached})
+    return dict(+total)
+
+
+def _usage_in(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    usage = {key: value for key, value in attributes.items() if _is_usage(key)}
+    for alias in sorted(_ALIASES.keys() & usage.keys()):
+        usage.setdefault(_ALIASES[alias], usage.pop(alias))
+    return usage
+
+
+def _is_usage(key: str) -> bool:
+    return key.startswith(keys.USAGE) or key in USAGE_KEYS
