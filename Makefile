@@ -5,13 +5,15 @@ BIN := $(VENV)/bin
 # The lock file pins every version. Used as constraints, it installs only what is asked for.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+ENVIRONMENTS := $(basename $(notdir $(wildcard tests/environments/*.in)))
 
 # Questions reach the program through the environment, so the shell never reads them.
 export ONETREE_QUESTION := $(value Q)
 QUESTION := $(if $(value Q),-- "$$ONETREE_QUESTION")
 unexport Q
 
-.PHONY: demo run-children run-parent run-voice compare doctor langfuse replicas test lint bench lock
+.PHONY: demo run-children run-parent run-voice compare doctor langfuse replicas test-fast test test-peers lint bench lock
 
 demo: $(VENV)/.app  ## Start the children, compare before and after, stop them. Q="your question"
 	@$(BIN)/onetree demo $(QUESTION)
@@ -37,14 +39,22 @@ langfuse: $(VENV)/.app  ## Start a Langfuse of your own, in Docker
 replicas: $(VENV)/.app  ## Start replicated children behind a proxy, in Docker
 	@$(BIN)/python deploy/up.py replicas
 
-test: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech .venv-a2a1/.ready
+test-fast: $(VENV)/.dev  ## The logic tests, in seconds
+	$(BIN)/pytest -q -n 2 tests/fast
+
+test: $(VENV)/.dev  ## All tests that need only this environment
+	$(PYTEST) --ignore tests/peers
+
+test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/.library)  ## Other SDKs, the oldest versions, the installs and the speech engines
 	@$(MAKE) --silent $(VENV)/.voice || echo "The one test that needs the voice cannot run." >&2
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(PYTEST) tests/peers
+	.venv-oldest/bin/pytest -q -n 2 tests/fast/library tests/library
 
 lint: $(VENV)/.dev $(VENV)/.speech
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 src
 	$(BIN)/lint-imports --no-logo
 
 bench: $(VENV)/.dev $(VENV)/.voice  ## Measure all that docs/performance.md reports. BENCH=overhead for one part
@@ -53,7 +63,9 @@ bench: $(VENV)/.dev $(VENV)/.voice  ## Measure all that docs/performance.md repo
 lock: $(BIN)/uv  ## Pin again after a change to pyproject.toml
 	$(PIN) --all-extras --group dev pyproject.toml -o requirements.lock
 	$(PIN) --group adot -o tests/environments/adot.lock
-	$(PIN) tests/environments/a2a1.in -o tests/environments/a2a1.lock
+	@for name in $(ENVIRONMENTS); do \
+		$(PIN) $$([ $$name != oldest ] || echo --resolution lowest-direct) --extra tools \
+			library/pyproject.toml tests/environments/$$name.in -o tests/environments/$$name.lock || exit; done
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "onetree needs Python 3.11 or newer: try make PYTHON=python3.11")'
@@ -83,8 +95,13 @@ $(VENV)/.voice: examples/voice/fetch_voice.py | $(VENV)/.speech
 	@$(BIN)/python examples/voice/fetch_voice.py
 	@touch $@
 
-# a2a-sdk 1.x cannot share an environment with Strands, so the tests' 1.0 peers have their own.
-.venv-a2a1/.ready: tests/environments/a2a1.lock | $(BIN)/uv
+# Other SDKs cannot share an environment with Strands. Each tests/environments/NAME.in gets its own.
+.PRECIOUS: .venv-%/.ready
+.venv-%/.ready: tests/environments/%.lock | $(BIN)/uv
 	@$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement $<
+	@touch $@
+
+.venv-%/.library: .venv-%/.ready library/pyproject.toml $(shell find src -type f -not -name '*.pyc')
+	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python --no-deps --reinstall ./library
 	@touch $@

@@ -48,9 +48,8 @@ To stop Langfuse: docker compose -p onetree-langfuse down""".format_map(secrets)
 
 
 def replicas() -> str:
-    settings = (
-        load_settings()
-    )  # it puts ./.env into the environment, where Compose finds the model and the keys
+    # This also puts ./.env into the environment, where Compose finds the model and the keys.
+    settings = load_settings()
     if not settings.langfuse_public_key:
         raise UsageProblem(
             "The Collector needs Langfuse's keys in .env. Use your own, or run `make langfuse`."

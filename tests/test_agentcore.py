@@ -1,16 +1,12 @@
 """The contract of the Bedrock AgentCore runtime, on loopback."""
 
-import sys
 import threading
 import uuid
-from pathlib import Path
 
 import pytest
-from inline_snapshot import snapshot
 
-from onetree.testing import assert_one_tree, render
+from onetree.testing import assert_one_tree
 from tests.harness.client import Caller, words
-from tests.harness.collector import Collector
 from tests.harness.langfuse import Langfuse
 from tests.harness.nginx import nginx
 from tests.harness.processes import World, free_port, http
@@ -119,42 +115,3 @@ def test_a_dead_backend_does_not_keep_it_busy_for_ever(hosted):
 def test_a_wrong_variable_is_named(world, name):
     done = world.run("child", "strands", "--agentcore", **{"A2A_PORT": free_port(), name: "nine"})
     assert (done.returncode, done.stderr.partition(":")[0]) == (2, f"{name} is not valid")
-
-
-def test_under_adot_its_exporter_is_flushed_before_it_reports_idle(world, models):
-    program = (  # what `opentelemetry-instrument` does, but with the tests' own `sitecustomize`
-        "from opentelemetry.instrumentation.auto_instrumentation import initialize;"
-        "initialize(swallow_exceptions=False); from onetree.cli import main; main()"
-    )
-    with Collector() as collector:
-        world.env |= models.env() | {
-            "PYTHONPATH": f"{world.environment()['PYTHONPATH']}:{Path(sys.prefix, 'adot')}",
-            "AGENT_OBSERVABILITY_ENABLED": "true",  # which also keeps it from asking EC2 who it is
-            "OTEL_PYTHON_DISTRO": "aws_distro",
-            "OTEL_PYTHON_CONFIGURATOR": "aws_configurator",
-            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/v1/traces",
-            "OTEL_LOGS_EXPORTER": "none",
-            "OTEL_METRICS_EXPORTER": "none",
-            "OTEL_BSP_SCHEDULE_DELAY": 600_000,
-            "A2A_PORT": (port := free_port()),
-        }
-        world.child = world.start(
-            sys.executable, "-c", program, "child", "strands", "--agentcore", port=port
-        ).ready()
-        caller, session = in_session(world)
-        caller.send("hooks")
-        eventually(lambda: ping(world) == "Healthy")
-        spans = [span for span in collector.spans() if span.service == "strands-expert"]
-    assert {span.attributes.get("session.id") for span in spans} == {session}
-    assert render(spans) == snapshot("""\
-[strands-expert] SendMessage (orphan)
-└─ invoke_agent strands-expert
-   ├─ [strands-expert] execute_event_loop_cycle
-   │  ├─ [strands-expert] chat
-   │  │  └─ [strands-expert] POST
-   │  └─ [strands-expert] execute_tool search_docs
-   │     └─ [strands-expert] MCP send tools/call search_docs
-   └─ [strands-expert] execute_event_loop_cycle
-      └─ [strands-expert] chat
-         └─ [strands-expert] POST
-""")

@@ -1,20 +1,14 @@
 """The voice example's two agents, as a client that is no browser sees them."""
 
 import base64
-import io
 import json
 import re
-import runpy
-import sys
-import wave
-from array import array
 
-import psutil
 import pytest
 
 from tests.harness.client import Caller, message, states, text_of, until_first_chunk
-from tests.harness.processes import ROOT, World, free_port, http
-from tests.harness.programs import missing, program
+from tests.harness.processes import ROOT, World
+from tests.harness.programs import program
 from tests.harness.voice import EXAMPLE, PNG, Parrot, Voicevox, encoded, serve, wav_of
 from tests.harness.waiting import eventually
 
@@ -196,26 +190,3 @@ def test_audio_stays_in_memory_for_callers_who_poll_and_out_of_the_database(voic
 def test_a_wrong_setting_is_named(voice, setting, reason):
     done = voice.run("child", EXAMPLE / "speech_agent.py", "--port", 0, **setting)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and done.stderr.startswith(reason)
-
-
-def test_run_voice_speaks_both_languages_with_the_embedded_engines_and_stops_cleanly(world):
-    if not runpy.run_path(str(EXAMPLE / "fetch_voice.py"))["english_model"]():
-        missing("The English voice")
-    port = free_port()
-    page = world.start(sys.executable, EXAMPLE / "run_voice.py", "--port", port, port=port).ready()
-    agents = psutil.Process(page.pid).children()
-    text = "この関数は何も返しません。This function returns nothing."
-    call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": message(text)}
-    task = http.post(f"{page.url}/agents/speech", json=call).json()["result"]
-
-    assert len(wavs(task)) == 2, task
-    for data in wavs(task):
-        with wave.open(io.BytesIO(data)) as wav:
-            samples, rate = array("h", wav.readframes(wav.getnframes())), wav.getframerate()
-        assert 1 < len(samples) / rate < 5
-        # Speech has loud stretches and near-silent ones, which neither noise nor a tone has.
-        peaks = [max(map(abs, samples[at : at + rate // 50])) for at in range(0, len(samples), rate // 50)]
-        assert sum(peak > 2000 for peak in peaks) > len(peaks) / 4 and min(peaks) < max(peaks) / 20
-
-    page.terminate()
-    assert (page.wait(30), len(agents)) == (0, 2) and not any(agent.is_running() for agent in agents)

@@ -25,6 +25,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          fetch-depth: 0 # The tests run the released files from the history.
       - id: python
         uses: actions/setup-python@v6
         with:

@@ -30,7 +30,8 @@ class EmbeddedVoice:
     credit = f"{_MEI}; {_LJ_SPEECH}"
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(MAX_AT_ONCE)  # both engines release the GIL
+        # Threads are enough, because both engines release the GIL.
+        self._threads = ThreadPoolExecutor(MAX_AT_ONCE)
         self._piper = PiperVoice.load(model) if (model := english_model()) else None
         if not self._piper:
             log.warning(_NO_ENGLISH)

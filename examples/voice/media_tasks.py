@@ -23,7 +23,8 @@ class MediaTaskStore(TaskStore):
         self._size = 0
 
     async def save(self, task: Task, context: ServerCallContext | None = None) -> None:
-        if self._running.get(task.id) is task.status.state:  # only one more chunk
+        # The state has not changed, so this save only adds a chunk.
+        if self._running.get(task.id) is task.status.state:
             return
         task = snapshot(task)
         if task.artifacts and task.status.state not in RUNNING:

@@ -58,7 +58,8 @@ class PageService(Service):
 
         async def body() -> AsyncIterator[bytes]:
             try:
-                with suppress(httpx.HTTPError):  # the page sees that the stream ended before the task
+                # After a broken stream, the page sees that it ended before the task did.
+                with suppress(httpx.HTTPError):
                     async for data in reply.aiter_bytes():
                         yield data
             finally:
@@ -81,7 +82,8 @@ def create_app(address: Address) -> Starlette:
         )
     setup_telemetry(NAME, role="parent")
     service = PageService(settings, address)
-    api = FastAPI(openapi_url=None, telemetry={"tracing": False})  # a turn's one root is made by `Turns`
+    # FastAPI's own tracing is off, because `Turns` makes each turn's one root.
+    api = FastAPI(openapi_url=None, telemetry={"tracing": False})
     api.include_router(service.turns.router)
     api.post("/agents/{agent}")(service.relay)
     gate = service.guard(api)

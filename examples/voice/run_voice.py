@@ -23,7 +23,8 @@ HERE = Path(__file__).parent
 def run(host: Host = "127.0.0.1", port: Port = None) -> None:
     """Run the voice example, by default at http://127.0.0.1:9010."""
     try:
-        load_settings()  # or each agent would report the same fault
+        # The settings are checked here, or each agent would report the same fault.
+        load_settings()
     except Problem as problem:
         logs.complain(str(problem))
         raise typer.Exit(problem.exit_code) from None
@@ -52,7 +53,8 @@ def _wait_until_ready(url: str, agent: subprocess.Popen[bytes]) -> None:
                 if http.get(f"{url}/ping").is_success:
                     return
             time.sleep(0.1)
-    raise typer.Exit(code)  # the agent has said why
+    # The agent has already said why it stopped.
+    raise typer.Exit(code)
 
 
 if __name__ == "__main__":

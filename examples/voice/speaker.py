@@ -18,7 +18,8 @@ from voices import Audio, Voice
 MAX_SPOKEN = 600
 """Characters. The sentence that would pass this, and all after it, are left unsaid."""
 
-_MARKDOWN = re.compile(r"^(?:#+|[-*>]) |\*\*|`")  # which a voice would read out
+# A voice would read these marks out.
+_MARKDOWN = re.compile(r"^(?:#+|[-*>]) |\*\*|`")
 _tracer = trace.get_tracer("onetree.voice")
 
 
@@ -30,7 +31,8 @@ class Speaker:
         self._splitter, self._slots = Splitter(), asyncio.Semaphore(voice.at_once)
         self._sentences: list[asyncio.Task[Audio | str]] = []
         self._length = 0
-        self._parent = context.get_current()  # or sentences would hang under the model call that made them
+        # Without this, each sentence would hang under the model call that made it.
+        self._parent = context.get_current()
 
     @property
     def is_full(self) -> bool:

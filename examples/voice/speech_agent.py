@@ -28,7 +28,8 @@ def create_app(address: Address) -> Starlette:
     model, voice = load_model(), load_voice()
 
     async def sum_up(text: str, speaker: Speaker) -> None:
-        if isinstance(model, OfflineModel):  # it cannot sum up, so the leading sentences are spoken
+        # The offline model cannot sum up, so the leading sentences are spoken.
+        if isinstance(model, OfflineModel):
             return speaker.text(text)
         agent = Agent(name=NAME, model=model, system_prompt=SYSTEM_PROMPT, callback_handler=None)
         async for event in agent.stream_async(text):

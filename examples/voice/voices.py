@@ -30,7 +30,8 @@ def load_voice() -> Voice:
     settings = {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
     if url := settings.get("VOICEVOX_URL"):
         return Voicevox(url, settings.get("VOICEVOX_SPEAKER", ZUNDAMON))
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it on import
+    # onnxruntime reads this variable when it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         from embedded_voice import EmbeddedVoice
     except ModuleNotFoundError as missing:
@@ -61,7 +62,8 @@ class Voicevox:
 
     async def _post(self, path: str, body: bytes = b"", **query: str) -> bytes:
         try:
-            with suppress_instrumentation():  # the sentence's own span says it all
+            # The sentence has a span of its own, so the HTTP call needs none.
+            with suppress_instrumentation():
                 response = await self._http.post(
                     path,
                     params={**query, "speaker": self._speaker},

@@ -1,4 +1,4 @@
-"""A peer on a2a-sdk 1.x, traced by that SDK's own plugin. It runs in `.venv-a2a1`, which has no onetree.
+"""A peer on a2a-sdk 1.x, traced by that SDK's own plugin. It runs in `.venv-a2a1`, and does not use onetree.
 
 `call URL QUESTION...` asks in one task, and prints what came of it. `serve PORT` serves three agents:
 `/both` speaks 0.3 as well, `/new` only 1.0, and `/mislabelled` only 1.0 with 0.3 on its card.

@@ -20,7 +20,7 @@ from onetree.export.store import Store
 from onetree.testing import render
 from onetree.tracing.policy import Policy
 from tests.harness.processes import ONETREE, ROOT
-from tests.trace_tools.traces import (
+from tests.harness.traces import (
     MS,
     START,
     agent,

@@ -15,8 +15,8 @@ from onetree.testing import render
 from tests.harness.doubles import Double
 from tests.harness.langfuse import PROJECT
 from tests.harness.models import TOKENS_PER_CALL
+from tests.harness.traces import agent, chat, findings, read, trace
 from tests.harness.waiting import eventually
-from tests.trace_tools.traces import agent, chat, findings, read, trace
 
 
 def checked(world, source):

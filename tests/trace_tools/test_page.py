@@ -11,7 +11,7 @@ from onetree.analysis.tree import Tree
 from onetree.analysis.views.page import difference_page, trace_page
 from onetree.tracing.policy import Policy
 from tests.harness.browser import chromium
-from tests.trace_tools.traces import START, agent, chat, node, stock_question, trace
+from tests.harness.traces import START, agent, chat, node, stock_question, trace
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,8 @@ class Call(NamedTuple):
         failure = f"{self.client.attributes.get(keys.ERROR_TYPE, '')} {self.error or ''}"
         if self.other_side:
             return False
-        if self.protocol == "MCP":  # few MCP servers trace, so only a broken connection says anything
+        # Few MCP servers trace, so only a broken connection is evidence of a fault.
+        if self.protocol == "MCP":
             return "connection closed" in failure.lower()
         never_arrived = "ConnectError" in failure or "ConnectTimeout" in failure
         return self.protocol == "A2A" and self.method != wire.CARD_METHOD and not never_arrived
@@ -62,7 +63,8 @@ def calls(tree: Tree) -> list[Call]:
             below = [child for child in below if child not in transports]
             below += [far for child in inner for far in tree.children(child)]
         parent, error = tree.parent(span), span.error
-        if parent and error is None and MCP_METHOD in span.attributes:  # mcp leaves it to the tool's span
+        # The MCP SDK marks no error on its own span, so the tool's span is asked.
+        if parent and error is None and MCP_METHOD in span.attributes:
             error = parent.error
         found.append(Call(*_name(span, methods.get(parent)), span, next(iter(below), None), error))
 

@@ -37,7 +37,8 @@ class Difference:
         names = {span: kept.facts.name for plan in plans for span, kept in plan.kept.items()}
         likenesses: tuple[Callable[[Span], Hashable], ...] = (
             lambda span: (span.service, span.kind, names.get(span, span.name), _target(span)),
-            lambda span: _target(span) and (span.service, span.kind, _target(span)),  # a hop for an HTTP span
+            # This pairs a hop with the HTTP span whose place it took.
+            lambda span: _target(span) and (span.service, span.kind, _target(span)),
             lambda span: (span in names, names.get(span, span.name)),
             lambda span: _target(span) and (span.kind, _target(span), span in names),
         )

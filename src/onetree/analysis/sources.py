@@ -137,6 +137,7 @@ def _trace_id_in(url: str) -> str:
     query = parse_qs(parts.query)
     if found := _TRACE_PATH.search(parts.path):
         return unquote(found[1])
-    if given := query.get("traceId") or query.get("peek"):  # a trace that is open beside a list
+    # Langfuse names a trace in the query when it is open beside a list.
+    if given := query.get("traceId") or query.get("peek"):
         return given[0]
     raise UsageProblem("That address names no trace. Open one in Langfuse: it ends in /traces/ID.")

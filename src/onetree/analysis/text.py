@@ -54,7 +54,8 @@ def counted(count: int, noun: str) -> str:
 def branches(rows: Iterable[tuple[int, T]], max_indent: int = 40) -> list[tuple[str, T]]:
     """Turn the depths of a walk into the lines that draw its branches."""
     drawn: list[tuple[str, T]] = []
-    continues: list[bool] = []  # by depth: whether a later sibling follows
+    # For each depth, this says whether a later sibling follows.
+    continues: list[bool] = []
     for depth, item in reversed(list(rows)):
         continues += [False] * (depth + 1 - len(continues))
         del continues[depth + 1 :]

@@ -46,7 +46,8 @@ def _map(span: Span, service: str) -> None:
         if ours in found and theirs not in found:
             found[ours].key = theirs
     delay = found[keys.FIRST_TOKEN_MS].value.int_value / 1e3 if keys.FIRST_TOKEN_MS in found else -1
-    if 0 <= delay < _A_DAY:  # anything else is no duration in milliseconds, and may be no date at all
+    # Any other number is no duration in milliseconds, and adding it may give no valid date.
+    if 0 <= delay < _A_DAY:
         moment = datetime.fromtimestamp(span.start_time_unix_nano / 1e9 + delay, UTC)
         put("langfuse.observation.completion_start_time", moment.isoformat(timespec="milliseconds"))
     if keys.CANCELLED in found and span.status.code != span.status.STATUS_CODE_ERROR:

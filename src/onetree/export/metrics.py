@@ -7,7 +7,8 @@ from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.metrics.view import DropAggregation, View
 from opentelemetry.sdk.resources import Resource
 
-_TIMEOUT = 1  # seconds; the sums are cumulative, so the next export makes up for a missed one
+# One second is enough: the sums are cumulative, so the next export makes up for a missed one.
+_TIMEOUT = 1
 
 
 def export_metrics(endpoint: str, resource: Resource) -> MeterProvider | None:

@@ -88,8 +88,8 @@ def current(inside: Context | None = None) -> dict[str, str]:
     return entries
 
 
-def with_fallback(unnamed: Fallback) -> Context:
-    return context.set_value(_FALLBACK, unnamed)
+def with_fallback(stand_in: Fallback) -> Context:
+    return context.set_value(_FALLBACK, stand_in)
 
 
 def fallback(inside: Context | None = None) -> Fallback | None:
@@ -97,8 +97,8 @@ def fallback(inside: Context | None = None) -> Fallback | None:
     return found if isinstance(found, Fallback) else None
 
 
-def adopt(context_id: object, unnamed: Fallback | None) -> None:
+def adopt(context_id: object, stand_in: Fallback | None) -> None:
     """Offer an A2A `contextId` as the session of the request being served."""
-    if unnamed and not unnamed.session_id and isinstance(context_id, str):
+    if stand_in and not stand_in.session_id and isinstance(context_id, str):
         shortened = context_id[:MAX_LENGTH]
-        unnamed.session_id = shortened if is_valid(shortened) else None
+        stand_in.session_id = shortened if is_valid(shortened) else None

@@ -38,7 +38,8 @@ _RETRY_DELAYS = (0.1, 0.5)
 """Before each try to pick up a broken stream. A try that gets through starts the count again."""
 _AGENTCORE_URL = re.compile(r"/runtimes/.+/invocations/?$")
 _AGENTCORE_SESSION = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
-_WRONG_VERSION = (-32601, -32009)  # method not found, version not supported
+# These are the error codes for "method not found" and "version not supported".
+_WRONG_VERSION = (-32601, -32009)
 _ENABLE_0_3 = "With a2a-sdk 1.x, give it enable_v0_3_compat=True and a 0.3 interface on its card."
 
 
@@ -125,7 +126,8 @@ class RemoteAgent:
     ) -> Reply:
         """Send a message and follow its task until that ends or asks back. Giving up cancels the task."""
         card, headers = self.card or await self.discover(), {}
-        if _AGENTCORE_URL.search(self.url):  # there, only the same session reaches the same machine
+        # On AgentCore, only calls of the same session reach the same machine.
+        if _AGENTCORE_URL.search(self.url):
             context_id = headers[_AGENTCORE_SESSION] = context_id or str(uuid.uuid4())
         message = Message(
             role=Role.user,
@@ -168,7 +170,8 @@ class RemoteAgent:
             headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
             timeout=timeout,
             verify=_tls(),
-            trust_env=not is_loopback(origin(self.url)[1]),  # no proxy for loopback
+            # A proxy cannot reach our loopback.
+            trust_env=not is_loopback(origin(self.url)[1]),
         )
 
 
@@ -194,7 +197,8 @@ class _Call:
         try:
             await asyncio.shield(reading)
         except asyncio.CancelledError:
-            with suppress(TimeoutError):  # the task can be canceled only once its id has arrived
+            # The task can be canceled only once its id has arrived.
+            with suppress(TimeoutError):
                 await asyncio.wait_for(self._heard.wait(), _ID_TIMEOUT)
             raise
         finally:

@@ -46,7 +46,8 @@ class DocsServer:
             program, *arguments = shlex.split(given)
         except ValueError as error:
             raise UsageProblem(f"{self._setting} is neither a URL nor a command: {error}.") from None
-        return StdioServerParameters(command=program, args=arguments)  # it gets none of our keys
+        # An outside command gets none of our keys.
+        return StdioServerParameters(command=program, args=arguments)
 
 
 class DocsClient(DocsServer):

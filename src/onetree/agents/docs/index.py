@@ -30,7 +30,8 @@ class Index:
         except sqlite3.Error:
             self._build(library)
             self._size = self._count()
-            with suppress(OSError, sqlite3.Error):  # on a read-only disk it is built at every start
+            # If the disk is read-only, the index is built anew at every start.
+            with suppress(OSError, sqlite3.Error):
                 self._save(path)
 
     def search(self, question: str, limit: int = 3) -> list[Passage]:

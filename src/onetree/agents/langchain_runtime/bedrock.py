@@ -13,7 +13,8 @@ from onetree.agents import models
 
 
 def bedrock(model_id: str) -> ChatBedrockConverse:
-    checked = models.bedrock(model_id)  # so both runtimes have the same credentials, region and default model
+    # Starting from Strands' model gives both runtimes the same credentials, region and default model.
+    checked = models.bedrock(model_id)
     model_id = checked.get_config()["model_id"]
     return _StoppableBedrock(
         client=checked.client,
@@ -39,5 +40,6 @@ class _StoppableBedrock(ChatBedrockConverse):
             while chunk := await asyncio.wrap_future(reader.submit(read)):
                 yield chunk
         finally:
-            reader.submit(chunks.close)  # after the read that is under way
+            # The reader's one thread closes the stream after the read that is under way.
+            reader.submit(chunks.close)
             reader.shutdown(wait=False)

@@ -100,7 +100,8 @@ def from_stored(messages: Messages) -> Iterator[BaseMessage]:
 
 
 def _text(message: BaseMessage) -> str:
-    if isinstance(message, AIMessage):  # its blocks are pieces of one text
+    # The blocks of a model's message are pieces of one text.
+    if isinstance(message, AIMessage):
         return message.text
     return "\n".join(block["text"] for block in message.content_blocks if block["type"] == "text")
 

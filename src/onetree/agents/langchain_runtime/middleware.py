@@ -66,7 +66,8 @@ class TraceQuestionsBack(AgentMiddleware[Any, Any]):
 
 
 MIDDLEWARE: tuple[AgentMiddleware[Any, Any], ...] = (
-    ToolErrorMiddleware(lambda error, _: explain(error)),  # the model is told, and the task goes on
+    # When a tool raises, the model is told why, and the task goes on.
+    ToolErrorMiddleware(lambda error, _: explain(error)),
     ForgetOnOverflow(),
     FailWhenCutOff(),
     TraceQuestionsBack(),

@@ -71,7 +71,8 @@ class OfflineChatModel(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         for chunk in _chunks(messages, options.get("tools", ())):
             yield chunk
-            await asyncio.sleep(0)  # as a network would, let the word leave before the next is made
+            # Like a network, this lets each word be sent before the next is made.
+            await asyncio.sleep(0)
 
 
 def _chunks(messages: list[BaseMessage], tools: Sequence[dict[str, Any]]) -> Iterator[ChatGenerationChunk]:

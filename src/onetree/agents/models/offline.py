@@ -36,7 +36,8 @@ class OfflineModel(Model):
         if isinstance(step, str):
             for word in re.findall(r"\S+\s*|\s+", step):
                 yield {"contentBlockDelta": {"delta": {"text": word}}}
-                await asyncio.sleep(0)  # as a network would, let the word leave before the next is made
+                # Like a network, this lets each word be sent before the next is made.
+                await asyncio.sleep(0)
             yield {"contentBlockStop": {}}
         else:
             for call in step:
@@ -48,4 +49,5 @@ class OfflineModel(Model):
                 yield {"contentBlockDelta": {"delta": {"toolUse": {"input": json.dumps(call.arguments)}}}}
                 yield {"contentBlockStop": {}}
         yield {"messageStop": {"stopReason": "end_turn" if isinstance(step, str) else "tool_use"}}
-        yield {"metadata": {}}  # makes Strands note the time to the first word
+        # Strands notes the time to the first word only when it gets a metadata event.
+        yield {"metadata": {}}

@@ -79,7 +79,8 @@ def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[Call]:
             and not all(_was_asked(card, asked_last) for card in chosen)
         ):
             question = (
-                f"{question} ({asked_last[0].arguments['message_text']})"  # a new child lacks the topic
+                # A child that was not asked before does not know the topic.
+                f"{question} ({asked_last[0].arguments['message_text']})"
             )
         return [Call(_SEND, {"message_text": question, "target_agent_url": card["url"]}) for card in chosen]
     names = {card["url"]: card["name"] for card in cards}

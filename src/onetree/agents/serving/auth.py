@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 _KEYS_LAST, _RETRY_AFTER = 300, 30
-_FETCH_GAP = 1  # so that made-up key ids cannot flood the issuer
+# Fetches are this many seconds apart, so that made-up key ids cannot flood the issuer.
+_FETCH_GAP = 1
 
 
 class Admitted(AuthCredentials):
@@ -86,7 +87,8 @@ class Auth:
         if key_id not in self._keys or asked > self._good_until:
             async with self._fetching:
                 is_served = key_id in self._keys and time.monotonic() < self._good_until
-                if not is_served and self._last_fetch < asked:  # all who wait share the next fetch
+                # All requests that are waiting share the next fetch.
+                if not is_served and self._last_fetch < asked:
                     await asyncio.sleep(self._last_fetch + _FETCH_GAP - time.monotonic())
                     self._last_fetch = time.monotonic()
                     await self._fetch()

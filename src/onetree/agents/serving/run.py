@@ -49,7 +49,8 @@ class Run:
         if isinstance(event, Task):
             self.task, event = event, snapshot(event)
         elif isinstance(event, TaskArtifactUpdateEvent) and not event.append:
-            event = event.model_copy(deep=True)  # a2a-sdk appends the later chunks to this very artifact
+            # The event is copied, because a2a-sdk appends later chunks to this very artifact.
+            event = event.model_copy(deep=True)
         self.started.set()
         for queue in self.listeners:
             queue.put_nowait(event)

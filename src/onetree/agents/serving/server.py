@@ -46,7 +46,8 @@ def serve(
         config = uvicorn.Config(
             app, lifespan="off", log_config=None, timeout_graceful_shutdown=int(settings.shutdown_seconds) + 5
         )
-        gc.freeze()  # what start-up made stays for good, so collections need not walk it
+        # What start-up made stays for good, so the garbage collector need not walk it.
+        gc.freeze()
         gc.set_threshold(5_000)
         with suppress(KeyboardInterrupt):
             asyncio.run(_Server(config, app).run_app(listener))
@@ -89,5 +90,6 @@ def _bind(host: str, port: int) -> socket.socket:
         raise UsageProblem(
             f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
         ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small chunk waits 40 ms
+    # Without this option, each small chunk waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -12,7 +12,8 @@ from pydantic_core import from_json
 from onetree.tracing.hops.wire import METHODS
 
 _MAX_ID, _MAX_PARTS = 200, 100
-_VERSION_NOT_SUPPORTED = -32009  # since A2A 1.0
+# A2A 1.0 introduced this error code.
+_VERSION_NOT_SUPPORTED = -32009
 _CAMEL = {
     name: to_camel(name)
     for name in (
@@ -29,7 +30,8 @@ _CAMEL = {
 def examine(body: bytes, card: types.AgentCard) -> str | dict[str, Any]:
     """The request's method, or the JSON-RPC response that refuses it."""
     try:
-        call = from_json(body, allow_inf_nan=False)  # it also stops at a nesting depth of 200
+        # This parser also refuses nesting deeper than 200 levels.
+        call = from_json(body, allow_inf_nan=False)
     except ValueError as error:
         return _response(None, types.JSONParseError(message=f"Invalid JSON: {error}"))
     if not isinstance(call, dict):
@@ -51,7 +53,8 @@ def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
     if call.get("id") is not None and type(call["id"]) not in (str, int):
         return types.InvalidRequestError(message="The request's id must be a string or a whole number.")
     if method not in METHODS:
-        return None  # a2a-sdk says so
+        # a2a-sdk answers this case with the right error itself.
+        return None
     if METHODS[method][1] == "1.0":
         note = f"{method} is a method of A2A 1.0, and this agent speaks 0.3, as its card says."
         return types.JSONRPCError(code=_VERSION_NOT_SUPPORTED, message=note)

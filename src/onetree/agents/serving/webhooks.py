@@ -34,8 +34,10 @@ class Webhooks(DatabasePushNotificationConfigStore):
         self.config_model = WebhookRow  # type: ignore[assignment]
         self._database = database
         self._hosts = {_host_and_port(host) for host in hosts}
-        direct = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}  # no proxy
-        self._http = httpx.AsyncClient(timeout=10, mounts=direct)  # it follows no redirect
+        # Loopback addresses are reached without a proxy.
+        direct = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}
+        # This client follows no redirect.
+        self._http = httpx.AsyncClient(timeout=10, mounts=direct)
         self._latest: dict[str, asyncio.Task[None]] = {}
 
     @property
@@ -47,7 +49,8 @@ class Webhooks(DatabasePushNotificationConfigStore):
 
     def check(self, config: PushNotificationConfig) -> None:
         try:
-            scheme, host, port = origin(str(httpx.URL(config.url)))  # as the client will read it
+            # The address is checked as the HTTP client will read it.
+            scheme, host, port = origin(str(httpx.URL(config.url)))
         except (ValueError, httpx.InvalidURL):
             scheme, host, port = "", "", 0
         if scheme not in ("http", "https") or not self._hosts & {(host, port), (host, None)}:
@@ -94,7 +97,8 @@ class Webhooks(DatabasePushNotificationConfigStore):
             "PushNotification", kind=trace.SpanKind.PRODUCER, attributes=attributes
         )
         try:
-            self.check(config)  # the list may have changed since it was stored
+            # The allowed hosts may have changed since the webhook was stored.
+            self.check(config)
             # No request caused the failure of an abandoned task, so that has no trace to join.
             with span if trace.get_current_span().get_span_context().is_valid else nullcontext():
                 for delay in () if task.status.state in RUNNING else _RETRY_DELAYS:
@@ -109,9 +113,11 @@ class Webhooks(DatabasePushNotificationConfigStore):
         propagate.inject(headers := _headers(config))
         body = task.model_dump(mode="json", exclude_none=True)
         try:
-            with suppress_http_instrumentation():  # a webhook's path is often its secret
+            # No HTTP span is made, because a webhook's path is often its secret.
+            with suppress_http_instrumentation():
                 async with self._http.stream("POST", config.url, json=body, headers=headers) as response:
-                    status = response.status_code  # its body may be of any size, and is not read
+                    # The response's body may be of any size, so it is not read.
+                    status = response.status_code
         except httpx.TransportError as error:
             raise _NotNow(type(error).__name__) from None
         if status >= 300:

@@ -65,7 +65,8 @@ class TaskRow(TaskMixin, Base):
     """a2a-sdk's columns, whose task it is, and what replicas need to know of it."""
 
     __tablename__ = "onetree_tasks"
-    context_id: Mapped[str] = mapped_column(Text)  # a caller may choose a longer one than a UUID
+    # A caller may choose a context id that is longer than a UUID.
+    context_id: Mapped[str] = mapped_column(Text)
     agent: Mapped[str] = mapped_column(Text)
     owner: Mapped[str] = mapped_column(Text)
     running: Mapped[bool] = mapped_column(index=True)
@@ -119,7 +120,8 @@ class Database:
         """Delete what has not been touched for ONETREE_RETENTION_DAYS."""
         cutoff = time.time() - self._settings.retention_days * 86400
         old_tasks = select(TaskRow.id).where(TaskRow.updated_at < cutoff)
-        with suppress(*ERRORS):  # there is always a next time
+        # If the database fails now, the next round tries again.
+        with suppress(*ERRORS):
             async with self.engine.begin() as connection:
                 await connection.execute(delete(WebhookRow).where(WebhookRow.task_id.in_(old_tasks)))
                 for table in (TaskRow, ConversationRow):
@@ -168,7 +170,8 @@ class Database:
             await connection.run_sync(Base.metadata.create_all)
 
 
-@cache  # building one costs more than running it
+# Building a statement costs more than running it, so each is built once.
+@cache
 def _upsert_statement(dialect: str, table: type[Base]) -> Insert:
     statement: postgresql.Insert | sqlite.Insert = (postgresql if dialect == "postgresql" else sqlite).insert(
         table

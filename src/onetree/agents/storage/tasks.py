@@ -102,7 +102,8 @@ class TaskStore(DatabaseTaskStore):
 
     async def fail_abandoned(self) -> list[Task]:
         """Fail the tasks that have lost their process. Of several replicas, one gets each task."""
-        if time.monotonic() < self._failed_at + LEASE:  # in an outage, the living missed heartbeats too
+        # During a database outage, healthy replicas missed their heartbeats too.
+        if time.monotonic() < self._failed_at + LEASE:
             return []
         abandoned = TaskRow.running.is_(True) & (TaskRow.updated_at < time.time() - LEASE)
         failed = []
@@ -110,7 +111,8 @@ class TaskStore(DatabaseTaskStore):
             for task in await self._read(select(TaskRow).where(abandoned).filter_by(agent=self._agent)):
                 if task.id in self._running:
                     continue
-                if cut_off := task.status.state in RUNNING:  # otherwise it was only claimed
+                # A task in any other state was only claimed, and no work on it was lost.
+                if cut_off := task.status.state in RUNNING:
                     task.status = status(task, TaskState.failed, _CUT_OFF)
                 this = abandoned & (TaskRow.id == task.id)
                 if await self._update(this, status=task.status, running=False) and cut_off:

@@ -144,9 +144,8 @@ def hidden_failures(tree: Tree) -> Iterator[Finding]:
             ):
                 hiding[above] = None
         elif role == "agent" and span.error is not None and above and is_server(above):
-            if (
-                keys.STATE not in above.attributes and above.end >= span.end
-            ):  # else the task outlived the request
+            # A request that ended before its task did could not have known of the failure.
+            if keys.STATE not in above.attributes and above.end >= span.end:
                 hiding[above] = None
         elif role == "tool" and "a2a" in span.name and _quotes_failed_task(tree, span):
             hiding[span] = None
@@ -168,7 +167,8 @@ def _task_failed(span: Span) -> bool:
 
 def _quotes_failed_task(tree: Tree, tool: Span) -> bool:
     if any(keys.STATE in child.attributes for child in tree.children(tool)):
-        return False  # the hop span knows the state, and the result is only an answer's text
+        # The hop span has the task's state, and this result is only an answer's text.
+        return False
     return any(_FAILED_TASK.search(text) for _, text in _texts(tool))
 
 
@@ -215,7 +215,8 @@ def _texts(span: Span, with_resource: bool = False) -> set[tuple[str, str]]:
         stack += [("the status", span.error), ("", span.resource if with_resource else None)]
         stack += [("an event", [event.name, event.attributes]) for event in span.events]
         stack += [("a link", link.attributes) for link in span.links]
-    for key, value in stack:  # which grows meanwhile
+    # The loop appends to the list that it walks.
+    for key, value in stack:
         if isinstance(value, str):
             found.add((key, value))
         elif isinstance(value, list):

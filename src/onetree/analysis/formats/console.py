@@ -25,7 +25,8 @@ def among_other_output(text: str) -> Iterator[Span]:
 
 def span(given: dict[str, Any]) -> Span:
     status, resource = given.get("status") or {}, given.get("resource")
-    resource = resource if isinstance(resource, dict) else {}  # the first releases printed its repr
+    # The SDK's first releases printed the resource's repr, which cannot be read.
+    resource = resource if isinstance(resource, dict) else {}
     return Span(
         fields.trace_id(given["context"].get("trace_id")),
         fields.identifier(given["context"].get("span_id")),

@@ -48,7 +48,8 @@ def kind(value: Any) -> str:
 
 def nanoseconds(value: Any, unit: int = 1) -> int:
     """A time that is given as a number of `unit` nanoseconds since 1970."""
-    if isinstance(value, dict):  # older JavaScript exporters write a 64-bit number in halves
+    # Older JavaScript exporters write a 64-bit number in two halves.
+    if isinstance(value, dict):
         value = value["high"] << 32 | value["low"] & 0xFFFFFFFF
     if not 0 <= (time := int(value or 0) * unit) < 1 << 63:
         raise ValueError("a span's time is out of range")

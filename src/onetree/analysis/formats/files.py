@@ -75,7 +75,8 @@ def _is_protobuf(data: bytes) -> bool:
 def _protobuf(data: bytes) -> list[Span]:
     spans = from_otlp(data) if data[0] else []
     position = 0
-    while not data[0] and position < len(data):  # the Collector puts its length before each request
+    # The Collector writes the length of each request before it.
+    while not data[0] and position < len(data):
         start, size = position + 4, int.from_bytes(data[position : position + 4])
         if not size or (position := start + size) > len(data):
             raise DecodeError
@@ -146,7 +147,8 @@ def _pieces(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 def _early(given: dict[str, Any]) -> Any:
     """Makes each span as soon as it is parsed, since a large document's JSON takes four times the memory."""
     if "startTimeUnixNano" in given or "start_time_unix_nano" in given or "operationName" in given:
-        with suppress(*_MALFORMED):  # it is tried again, and reported, once its place is known
+        # A malformed item is tried again, and reported, once its place is known.
+        with suppress(*_MALFORMED):
             return jaeger.span(given) if "operationName" in given else otlp_json.span(given)
     return given
 
@@ -172,7 +174,8 @@ def _spans_in(document: Any) -> Iterator[Span]:
             case dict() if wrappers := found.keys() & {*otlp_json.REQUEST_KEYS, "data", "trace", "result"}:
                 stack += [found[key] or [] for key in wrappers]
             case dict() if found.keys() <= {"resource", "schemaUrl", "resourceMetrics", "resourceLogs"}:
-                pass  # an empty batch, or another signal in the Collector's file
+                # This is an empty batch, or another signal in the Collector's file.
+                pass
             case _:
                 raise _Unknown
 

@@ -26,7 +26,8 @@ def download(given: dict[str, Any]) -> Iterator[Span]:
 
 
 def span(row: dict[str, Any], trace: dict[str, Any] | None = None) -> Span:
-    if "start_time" in row:  # as the Python SDK dumps it
+    # Langfuse's Python SDK dumps a row with names in snake case.
+    if "start_time" in row:
         row = {fields.camel_case(key): value for key, value in row.items()}
     trace = trace or {}
     attributes, resource, scope = _unpack(parsed(row.get("metadata")))
@@ -70,7 +71,8 @@ def _undo_mapping(found: Span) -> None:
     if given.get(f"{_OWN}metadata.agent") == found.service:
         del given[f"{_OWN}metadata.agent"]
     for key in ("input", "output", "type", "level", "status_message", "completion_start_time"):
-        given.pop(_OWN + key, None)  # the row's columns have these
+        # The row's own columns already have these values.
+        given.pop(_OWN + key, None)
     # The download of a large trace has no metadata.
     if "service.name" not in found.resource and (prefix := _PREFIX.match(found.name)):
         found.resource["service.name"] = prefix[1]

@@ -47,7 +47,8 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False) -> Iterator[T
     tokens = [_row_tokens(tree, row, " tokens" if width >= 100 else "") for row in shown]
     room = max(width - cells - 11 - max(map(len, tokens), default=0), 20)
     drawn = branches(((row.depth, row) for row in shown), max_indent=room // 2)
-    if 3 * max((row.depth for row in shown), default=0) > room * 0.55:  # one column a level, not three
+    # A deep tree gets one column for each level instead of three.
+    if 3 * max((row.depth for row in shown), default=0) > room * 0.55:
         drawn = [(branch and f"{branch[-3::-3][::-1]} ", row) for branch, row in drawn]
     names = [_name(tree, branch, row, colours[tree.agents[row.spans[0]]], room) for branch, row in drawn]
     room = max((name.cell_len for name in names), default=0)
@@ -91,7 +92,8 @@ def _name(tree: Tree, branch: str, row: folding.Row, colour: str, room: int) -> 
         marks.append(" cycle" if span in tree.cycles else " orphan", "bold red")
     name, space = label(span.name), max(room - len(branch) - marks.cell_len, 6)
     keep = space - 1
-    while cell_len(name) > space:  # the end of a long name says the most
+    # The end of a long name says the most, so its start is cut.
+    while cell_len(name) > space:
         name, keep = f"{name[: keep // 3]}…{name[len(name) - (keep - keep // 3) :]}", keep - 1
     return Text.assemble((branch, "dim"), (name, colour), marks)
 

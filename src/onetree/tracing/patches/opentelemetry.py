@@ -47,7 +47,8 @@ def quieten_tracers(provider: TracerProvider, rules: Rules) -> None:
     with QUIET.guard():
         vars(provider)["get_tracer"] = get_tracer
     with EARLY_TRACERS.guard():
-        for tracer in list(provider._tracers.values()):
+        # Older SDKs keep no list of their tracers. The processor then drops those tracers' noise.
+        for tracer in list(getattr(provider, "_tracers", {}).values()):
             quieten(tracer)
 
 

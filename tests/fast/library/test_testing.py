@@ -7,7 +7,7 @@ import pytest
 
 from onetree.testing import assert_one_tree, render
 from tests.harness.processes import ROOT
-from tests.trace_tools.traces import SESSION, node, trace
+from tests.harness.traces import SESSION, node, trace
 
 
 def test_the_manuals_test_passes(world):

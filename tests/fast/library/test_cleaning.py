@@ -24,7 +24,7 @@ from onetree.tracing.conventions import role_of
 from onetree.tracing.keys import OPERATION
 from onetree.tracing.patches.opentelemetry import quieten_tracers
 from onetree.tracing.policy import Policy
-from tests.trace_tools.traces import (
+from tests.harness.traces import (
     IN,
     SDK,
     agent,

@@ -29,7 +29,7 @@ from onetree.errors import Problem
 from onetree.testing import render
 from onetree.tracing.policy import Policy
 from tests.harness.langfuse import observation
-from tests.trace_tools.traces import IN, MS, OUT, START, findings, read
+from tests.harness.traces import IN, MS, OUT, START, findings, read
 
 TREE = """\
 invoke_agent 親

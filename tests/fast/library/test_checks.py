@@ -8,7 +8,7 @@ from onetree import default_rules
 from onetree.analysis.checks import check
 from onetree.analysis.spans import Event
 from onetree.analysis.tree import Tree
-from tests.trace_tools.traces import (
+from tests.harness.traces import (
     IN,
     MS,
     OUT,

@@ -11,15 +11,15 @@ from onetree.agents.delegation.remote import RemoteAgent
 from onetree.errors import Problem
 from onetree.testing import assert_one_tree, render
 from tests.harness.client import Caller, words
+from tests.harness.environments import FOLDER, python_of
 from tests.harness.langfuse import INGESTION, PUBLIC_KEY, SECRET_KEY
-from tests.harness.processes import ROOT, free_port
+from tests.harness.processes import free_port
 
-PEER = (ROOT / ".venv-a2a1/bin/python", ROOT / "tests/environments/a2a1_peer.py")
+PEER = FOLDER / "a2a1_peer.py"
 
 
 @pytest.fixture(scope="module")
 def exporting(llm):
-    assert PEER[0].exists(), "Run `make test`, which creates .venv-a2a1."
     keys = base64.b64encode(f"{PUBLIC_KEY}:{SECRET_KEY}".encode()).decode()
     return {
         "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": llm.langfuse.url + INGESTION,
@@ -30,13 +30,13 @@ def exporting(llm):
 @pytest.fixture(scope="module")
 def server(llm, exporting):
     port = free_port()
-    server = llm.start(*PEER, "serve", port, port=port, **exporting)
+    server = llm.start(python_of("a2a1"), PEER, "serve", port, port=port, **exporting)
     yield server.ready("/new/.well-known/agent-card.json")
     server.terminate()
 
 
 def test_its_client_calls_our_child_and_replies_to_a_question_back_in_one_tree(llm, exporting):
-    done = llm.execute(*PEER, "call", llm.strands.url, "vague", "hooks", **exporting)
+    done = llm.execute(python_of("a2a1"), PEER, "call", llm.strands.url, "vague", "hooks", **exporting)
     assert done.returncode == 0, done.stderr
     told = json.loads(done.stdout)
     assert (told["states"], told["answer"]) == (

@@ -130,6 +130,9 @@ def test_a_wrong_rule_or_session_is_refused_at_once():
         drop("typo", nmae="x")
     with pytest.raises(ValueError, match="may use only"):
         rename("typo", to="{agent}")
+    for wrong in ({"attributes": {"a": object()}}, {"attributes": "a"}, {"name": b"a"}, {"root": "yes"}):
+        with pytest.raises(TypeError, match="Rule 'wrong' takes"):
+            drop("wrong", **wrong)
     with pytest.raises(UsageProblem, match="200 characters"), onetree.session("s" * 201):
         pass
 
