@@ -16,7 +16,6 @@ If the store on disk cannot be used, spans wait in a store in memory, which the 
 import logging
 import os
 import sqlite3
-import sys
 import threading
 import time
 from collections import deque
@@ -55,8 +54,8 @@ class Outbox(SpanProcessor):
         self._max_bytes, self._max_age = max_bytes, max_age
         self._inherited: list[Store] = []
         self._start()
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._restart)
+        if register_at_fork := getattr(os, "register_at_fork", None):  # Windows cannot fork.
+            register_at_fork(after_in_child=self._restart)
 
     def on_end(self, span: ReadableSpan) -> None:
         if not span.context.trace_flags.sampled:  # Some samplers record spans that they do not sample.
