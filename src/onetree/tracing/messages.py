@@ -1,0 +1,266 @@
+"""Reads what a model was told and what it answered, from any of the common shapes, into one form.
+
+A span holds its messages in one of three places: as JSON in a pair of attributes, flattened into numbered
+keys, or as events. Whatever the place, each message is then read by the same code.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from onetree.tracing import keys
+from onetree.tracing.conventions import parsed
+
+LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
+_TOOLS = "gen_ai.tool.definitions"
+_GENAI = (keys.SYSTEM_PROMPT, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES, _TOOLS)
+_EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
+# OpenInference's three lists, and then OpenLLMetry's.
+_FLAT = {
+    "llm.input_messages.": keys.INPUT_MESSAGES,
+    "llm.output_messages.": keys.OUTPUT_MESSAGES,
+    "llm.tools.": _TOOLS,
+    "gen_ai.prompt.": keys.INPUT_MESSAGES,
+    "gen_ai.completion.": keys.OUTPUT_MESSAGES,
+    "llm.request.functions.": _TOOLS,
+}
+_FLAT_PREFIXES = tuple(_FLAT)
+_WRAPPERS = frozenset({"message", "message_content", "tool_call", "tool"})
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
+_MEDIA_SIZE = re.compile(r"\[[\w ./+-]+, (\d+ bytes)\]")
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+    """JSON, unless the model wrote something else."""
+
+
+class Message(NamedTuple):
+    role: str
+    """Usually "system", "user", "assistant" or "tool". Each result of a tool is a message of its own."""
+    text: str
+    """Media are short notes in it. A part of an unknown kind is its JSON, so that nothing is lost."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """For a tool's result, the call that it answers."""
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: Any
+    """A JSON schema, or None."""
+
+
+@dataclass
+class Chat:
+    input: list[Message] = field(default_factory=list)
+    """The system instructions come first."""
+    output: list[Message] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    """The tools on offer."""
+    sources: set[str] = field(default_factory=set)
+    """The attribute keys and event names whose content is in this chat."""
+    is_whole: bool = True
+    """False if some content was cut or not understood. That content is then not among the `sources`."""
+
+
+class Event(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def attributes(self) -> Mapping[str, Any] | None: ...
+
+
+def read_chat(attributes: Mapping[str, Any], events: Iterable[Event] = ()) -> Chat | None:
+    """A model call's messages, or None if it has none that can be read. It never raises on odd content."""
+    for place in (_in_attributes(attributes), _in_flat_keys(attributes), _in_events(events)):
+        if (chat := _chat(place)).input or chat.output:
+            return chat
+    for asked, answered in ((LANGFUSE_INPUT, LANGFUSE_OUTPUT), (keys.INPUT, keys.OUTPUT)):
+        halves = ((asked, keys.INPUT_MESSAGES), (answered, keys.OUTPUT_MESSAGES))
+        chat = _chat(([key], kind, attributes[key]) for key, kind in halves if key in attributes)
+        if chat.input or chat.output:
+            return chat
+    return None
+
+
+_Found = tuple[list[str], str, Any]
+"""Where a piece of content is, which of the four `_GENAI` kinds it is, and its value."""
+
+
+def _chat(pieces: Iterable[_Found]) -> Chat:
+    chat = Chat()
+    for sources, kind, value in pieces:
+        try:
+            _add(chat, kind, value)
+            chat.sources.update(sources)
+        except _MALFORMED:
+            chat.is_whole = False
+    return chat
+
+
+def _add(chat: Chat, kind: str, value: Any) -> None:
+    given = parsed(value)
+    if kind == keys.SYSTEM_PROMPT:
+        chat.input[:0] = _split("system", given if isinstance(given, list) else value)
+    elif kind == _TOOLS:
+        chat.tools += [_tool(parsed(tool)) for tool in given]
+    elif kind == keys.OUTPUT_MESSAGES:
+        listed = given if isinstance(given, list) else given.get("choices") or [given]
+        chat.output += [message for item in listed for message in _messages(item)]
+    else:
+        listed, offered = (given, ()) if isinstance(given, list) else (given["messages"], given.get("tools"))
+        tools = [_tool(tool) for tool in offered or ()]
+        chat.input += [message for item in listed for message in _messages(item)]
+        chat.tools += tools
+
+
+def _in_attributes(attributes: Mapping[str, Any]) -> Iterator[_Found]:
+    return (([key], key, attributes[key]) for key in _GENAI if key in attributes)
+
+
+def _in_events(events: Iterable[Event]) -> Iterator[_Found]:
+    for event in events:
+        given = event.attributes or {}
+        if event.name == "gen_ai.client.inference.operation.details":
+            yield from (([event.name], key, given[key]) for key in _GENAI if key in given)
+        elif (named := _EVENT.fullmatch(event.name)) and (body := given.get("content", given.get("message"))):
+            # Strands writes a list of blocks as JSON, and others write a whole message or plain text.
+            content = parsed(body)
+            if not (isinstance(content, dict) and {"content", "tool_calls"} & content.keys()):
+                content = {"content": content if isinstance(content, list) else body}
+            message = {"role": named[1] or "assistant", "tool_call_id": given.get("id"), **given, **content}
+            yield [event.name], keys.INPUT_MESSAGES if named[1] else keys.OUTPUT_MESSAGES, [message]
+
+
+def _in_flat_keys(attributes: Mapping[str, Any]) -> Iterator[_Found]:
+    flat = [key for key in attributes if key.startswith(_FLAT_PREFIXES)]
+    for prefix, kind in _FLAT.items():
+        if own := [key for key in flat if key.startswith(prefix) and key[len(prefix) :][:1].isdecimal()]:
+            yield own, kind, _nested([(key[len(prefix) :].split(".")[:12], attributes[key]) for key in own])
+
+
+def _nested(entries: list[tuple[list[str], Any]]) -> Any:
+    """The lists and objects that keys such as `0.message.tool_calls.1.tool_call.id` stand for."""
+    groups: dict[str, list[tuple[list[str], Any]]] = {}
+    for path, value in entries:
+        if not path:
+            return value
+        head, *rest = path[1:] if path[0] in _WRAPPERS and path[1:] else path
+        groups.setdefault(head, []).append((rest, value))
+    if all(head.isdecimal() for head in groups):
+        return [_nested(groups[head]) for head in sorted(groups, key=lambda head: (len(head), head))]
+    return {head: _nested(group) for head, group in groups.items()}
+
+
+def _messages(item: Any) -> list[Message]:
+    if isinstance(item, str) and item.startswith("…[cut"):  # This note stands for the oldest messages.
+        return [Message("system", item)]
+    # OpenAI wraps an answer in a choice, and LangChain wraps a serialised message in one of two ways.
+    inner = _first(item, "message", "kwargs", "data")
+    item = {**item, **inner} if isinstance(inner, dict) else item
+    role = str(item.get("role") or item["type"]).lower()
+    if item.keys().isdisjoint(("parts", "content", "contents", "tool_calls", "role")):
+        raise ValueError("not a message")
+    calls = [_call(call) for call in item.get("tool_calls") or ()]
+    content = _first(item, "parts", "content", "contents")
+    return _split(_ROLES.get(role, role), content, calls, _text(item.get("tool_call_id")))
+
+
+def _split(role: str, content: Any, listed: Iterable[ToolCall] = (), call_id: str = "") -> list[Message]:
+    """One message as several: the results of tools that it holds, and then the rest of it."""
+    results, texts, calls = [], [], list(listed)
+    for part in content if isinstance(content, list) else [content]:
+        match part:
+            case {"type": "tool_call" | "tool_use"}:
+                calls.append(_call(part))
+            case {"toolUse": dict(call)} | {"function_call": dict(call)}:
+                calls.append(_call(call))
+            case {"type": "tool_call_response" | "tool_result"}:
+                results.append(_result(part))
+            case {"toolResult": dict(result)} | {"function_response": dict(result)}:
+                results.append(_result(result))
+            case _:
+                texts.append(_text(part))
+    text = "\n\n".join(filter(None, texts))
+    # LangChain lists a call both as a part and beside the parts.
+    distinct = tuple({call.id or index: call for index, call in enumerate(calls)}.values())
+    return results + ([Message(role, text, distinct, call_id)] if text or calls or not results else [])
+
+
+def _call(given: dict[str, Any]) -> ToolCall:
+    function = given.get("function") or given
+    arguments = _first(function, "arguments", "args", "input")
+    written = arguments if isinstance(arguments, str) else _json({} if arguments is None else arguments)
+    return ToolCall(_text(_first(given, "id", "toolUseId")), _text(function["name"]), written)
+
+
+def _result(given: dict[str, Any]) -> Message:
+    call_id = _text(_first(given, "id", "toolUseId", "tool_use_id"))
+    return Message("tool", _text(_first(given, "response", "result", "content")), call_id=call_id)
+
+
+def _tool(given: dict[str, Any]) -> Tool:
+    given = parsed(given.get("json_schema", given))
+    given = given.get("function") or given
+    schema = parsed(_first(given, "parameters", "input_schema", "inputSchema"))
+    if isinstance(schema, dict) and schema.keys() == {"json"}:  # Strands and Bedrock wrap the schema.
+        schema = schema["json"]
+    return Tool(_text(given.get("name") or given["type"]), _text(given.get("description")), schema)
+
+
+def _text(part: Any) -> str:
+    match part:
+        case None:
+            return ""
+        case str():
+            return part
+        case {"type": "reasoning" | "thinking"} if thought := _first(part, "content", "text", "thinking"):
+            return f"[reasoning: {thought}]"
+        case {"type": "text", "content": str(text)} | {"type": "text", "text": str(text)}:
+            return text
+        case {"text": str(text), **others} if not any(others.values()):
+            return text
+        case {"json": value, **others} if not others:
+            return _json(value)
+        case [dict(), *_] if all(map(_is_block, part)):
+            return "\n\n".join(map(_text, part))
+    return _media(part) or _json(part)
+
+
+def _is_block(item: Any) -> bool:
+    """Whether an item of a tool's result is a piece of content, as opposed to a row of its data."""
+    return isinstance(item, dict) and (
+        item.get("type") in ("text", "image", "image_url")
+        or (len(item) == 1 and not item.keys().isdisjoint(("text", "json", "image", "document", "video")))
+    )
+
+
+def _media(part: Any) -> str:
+    """A note such as "[image/png, 300 bytes]", for a part whose bytes were replaced by their size."""
+    match part:
+        case {"type": "blob", "mime_type": str(kind), "content": str(data)}:
+            pass
+        case {"type": str(medium), "content": {"format": str(form), "source": {"bytes": str(data)}}}:
+            kind = f"{medium}/{form}"
+        case {"image": {"format": str(form), "source": {"bytes": str(data)}}}:
+            kind = f"image/{form}"
+        case {"image_url": {"url": str(data)}} | {"image": {"image": {"url": str(data)}}}:
+            return data if _MEDIA_SIZE.fullmatch(data) else ""
+        case _:
+            return ""
+    return f"[{kind}, {size[1]}]" if (size := _MEDIA_SIZE.fullmatch(data)) else ""
+
+
+def _first(given: Mapping[str, Any], *names: str) -> Any:
+    return next((given[name] for name in names if given.get(name) is not None), None)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
