@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from onetree.tracing import content, keys
 from onetree.tracing.boundary import Boundary
 from onetree.tracing.hops import wire
+from onetree.tracing.hops.reply import Reply
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -66,8 +67,7 @@ class Hop:
         self._buffer = bytearray()
         self._data: list[bytes] = []
         self._attributes: dict[str, Any] = {}
-        self._answer: list[str] = []
-        self._length, self._chunks, self._note = 0, 0, ""
+        self._reply = Reply(_MAX_TEXT)
         self._error: tuple[str, str] | None = None
 
     @_reads_the_wire
@@ -107,7 +107,7 @@ class Hop:
 
     def closed(self) -> None:
         """The response ended. A stream that ends while its task is running was cut."""
-        if self._streaming and self._attributes.get(keys.STATE) in wire.RUNNING:
+        if self._streaming and self._reply.state in wire.RUNNING:
             self.fail("incomplete_stream", "The stream ended before the task did.")
 
     def fail(self, error_type: str, message: str) -> None:
@@ -121,20 +121,18 @@ class Hop:
         self._finished = True
         if self._buffer and not self._streaming:
             self._read(bytes(self._buffer))
-        state = self._attributes.get(keys.STATE)
+        reply, state = self._reply, self._reply.state
         if self._status >= 400:
             self._error = str(self._status), self._error[1] if self._error else f"HTTP {self._status}"
         elif state in wire.FAILED and self.method != "GetTask":
-            self._error = self._error or (state, self._note or "The task failed.")
+            self._error = self._error or (state, reply.note or "The task failed.")
         if self._error:
             self._attributes[keys.ERROR_TYPE] = self._error[0]
             self.span.set_status(StatusCode.ERROR, f"{peer}: {self._error[1]}" if peer else self._error[1])
         elif state == wire.CANCELED or (left_early and not self.over):
             self._attributes[keys.CANCELLED] = True
-        if state or self._answer:
-            note = "" if state in wire.RUNNING else self._note
-            self._attributes[keys.OUTPUT] = "\n\n".join(filter(None, ("".join(self._answer), note))) or None
-            self._attributes[keys.CHUNKS] = self._chunks
+        if state or reply.chunks:
+            self._attributes.update({keys.OUTPUT: reply.said or None, keys.CHUNKS: reply.chunks})
         self._attributes[keys.CONVERSATION] = self.context_id
         self.span.set_attributes({k: v for k, v in self._attributes.items() if v is not None})
 
@@ -148,37 +146,21 @@ class Hop:
             self.fail(wire.ERROR_REASONS.get(code, str(code)), str(error.get("message")))
             self.over = True
         elif self.method:
-            self._result(wire.unwrap(reply["result"]))
+            self._result(reply["result"])
 
     def _result(self, result: dict[str, Any]) -> None:
-        if "artifact" in result:
-            self._chunk(result["artifact"])
-            if self._chunks > 1:
-                return
-        self._learn(result.get("taskId") or (result.get("id") if "status" in result else None), result)
-        for artifact in result.get("artifacts") or ():
-            self._chunk(artifact)
-        if "parts" in result:
-            self._chunk(result)
-            self.over = True
-        if status := result.get("status"):
-            state = wire.state_name(status["state"])
-            parts = (status.get("message") or {}).get("parts") or ()
-            self._note = wire.text_of({"parts": [part for part in parts if "text" in part]}, "\n")
-            if state != self._attributes.get(keys.STATE):
-                self._attributes[keys.STATE] = state
-                self.span.add_event("a2a.task.state_change", {keys.STATE: state})
-            self.over = bool(result.get("final", state not in wire.RUNNING))
-
-    def _chunk(self, holder: dict[str, Any]) -> None:
-        if not (text := wire.text_of(holder)):
-            return
-        if not self._chunks:
+        reply = self._reply
+        chunks, state = reply.chunks, reply.state
+        reply.add(result)
+        self.over = reply.over
+        self.context_id = reply.context_id or self.context_id
+        if reply.task_id:
+            self._attributes[keys.TASK] = reply.task_id
+        if reply.chunks and not chunks:
             self._attributes[keys.FIRST_CHUNK_MS] = round((time.monotonic() - self._started) * 1000, 1)
-        self._chunks += 1
-        if self._length < _MAX_TEXT:
-            self._answer.append(text)
-            self._length += len(text)
+        if reply.state and reply.state != state:
+            self._attributes[keys.STATE] = reply.state
+            self.span.add_event("a2a.task.state_change", {keys.STATE: reply.state})
 
     def _learn(self, task_id: object, holder: dict[str, Any]) -> None:
         if isinstance(task_id, str):
