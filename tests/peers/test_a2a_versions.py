@@ -86,12 +86,16 @@ invoke_agent parent
 """)
 
 
-@pytest.mark.parametrize("agent", ["new", "mislabelled"])
-def test_a_server_of_only_the_new_version_gets_an_error_that_names_both(server, agent):
-    with pytest.raises(
-        Problem, match=r"(1\.0.*0\.3|0\.3.*1\.0)\. With a2a-sdk 1.x, give it enable_v0_3_compat"
-    ):
-        asyncio.run(RemoteAgent(f"{server.url}/{agent}").ask("Hello", None, None, print))
+def test_our_parent_calls_a_server_of_only_the_new_version(server):
+    assert (
+        asyncio.run(RemoteAgent(f"{server.url}/new").ask("Hello", None, None, print)).text
+        == "You said: Hello"
+    )
+
+
+def test_a_card_that_offers_a_version_which_its_server_refuses_is_blamed(server):
+    with pytest.raises(Problem, match=r"refused A2A 0\.3 over JSONRPC, which its card offers"):
+        asyncio.run(RemoteAgent(f"{server.url}/mislabelled").ask("Hello", None, None, print))
 
 
 def test_a_client_of_only_the_new_version_gets_an_error_that_names_both(llm):

@@ -29,9 +29,11 @@ from a2a.utils import get_text_parts
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 
 from onetree.agents.storage.tasks import RUNNING
+from onetree.agents.translation.client import client_for
+from onetree.agents.translation.interfaces import Interface, choose_interface
 from onetree.errors import Problem
 from onetree.tracing.hops.client import deadline
-from onetree.urls import is_loopback, is_under, origin
+from onetree.urls import is_loopback, origin
 
 _CARD_TIMEOUT, _CANCEL_TIMEOUT, _ID_TIMEOUT = 10, 3, 1
 _RETRY_DELAYS = (0.1, 0.5)
@@ -40,7 +42,8 @@ _AGENTCORE_URL = re.compile(r"/runtimes/.+/invocations/?$")
 _AGENTCORE_SESSION = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 # These are the error codes for "method not found" and "version not supported".
 _WRONG_VERSION = (-32601, -32009)
-_ENABLE_0_3 = "With a2a-sdk 1.x, give it enable_v0_3_compat=True and a 0.3 interface on its card."
+# A card of 1.0 leaves out what is empty.
+_EMPTY_CARD = {"description": "", "version": "", "capabilities": {}, "skills": []}
 
 
 class Absent(Problem):
@@ -80,6 +83,7 @@ class RemoteAgent:
     def __init__(self, url: str, *, token: str | None = None, timeout: float = 600) -> None:
         self.url, self._token, self._timeout = url, token, timeout
         self.card: AgentCard | None = None
+        self.interface: Interface | None = None
 
     @property
     def name(self) -> str:
@@ -89,33 +93,24 @@ class RemoteAgent:
         try:
             async with self._http(_CARD_TIMEOUT) as http:
                 response = (await http.get(self.url + AGENT_CARD_WELL_KNOWN_PATH)).raise_for_status()
-            self._check_version(found := response.json())
-            card = AgentCard.model_validate(found)
+            interface = choose_interface(found := response.json(), self.url)
+            read = {key: found[key] for key in ("name", *_EMPTY_CARD) if key in found}
+            modes = {"defaultInputModes": [], "defaultOutputModes": []}
+            card = AgentCard.model_validate(_EMPTY_CARD | modes | read | {"url": interface.url})
         except httpx.TransportError as error:
             raise Absent(self.url) from error
         except (httpx.HTTPError, ValueError, RecursionError) as error:
             raise Problem(f"{self.url} has no A2A agent card. Check ONETREE_AGENT_URLS.") from error
-        # A card may name a path below the configured address, but cannot send the token anywhere else.
-        url = card.url if is_under(card.url, self.url) else f"{self.url}/"
-        self.card = card.model_copy(
-            update={"url": url, "preferred_transport": "JSONRPC", "additional_interfaces": None}
-        )
-        return self.card
-
-    def _check_version(self, card: object) -> None:
-        """Since 1.0 a card lists its interfaces, and has a `url` only if it also serves 0.3."""
-        match card:
-            case {"url": _}:
-                return
-            case {"supportedInterfaces": [{"protocolVersion": str(version)}, *_]}:
-                raise Problem(f"{self.url} speaks A2A {version[:10]}, and onetree speaks 0.3. {_ENABLE_0_3}")
+        self.card, self.interface = card, interface
+        return card
 
     async def check_access(self) -> None:
         """Ask for a task that does not exist, which tries the token and starts no work."""
         call = {"jsonrpc": "2.0", "id": 1, "method": "tasks/get", "params": {"id": uuid.uuid4().hex}}
+        card = self.card or await self.discover()
         try:
             async with self._http(_CARD_TIMEOUT) as http:
-                response = await http.post((self.card or await self.discover()).url, json=call)
+                response = await http.post(card.url, json=call)
             if response.is_error:
                 raise A2AClientHTTPError(response.status_code, response.reason_phrase)
         except (A2AClientError, httpx.HTTPError) as error:
@@ -156,7 +151,7 @@ class RemoteAgent:
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, A2AClientJSONRPCError) and error.error.code in _WRONG_VERSION:
-            return f"{self.name} refused A2A 0.3, which onetree speaks, and may speak only 1.0. {_ENABLE_0_3}"
+            return f"{self.name} refused {self.interface}, which its card offers. Correct its card."
         if isinstance(error, A2AClientJSONRPCError):
             return f"{self.name} refused the message: {error.error.message}"
         if isinstance(error, A2AClientHTTPError) and error.status_code in (401, 403):
@@ -166,7 +161,8 @@ class RemoteAgent:
         return f"{self.name} gave no valid A2A answer: {' '.join(str(error).split())[:200]}"
 
     def _http(self, timeout: float | None) -> httpx.AsyncClient:
-        return httpx.AsyncClient(
+        return client_for(
+            self.interface,
             headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
             timeout=timeout,
             verify=_tls(),
