@@ -18,7 +18,7 @@ from onetree.export.outbox import Outbox
 from onetree.tracing import foreign, keys
 from onetree.tracing.boundary import Boundary, warn_once
 from onetree.tracing.default_rules import default_rules
-from onetree.tracing.patches import a2a, httpx, opentelemetry, strands
+from onetree.tracing.patches import a2a, asgi, httpx, opentelemetry, strands
 from onetree.tracing.processor import FilteringSpanProcessor
 from onetree.tracing.propagation import PeerPropagator
 from onetree.tracing.rules import Rules
@@ -117,6 +117,7 @@ def instrument_app(app: App) -> App:
     with Boundary("instrument an app"):
         from onetree.tracing.hops.server import add_middleware  # This imports Starlette, which is optional.
 
+        asgi.start_requests_clean(app)
         add_middleware(app)
     return app
 
