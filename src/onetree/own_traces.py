@@ -26,7 +26,7 @@ def stored_tree(settings: TracingSettings, trace_id: str) -> Tree:
 
 def langfuse_project(settings: TracingSettings) -> str | None:
     """The project's address, or None if traces do not go to Langfuse. The sender reports any trouble."""
-    if settings.langfuse_public_key and "otlp" in settings.exporters:
+    if settings.langfuse_public_key and settings.langfuse_enabled and "otlp" in settings.exporters:
         from onetree.export.langfuse_api import project_url
 
         try:

@@ -57,7 +57,7 @@ def _checks() -> Iterator[tuple[str, Check]]:
     for destination in destinations(settings):
         yield "export", partial(_export, destination, settings)
     if not destinations(settings):
-        yield "export", _no_export
+        yield "export", partial(_no_export, settings)
 
     # The patches come last, because they are tried by switching tracing on in this very process.
     for name in [name for name in os.environ if name.startswith(("OTEL_", "ONETREE_REDACT"))]:
@@ -117,5 +117,7 @@ def _export(destination: Destination, settings: TracingSettings) -> str:
     return f"{destination} takes traces{where}"
 
 
-def _no_export() -> str:
+def _no_export(settings: TracingSettings) -> str:
+    if not settings.langfuse_enabled:
+        return "Traces stay on this machine, because LANGFUSE_TRACING_ENABLED is false."
     return "Traces stay on this machine. For Langfuse, set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."

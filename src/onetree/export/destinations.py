@@ -51,7 +51,7 @@ def destinations(settings: TracingSettings, *, alone: bool = True) -> list[Desti
 
 
 def _langfuse(settings: TracingSettings) -> Destination | None:
-    if not settings.langfuse_public_key:
+    if not (settings.langfuse_public_key and settings.langfuse_enabled):
         return None
     pair = f"{settings.langfuse_public_key}:{settings.langfuse_secret_key}"
     headers = {"authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from onetree.errors import Problem
 from onetree.export.destinations import Destination
 from onetree.export.http import Client, root_cause
+from onetree.export.langfuse_api import OVER_LIMIT, is_over_limit
 from onetree.export.langfuse_mapping import for_langfuse
 from onetree.export.store import Store
 from onetree.urls import is_loopback, origin
@@ -111,6 +112,8 @@ class Sender:
 
     def _check(self, store: Store, response: requests.Response) -> None:
         status, where = response.status_code, self.destination
+        if where.is_langfuse and is_over_limit(response):
+            raise Undelivered(f"{where} refused the spans (HTTP 403): {OVER_LIMIT}")
         if status in (401, 403):
             keys = "LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and LANGFUSE_BASE_URL"
             remedy = keys if where.is_langfuse else "OTEL_EXPORTER_OTLP_HEADERS"

@@ -20,6 +20,7 @@ _BASE64 = re2.compile(rb"(?:data:([\w.+-]+/[\w.+-]+);base64,[A-Za-z0-9+/=]{64,})
 # This lists what may stay, because any instrumentation can invent a key and put a prompt under it.
 _NOT_CONTENT = re.compile(
     r"(session\.id|user\.id|(error|exception)\.type|langfuse\.(trace\.(name|tags)|observation\.type)"
+    r"|langfuse\.(environment|experiment\.(id|name|dataset\.id|item\.(id|root_observation_id)))"
     r"|(a2a|onetree|event_loop|net|network|server|client|code|jsonrpc|rpc|asgi|strands\.cancellation)\..*"
     r"|mcp\.(method\.name|session\.id|protocol\.version)"
     r"|http\.(method|request\.method|route|scheme|host|flavor)|url\.(path|scheme)"

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from onetree.tracing import genai, tokens, transforms
 from onetree.tracing.redaction import Redactor, own_secrets
+from onetree.tracing.relatives import Relatives
 from onetree.tracing.rules import Facts, Rule, Rules, drops_whole_request
 
 Id = TypeVar("Id")
@@ -18,7 +19,17 @@ Id = TypeVar("Id")
 class Place(Generic[Id]):
     """Whether a span is kept, which span it hangs from, and which tokens it carries."""
 
-    __slots__ = ("_anchor", "_nearest", "_tally", "_unwanted", "facts", "parent", "reports", "rule")
+    __slots__ = (
+        "_anchor",
+        "_nearest",
+        "_tally",
+        "_unwanted",
+        "facts",
+        "parent",
+        "relatives",
+        "reports",
+        "rule",
+    )
 
     def __init__(
         self, rules: Rules, own: Id, facts: Facts, above: "Place[Id] | None", parent: Id | None, *, keep: bool
@@ -43,10 +54,12 @@ class Place(Generic[Id]):
         self._anchor: Id | None = self.parent if self.rule else own
         self._nearest: Facts | None = outer if self.rule else facts
         self._tally: tokens.Tally = tokens.Tally(facts, above._tally if above else None)
+        self.relatives: Relatives = Relatives(facts, above.relatives if above else None)
 
     def close(self, attributes: Mapping[str, Any]) -> None:
         """Count the ended span's tokens. If no other span can carry them, it is kept after all."""
         self.reports = self._tally.close(attributes)
+        self.relatives.close(attributes)
         if self.reports and not self._unwanted:
             self.rule = None
 
@@ -72,6 +85,7 @@ class Policy:
     def polish(self, span: transforms.Draft, place: Place[Any], facts: Facts, service: str) -> None:
         """Make a kept span true and readable. `facts` are those that the `rename` rules see."""
         tokens.write_usage(span.attributes, place.reports)
+        place.relatives.inform(span.attributes, service)
         genai.correct(span)
         transforms.tidy(facts.name, span.attributes)
         span.name = self.rules.renamed(facts, service)

@@ -13,7 +13,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import SpanContext, SpanKind
 
-from onetree.tracing import keys, sessions
+from onetree.tracing import keys, langfuse_sdk, sessions
 from onetree.tracing.boundary import Boundary
 from onetree.tracing.conventions import operation
 from onetree.tracing.default_rules import default_rules
@@ -126,7 +126,7 @@ class FilteringSpanProcessor(SpanProcessor):
         entries = sessions.current(inside if baggage.get_all(inside) or sessions.fallback(inside) else None)
         stamp = self._stamp(entries, service)
         if keys.SESSION not in stamp and above:
-            stamp = above.stamp
+            stamp = above.stamp | stamp if entries else above.stamp
         span.set_attributes({keys.AGENT: (span.attributes or {}).get(keys.AGENT, service), **stamp})
         facts = _facts(span)
         rules = _NO_RULES if keys.RAW in stamp else self.policy.rules
@@ -148,11 +148,14 @@ class FilteringSpanProcessor(SpanProcessor):
             stamp[keys.TAGS] = tags
         if entries.get(keys.RAW) == "true":
             stamp[keys.RAW] = True
-        return stamp
+        return stamp | langfuse_sdk.attributes(entries)
 
     def _pass_on(self, state: _State, span: ReadableSpan) -> None:
         # The stamp comes last, because an agent's fixed `trace_attributes` would override the session.
         attributes = {**(span.attributes or {}), **state.stamp}
+        # Langfuse's `propagate_attributes` also tags the span that it is called in.
+        if isinstance(own_tags := (span.attributes or {}).get(keys.TAGS), tuple):
+            attributes[keys.TAGS] = list(dict.fromkeys((*own_tags, *attributes[keys.TAGS])))
         with self._lock:
             if state.passed_on:
                 return

@@ -6,12 +6,11 @@ from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
 
-from onetree.tracing import keys, sessions
+from onetree.tracing import keys, langfuse_sdk, sessions
 from onetree.tracing.boundary import Boundary
 from onetree.tracing.processor import replacement_for
 
 _TO_PEER = context.create_key("onetree-to-peer")
-_LANGFUSE_KEYS = {f"langfuse_{theirs}": ours for theirs, ours in sessions.LANGFUSE_KEYS.items()}
 _injecting = Boundary("put the trace context into a request")
 _extracting = Boundary("read the trace context of a request")
 
@@ -80,8 +79,10 @@ class PeerPropagator(textmap.TextMapPropagator):
         entries = baggage.get_all(found)
         accepted = baggage.clear(found)
         for key, value in entries.items():
-            if (alias := _LANGFUSE_KEYS.get(key)) and alias not in entries:
+            if (alias := sessions.LANGFUSE_KEYS.get(key)) and alias not in entries:
                 key = alias
+                if key == sessions.TAGS:
+                    value = sessions.fitting_tags(langfuse_sdk.tags(str(value)))
             if own.get(key) == value or (key in self._known and sessions.is_valid(str(value))):
                 accepted = baggage.set_baggage(key, value, accepted)
         return accepted

@@ -9,17 +9,22 @@ from opentelemetry import baggage, context
 from opentelemetry.context import Context
 
 from onetree.errors import UsageProblem
-from onetree.tracing import keys
+from onetree.tracing import keys, langfuse_sdk
 
 MAX_LENGTH = 200
 """Langfuse's SDK discards longer ids and tags."""
 
 TAGS = "onetree.tags"
 TRACE_NAME = "onetree.trace_name"
-BAGGAGE_KEYS = frozenset({keys.SESSION, keys.USER, keys.RAW, TAGS, TRACE_NAME})
+BAGGAGE_KEYS = frozenset({keys.SESSION, keys.USER, keys.RAW, TAGS, TRACE_NAME, *langfuse_sdk.ATTRIBUTES})
 
-LANGFUSE_KEYS = {"session_id": keys.SESSION, "user_id": keys.USER, "trace_name": TRACE_NAME}
-"""What the Langfuse SDK's `propagate_attributes` calls them."""
+LANGFUSE_KEYS = {
+    "langfuse_session_id": keys.SESSION,
+    "langfuse_user_id": keys.USER,
+    "langfuse_trace_name": TRACE_NAME,
+    "langfuse_tags": TAGS,
+}
+"""What Langfuse's SDK calls them in baggage."""
 
 process_default: str | None = None
 """Under `onetree run`, the session of whatever is not a request being served."""
@@ -71,6 +76,12 @@ def is_valid(value: str) -> bool:
     return 0 < len(value) <= MAX_LENGTH and " ".join(value.split()).isprintable() and min(value) >= " "
 
 
+def fitting_tags(tags: str) -> str:
+    """As many whole, distinct tags of a comma-separated list as a peer accepts."""
+    distinct = ",".join(dict.fromkeys(filter(None, tags.split(","))))
+    return f"{distinct},"[: MAX_LENGTH + 1].rpartition(",")[0]
+
+
 def is_raw(inside: Context | None = None) -> bool:
     return baggage.get_baggage(keys.RAW, inside) == "true"
 
@@ -78,9 +89,11 @@ def is_raw(inside: Context | None = None) -> bool:
 def current(inside: Context | None = None) -> dict[str, str]:
     """The session's baggage entries."""
     entries = {key: str(value) for key, value in baggage.get_all(inside).items() if key in BAGGAGE_KEYS}
-    for theirs, ours in LANGFUSE_KEYS.items():
-        if isinstance(value := context.get_value(f"langfuse.propagated.{theirs}", inside), str):
-            entries.setdefault(ours, value)
+    for theirs, value in langfuse_sdk.propagated(context.get_current() if inside is None else inside):
+        if (key := LANGFUSE_KEYS.get(theirs, theirs)) == TAGS:
+            entries[TAGS] = fitting_tags(f"{entries.get(TAGS, '')},{value}")
+        else:
+            entries.setdefault(key, value)
     if keys.SESSION not in entries:
         unnamed = fallback(inside)
         if session_id := unnamed.session_id if unnamed else process_default:

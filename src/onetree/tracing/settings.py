@@ -64,6 +64,7 @@ class TracingSettings(BaseSettings):
     langfuse_host: Url | None = _named("LANGFUSE_HOST")
     langfuse_environment: str | None = _named("LANGFUSE_TRACING_ENVIRONMENT", pattern=r"^[a-z0-9_-]{1,40}$")
     langfuse_release: str | None = _named("LANGFUSE_RELEASE")
+    langfuse_enabled: bool = _named("LANGFUSE_TRACING_ENABLED", True)
 
     otlp_endpoint: Url | None = _named("OTEL_EXPORTER_OTLP_ENDPOINT")
     otlp_traces_endpoint: Url | None = _named("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")

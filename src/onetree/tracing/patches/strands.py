@@ -16,8 +16,8 @@ MEDIA = Patch("the sizes of images in Strands' messages", "strands-agents", _TRA
 
 
 def adapt() -> None:
-    # These two give the only form of Strands' messages that Langfuse shows as a chat.
-    wanted = ("gen_ai_latest_experimental", "gen_ai_span_attributes_only")
+    # With these, Strands records its messages in the current conventions, and the tools on offer too.
+    wanted = ("gen_ai_latest_experimental", "gen_ai_span_attributes_only", "gen_ai_tool_definitions")
     given = [word.strip() for word in os.environ.get(_OPT_IN, "").split(",") if word.strip()]
     os.environ[_OPT_IN] = ",".join(dict.fromkeys((*given, *wanted)))
     EARLY_AGENTS.when_imported(_opt_in_late)
@@ -29,6 +29,8 @@ def _opt_in_late(module: Any) -> None:
     tracer = module._tracer_instance
     if tracer and (tracer.use_latest_genai_conventions, tracer._span_attributes_only) != (True, True):
         tracer.use_latest_genai_conventions = tracer._span_attributes_only = True
+    if tracer:
+        tracer._include_tool_definitions = True
 
 
 def _replace_serialize(module: Any) -> None:
