@@ -19,6 +19,8 @@ RULES = Rules(
     # FastAPI traces itself as well, so a mounted app reports each request a second time.
     drop("FastAPI's own spans", scope="fastapi"),
     drop("nested ASGI apps", scope=("*.starlette", "*.fastapi", "*.asgi"), kind="internal"),
+    # A Node agent has one span for every layer that a request passes. `onetree collect` sees these.
+    drop("Express middleware", scope=("*/instrumentation-express", "*/instrumentation-router")),
     # Anthropic's SDK traces itself inside Strands' `chat` span, which would double the tokens.
     drop("model calls reported twice", repeat=True),
     # Nobody asked a question here, so there should be no trace.

@@ -99,14 +99,14 @@ def from_otlp(data: bytes) -> list[Span]:
     """The spans of a serialised `ExportTraceServiceRequest`."""
     spans = []
     for group in ExportTraceServiceRequest.FromString(data).resource_spans:
-        resource = _attributes(group.resource.attributes)
+        resource = from_pairs(group.resource.attributes)
         for scoped in group.scope_spans:
             scope = scoped.scope.name, scoped.scope.version
-            spans += [_span(span, *scope, resource) for span in scoped.spans]
+            spans += [from_message(span, *scope, resource) for span in scoped.spans]
     return spans
 
 
-def _span(span: trace_pb2.Span, scope: str, version: str, resource: dict[str, Any]) -> Span:
+def from_message(span: trace_pb2.Span, scope: str, version: str, resource: dict[str, Any]) -> Span:
     return Span(
         intern(span.trace_id.hex()),
         span.span_id.hex(),
@@ -117,17 +117,17 @@ def _span(span: trace_pb2.Span, scope: str, version: str, resource: dict[str, An
         KINDS[span.kind] if 0 <= span.kind < len(KINDS) else "internal",
         scope,
         resource,
-        _attributes(span.attributes),
-        tuple(Event(e.name, e.time_unix_nano, _attributes(e.attributes)) for e in span.events),
+        from_pairs(span.attributes),
+        tuple(Event(e.name, e.time_unix_nano, from_pairs(e.attributes)) for e in span.events),
         span.status.message if span.status.code == trace_pb2.Status.STATUS_CODE_ERROR else None,
         span.ByteSize(),
-        tuple(Link(k.trace_id.hex(), k.span_id.hex(), _attributes(k.attributes)) for k in span.links),
+        tuple(Link(k.trace_id.hex(), k.span_id.hex(), from_pairs(k.attributes)) for k in span.links),
         version,
         span.status.code == trace_pb2.Status.STATUS_CODE_OK,
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+def from_pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
     return {intern(pair.key): _value(pair.value) for pair in pairs}
 
 
@@ -138,6 +138,6 @@ def _value(value: AnyValue) -> Any:
         case "array_value":
             return [_value(item) for item in value.array_value.values]
         case "kvlist_value":
-            return _attributes(value.kvlist_value.values)
+            return from_pairs(value.kvlist_value.values)
         case kind:
             return getattr(value, kind)

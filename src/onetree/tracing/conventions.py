@@ -42,7 +42,7 @@ _TOTAL = (
 USAGE_KEYS = frozenset({*_INPUT, *_OUTPUT, *_CACHED, *_TOTAL, LANGFUSE_USAGE})
 MODEL_KEYS = frozenset({"gen_ai.request.model", "gen_ai.response.model", "llm.model_name", "ai.model.id"})
 _TYPE_KEYS = frozenset({LANGFUSE_TYPE, "openinference.span.kind", "traceloop.span.kind", "llm.request.type"})
-_ROLE_KEYS = MODEL_KEYS | _TYPE_KEYS
+ROLE_KEYS = MODEL_KEYS | _TYPE_KEYS
 OPERATION_ROLES: dict[str, Role] = {
     **dict.fromkeys(keys.MODEL_OPERATIONS, "model"),
     "invoke_agent": "agent",
@@ -64,7 +64,7 @@ def operation(name: str, attributes: Mapping[str, Any]) -> str:
 def role_of(name: str, attributes: Mapping[str, Any]) -> Role:
     if role := OPERATION_ROLES.get(operation(name, attributes)):
         return role
-    if _ROLE_KEYS.isdisjoint(attributes):
+    if ROLE_KEYS.isdisjoint(attributes):
         return ""
     for key in sorted(_TYPE_KEYS.intersection(attributes)):
         if role := _TYPES.get(str(attributes[key]).lower()):

@@ -11,6 +11,7 @@ _RULES = Rules(
     ),
     drop("FastAPI's own spans", scope="fastapi"),
     drop("nested ASGI apps", scope=("*.starlette", "*.fastapi", "*.asgi"), kind="internal"),
+    drop("Express middleware", scope=("*/instrumentation-express", "*/instrumentation-router")),
     drop("model calls reported twice", repeat=True),
     drop("health checks", path=("*/ping", "*/health", "*/healthz")),
     drop("discovery outside a question", path="*/.well-known/agent*.json", root=True),

@@ -1,8 +1,8 @@
 """The one policy for dropping, naming, counting tokens and masking.
 
-The live processor applies it to spans as they start and end, and `onetree clean` replays a finished trace
-through it. For each span, a caller makes a `Place` (parents first), closes it (children first), and has
-`Policy.polish` change a copy of what is kept.
+The live processor applies it to spans as they start and end. `onetree clean` and `onetree collect` replay a
+finished trace through it. For each span, a caller makes a `Place` (parents first), closes it (children
+first), and has `Policy.polish` change a copy of what is kept.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,7 +45,7 @@ class Place(Generic[Id]):
         """The nearest ancestor that is kept."""
         outer = above._nearest if above else None
         self.facts = facts = situated(facts, above, parent)
-        inherited = above._unwanted if above else None
+        inherited = above._unwanted if above and not keep else None
         self.rule: Rule | None = None if keep and not facts.repeat else inherited or rules.dropping(facts)
         """The rule that drops the span."""
         self.reports: Sequence[tokens.Report] = ()
@@ -86,9 +86,13 @@ class Policy:
         """Make a kept span true and readable. `facts` are those that the `rename` rules see."""
         tokens.write_usage(span.attributes, place.reports)
         place.relatives.inform(span.attributes, service)
-        genai.correct(span)
-        transforms.tidy(facts.name, span.attributes)
+        self.tidy(span, facts.name)
         span.name = self.rules.renamed(facts, service)
+
+    def tidy(self, span: transforms.Draft, name: str) -> None:
+        """The part of `polish` that depends on no other span. Doing it again changes nothing."""
+        genai.correct(span)
+        transforms.tidy(name, span.attributes)
 
     def mask(self, span: transforms.Draft) -> None:
         """Take out of a span what must not leave the process. Raw spans get this too."""

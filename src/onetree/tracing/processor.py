@@ -68,7 +68,7 @@ class FilteringSpanProcessor(SpanProcessor):
             capture_content=settings.capture_content,
         )
         self._service, self._role = service, role
-        self._resources: tuple[Resource, Resource] | None = None
+        self._resources: tuple[Resource, Resource, Resource] | None = None
         # Weak, so that a span which the program forgets to end is not kept alive.
         self._spans = WeakValueDictionary[int, Span]()
         self._lock = threading.RLock()
@@ -179,18 +179,19 @@ class FilteringSpanProcessor(SpanProcessor):
             **vars(draft),
             context=span.context,
             parent=place.parent,
-            resource=self._masked(span.resource),
+            resource=self._masked(span.resource, is_raw=keys.RAW in state.stamp),
             kind=span.kind,
             start_time=span.start_time,
             end_time=span.end_time or time.time_ns(),
             instrumentation_scope=span.instrumentation_scope,
         )
 
-    def _masked(self, resource: Resource) -> Resource:
+    def _masked(self, resource: Resource, *, is_raw: bool) -> Resource:
         if not self._resources or self._resources[0] is not resource:
             named = {"service.name": self._service} if self._service else {}
-            self._resources = resource, Resource(self.policy.mask_resource(resource.attributes) | named)
-        return self._resources[1]
+            masked = self.policy.mask_resource(resource.attributes) | named
+            self._resources = resource, Resource(masked), Resource(masked | {keys.FILTERED: True})
+        return self._resources[1 if is_raw else 2]
 
     def _service_of(self, span: ReadableSpan) -> str:
         return self._service or str(span.resource.attributes.get("service.name", "unknown"))

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from opentelemetry.trace import SpanKind
@@ -30,6 +31,8 @@ class Facts(NamedTuple):
     root: bool
     attributes: Mapping[str, Any]
     repeat: bool = False
+    met: Collection[str] | None = None
+    """What `Rules.conditions_met` said, if `attributes` have been masked since."""
 
 
 class Match(TypedDict, total=False):
@@ -72,9 +75,21 @@ class Rule:
         return _fits(scope, self.match.get("scope")) and _fits(kind, self.match.get("kind"))
 
     def _fits_details(self, span: Facts) -> bool:
-        match, attributes = self.match, span.attributes
+        match = self.match
         if match.get("root", span.root) != span.root or match.get("repeat", span.repeat) != span.repeat:
             return False
+        if not self._condition:
+            return True
+        return self._fits_attributes(span.attributes) if span.met is None else self._condition in span.met
+
+    @cached_property
+    def _condition(self) -> str:
+        """A digest of what the rule asks of a span's attributes. It is empty if the rule asks nothing."""
+        asked = [(key, given) for key, given in sorted(self.match.items()) if key in ("path", "attributes")]
+        return blake2b(ascii(asked).encode(), digest_size=6).hexdigest() if asked else ""
+
+    def _fits_attributes(self, attributes: Mapping[str, Any]) -> bool:
+        match = self.match
         if "path" in match and not _fits(url_path(attributes), match["path"]):
             return False
         return "attributes" not in match or all(
@@ -124,6 +139,25 @@ class Rules:
         """Whether such a span is dropped wherever it starts, if it starts with no attributes."""
         places = (Facts(scope, name, kind, root, {}) for root in (True, False))
         return all(map(self.dropping, places))
+
+    def drops_by_name(self, scope: str, name: str, kind: str) -> bool:
+        """Whether such a span is dropped wherever it stands, and takes nothing inside it along.
+
+        That holds for any attributes but those which protect a span.
+        """
+        for rule in self._candidates(scope, name, kind):
+            if rule.action == "keep" or (rule.action == "drop" and kind == "server" and "path" in rule.match):
+                return False
+            if rule.action == "drop" and rule.match.keys() <= {"scope", "name", "kind"}:
+                return not role_of(name, {})
+        return False
+
+    def conditions_met(self, span: Facts) -> list[str]:
+        """All that the rules need of a span's attributes, to judge it after those have been masked."""
+        rules = self._by_origin(span.scope, span.kind)
+        return [
+            rule._condition for rule in rules if rule._condition and rule._fits_attributes(span.attributes)
+        ]
 
     def renamed(self, span: Facts, service: str) -> str:
         for rule in self._candidates(span.scope, span.name, span.kind):
