@@ -18,7 +18,8 @@ from onetree.export.outbox import Outbox
 from onetree.tracing import foreign, keys
 from onetree.tracing.boundary import Boundary, warn_once
 from onetree.tracing.default_rules import default_rules
-from onetree.tracing.patches import a2a, asgi, httpx, opentelemetry, strands
+from onetree.tracing.hops.install import trace_calls
+from onetree.tracing.patches import asgi, opentelemetry, strands
 from onetree.tracing.processor import FilteringSpanProcessor
 from onetree.tracing.propagation import PeerPropagator
 from onetree.tracing.rules import Rules
@@ -102,8 +103,7 @@ def setup(
                 baggage_keys=baggage_keys,
             )
         )
-        httpx.wrap_requests(partial(_client_hops, provider, configured_peers() if peers is None else peers))
-        a2a.learn_context_ids()
+        trace_calls(provider.get_tracer("onetree"), configured_peers() if peers is None else peers)
         strands.adapt()
         if settings.otlp_metrics_endpoint:
             _pipeline.meters = _export_metrics(settings.otlp_metrics_endpoint, provider.resource)
@@ -156,12 +156,6 @@ def listen(listener: SpanProcessor) -> None:
     if not _pipeline:
         raise RuntimeError("Tracing is not set up. Call onetree.setup() first, and unset OTEL_SDK_DISABLED.")
     _pipeline.processor.downstream += (listener,)
-
-
-def _client_hops(provider: TracerProvider, peers: Sequence[str] | None) -> httpx.Around:
-    from onetree.tracing.hops.client import ClientHops  # This imports httpx, which is optional.
-
-    return ClientHops(provider.get_tracer("onetree"), peers).send
 
 
 def _export_metrics(endpoint: str, resource: Resource) -> "MeterProvider | None":

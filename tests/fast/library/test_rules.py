@@ -16,6 +16,7 @@ from onetree import FilteringSpanProcessor, Rules, drop, keep, rename
 from onetree.errors import UsageProblem
 from onetree.tracing.hops.client import ClientHops
 from onetree.tracing.hops.hop import Hop
+from onetree.tracing.hops.httpx_client import HttpxHops
 from onetree.tracing.patches.opentelemetry import quieten_tracers
 
 NAMES, SCOPES = ["noise", "work", "chat", "execute_tool x", "invoke_agent y"], ["a", "b"]
@@ -112,7 +113,8 @@ def test_a_hop_ends_when_its_response_comes_already_read():
         return httpx.Response(200, json={"result": {"id": "1", "status": {"state": "completed"}}})
 
     request = httpx.Request("POST", "http://peer", json={"jsonrpc": "2.0", "method": "tasks/get"})
-    asyncio.run(ClientHops(provider.get_tracer("a"), []).send(request, send))
+    hops = HttpxHops(ClientHops(provider.get_tracer("a"), []), lambda *_: False)
+    asyncio.run(hops.send_async(None, request, send))
     assert [span.attributes["a2a.task.state"] for span in exporter.get_finished_spans()] == [
         "TASK_STATE_COMPLETED"
     ]

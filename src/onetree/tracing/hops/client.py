@@ -1,174 +1,154 @@
-"""The client side of a hop: one span that lasts until the response ends, for any A2A client on httpx."""
+"""The client side of a hop, on any binding: one span that lasts until the response ends."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, MutableMapping, Sequence
 from contextvars import ContextVar
 from typing import Any
+from urllib.parse import urlsplit
 
-import httpx
 from opentelemetry import context, propagate, trace
-from opentelemetry.instrumentation.utils import is_instrumentation_enabled, suppress_http_instrumentation
+from opentelemetry.context import Context
+from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from onetree.tracing import keys, sessions
-from onetree.tracing.hops import wire
-from onetree.tracing.hops.hop import Hop, is_a2a, parse_call, watching
+from onetree.tracing.hops import bindings, wire
+from onetree.tracing.hops.bindings import Call
+from onetree.tracing.hops.hop import Hop, watching
 from onetree.tracing.propagation import to_peer
-from onetree.urls import is_loopback, is_under
+from onetree.urls import is_loopback, is_under, origin
 
 deadline: ContextVar[asyncio.Timeout | None] = ContextVar("deadline", default=None)
 """Set it around a call, and the hop can tell a timeout, which is an error, from a cancellation."""
 
+CARD = Call(wire.CARD_METHOD, "", "HTTP+JSON")
 _MAX_CARDS = 256
-_INJECTED = "onetree.injected"
+_ABOUT: tuple[str, ...] = ("name", "description", "version")
 
 
 class ClientHops:
-    """Wraps each request of every `httpx.AsyncClient`.
-
-    The stock httpx span ends with the response headers, when a streamed answer has only begun.
-    """
+    """What a process knows of the agents that it calls, whichever client library it uses."""
 
     def __init__(self, tracer: trace.Tracer, peers: Sequence[str] | None) -> None:
         self._tracer, self._peers = tracer, peers
         self._cards: dict[str, dict[str, str]] = {}
+        self._bases = bindings.Bases()
 
-    async def send(
-        self, request: httpx.Request, send: Callable[[], Awaitable[httpx.Response]]
-    ) -> httpx.Response:
-        called = None
-        with ExitStack() as sending:
-            with watching:
-                called = self._begin(request, sending)
-            try:
-                response = await send()
-            except BaseException as error:
-                if called:
-                    called.end(error)
-                raise
-        if called:
-            called.watch(response)
-        return response
-
-    def _begin(self, request: httpx.Request, sending: ExitStack) -> "_Called | None":
-        """If the request is an A2A call, put the trace context into it and start its span."""
-        if request.extensions.pop(_INJECTED, False):  # A redirect copies the headers, to any host.
-            request.headers.pop("baggage", None)
-        call = _call_in(request)
-        is_card = request.method == "GET" and request.url.path.endswith(wire.CARD_PATHS)
-        if not (call or is_card) or not is_instrumentation_enabled():
+    def http_json_call(self, verb: str, path: str, url: object, version: str | None) -> Call | None:
+        """The HTTP+JSON call that a request is, if any. `version` is its version header."""
+        if not (call := bindings.http_json_call(verb, path)):
             return None
-        inside = to_peer() if self._is_peer(request.url) else context.get_current()
-        request.extensions[_INJECTED] = True
-        if sessions.is_raw():
-            sending.enter_context(sessions.attached(inside))
-            propagate.inject(request.headers)
-            return None
+        base = _base_key(str(url), call.base)
+        if call.is_certain:
+            self._bases.add(base)
+        return bindings.with_version(call, version) if version or base in self._bases else None
 
-        method = wire.METHODS[call["method"]][0] if call else wire.CARD_METHOD
-        span = self._tracer.start_span(
-            method, kind=trace.SpanKind.CLIENT, attributes=_describe(request, method)
-        )
-        propagate.inject(request.headers, trace.set_span_in_context(span, inside))
-        sending.enter_context(suppress_http_instrumentation())
-        called = _Called(Hop(span, method), str(request.url.copy_with(query=None)), self._cards)
-        if call:
-            called.hop.request(call)
-        return called if span.is_recording() else None
+    def expect_http_json(self, url: str) -> None:
+        self._bases.add(_base_key(url, urlsplit(url).path))
 
-    def _is_peer(self, url: httpx.URL) -> bool:
+    def context_for(self, url: str, *, in_process: bool = False) -> Context:
+        """The context to send to an agent, which has the session only if the agent is a peer."""
         if self._peers is None:
-            return is_loopback(url.host)
-        return any(is_under(str(url), peer) for peer in self._peers)
+            is_peer = is_loopback(urlsplit(url).hostname)
+        else:
+            is_peer = any(is_under(url, peer) for peer in self._peers)
+        return to_peer() if is_peer or in_process else context.get_current()
 
-
-class _Called:
-    """One request, from its first byte until its response is read or closed."""
-
-    def __init__(self, hop: Hop, url: str, cards: dict[str, dict[str, str]]) -> None:
-        self.hop, self._cards = hop, cards
-        self._base = url.partition("/.well-known/")[0]
-        self._deadline = deadline.get()
-        self._reading = False
-
-    @watching
-    def watch(self, response: httpx.Response) -> None:
-        """Make the response show the hop each piece that the program reads from it."""
-        self.hop.span.set_attribute("http.response.status_code", response.status_code)
-        self.hop.response(response.status_code, response.headers.get("content-type", ""))
-        if response.is_closed:  # A transport for tests hands the response over already read.
-            self.hop.feed(response.content)
-            self.end()
-            return
-        read, close = response.aiter_bytes, response.aclose
-
-        async def aiter_bytes(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
-            vars(response).pop("aiter_bytes", None)
-            chunks = read(*args, **kwargs)
-            while (data := await self._next(chunks)) is not None:
-                yield data
-
-        async def aclose(*args: Any, **kwargs: Any) -> None:
-            vars(response).pop("aclose", None)
-            if not self._reading:
-                self.end(left_early=True)
-            await close(*args, **kwargs)
-
-        vars(response).update(aiter_bytes=aiter_bytes, aclose=aclose)
-
-    async def _next(self, chunks: AsyncIterator[bytes]) -> bytes | None:
-        self._reading = True  # httpx closes the response while it reads the end, which is no early leave.
-        try:
-            data = await anext(chunks, None)
-        except BaseException as error:
-            self.end(error)
-            raise
-        finally:
-            self._reading = False
+    def headers_for(
+        self, verb: str, url: str, given: Mapping[str, str], body: bytes | bytearray
+    ) -> dict[str, str]:
+        """The trace headers for a request of a client library that gets no hop span, if it is an A2A call."""
+        headers: dict[str, str] = {}
         with watching:
-            if data is None:
-                self.hop.closed()
-            else:
-                self.hop.feed(data)
-        if data is None or self.hop.over:
-            self.end()
-        return data
+            if is_instrumentation_enabled() and (
+                bindings.json_rpc_call(bindings.json_rpc_request(body))
+                or self.http_json_call(verb, urlsplit(url).path, url, given.get(bindings.VERSION_HEADER))
+            ):
+                propagate.inject(headers, self.context_for(url))
+        return headers
+
+    def begin(
+        self,
+        call: Call,
+        url: str,
+        headers: MutableMapping[str, str],
+        attributes: dict[str, Any],
+        inside: Context,
+    ) -> "Called | None":
+        """Start the call's span, unless the question is raw, and put the trace context into `headers`."""
+        if sessions.is_raw():
+            propagate.inject(headers, inside)
+            return None
+        attributes = {keys.METHOD: call.method, **attributes}
+        span = self._tracer.start_span(call.method, kind=trace.SpanKind.CLIENT, attributes=attributes)
+        propagate.inject(headers, trace.set_span_in_context(span, inside))
+        hop = Hop(span, call.method)
+        if call is not CARD and span.is_recording():
+            hop.request(call)
+        return Called(hop, url.partition("?")[0].partition("/.well-known/")[0], self)
+
+    def card_at(self, url: str) -> dict[str, str]:
+        nearest = max((base for base in list(self._cards) if is_under(url, base)), key=len, default="")
+        return self._cards.get(nearest, {})
+
+    def learn(self, url: str, card: dict[str, Any]) -> None:
+        """Remember an agent's name for the address of its card, and for each address that the card gives."""
+        about = {key: str(card[key]) for key in _ABOUT if key in card}
+        for binding, address in wire.interfaces(card):
+            if binding == "HTTP+JSON":
+                self.expect_http_json(address)
+            self._remember(grpc_url(address) if binding == "GRPC" else address, about)
+        self._remember(url, about)
+
+    def _remember(self, url: str, about: dict[str, str]) -> None:
+        self._cards[url] = about
+        if len(self._cards) > _MAX_CARDS:
+            self._cards.pop(next(iter(self._cards)), None)
+
+
+class Called:
+    """One call, from its first byte until its response is read or left."""
+
+    def __init__(self, hop: Hop, url: str, hops: ClientHops) -> None:
+        self.hop, self._url, self._hops = hop, url, hops
+        self._deadline = deadline.get()
+        self.is_watched = hop.span.is_recording() or hop.method == wire.CARD_METHOD
+        """Whether the response is still of use. A card is, even if its span was dropped."""
 
     @watching
     def end(self, error: BaseException | None = None, *, left_early: bool = False) -> None:
-        span = self.hop.span
-        if not span.is_recording():
+        hop, span = self.hop, self.hop.span
+        if not self.is_watched:
             return
+        self.is_watched = False
         if self._deadline and self._deadline.expired():
-            self.hop.fail("timeout", "No answer in time.")
+            hop.fail("timeout", "No answer in time.")
         elif isinstance(error, Exception):
-            self.hop.fail(type(error).__name__, str(error) or type(error).__name__)
-        nearest = max((base for base in self._cards if is_under(self._base, base)), key=len, default="")
-        card = self._cards.get(nearest, {})
-        self.hop.finish(left_early=left_early or error is not None, peer=card.get("name", self._base))
-        if self.hop.card:
-            card = self._cards[self._base] = self.hop.card
-            if len(self._cards) > _MAX_CARDS:
-                del self._cards[next(iter(self._cards))]
-        if self.hop.method == wire.CARD_METHOD:
-            span.update_name(f"{self.hop.method} {card.get('name', self._base)}")
+            hop.fail(type(error).__name__, str(error) or type(error).__name__)
+        card = self._hops.card_at(self._url)
+        hop.finish(left_early=left_early or error is not None, peer=card.get("name", self._url))
+        if hop.card:
+            self._hops.learn(self._url, hop.card)
+            card = self._hops.card_at(self._url)
+        if hop.method == wire.CARD_METHOD:
+            span.update_name(f"{hop.method} {card.get('name', self._url)}")
         span.set_attributes({f"gen_ai.agent.{key}": value for key, value in card.items()})
         span.end()
 
 
-def _call_in(request: httpx.Request) -> dict[str, Any] | None:
-    if request.method != "POST" or not isinstance(request.stream, httpx.ByteStream):
-        return None
-    call = parse_call(request.read())
-    return call if call and is_a2a(call) else None
+def grpc_url(target: str) -> str:
+    """A gRPC target such as `dns:///agent:50051` as a URL, so that it compares with the peers' addresses."""
+    scheme, _, rest = target.partition(":")
+    if scheme in ("unix", "unix-abstract"):
+        return "http://localhost"
+    if scheme in ("dns", "ipv4", "ipv6", "xds", "grpc", "grpcs", "http", "https") and not rest.isdigit():
+        target = rest.rstrip("/").rpartition("/")[2].partition(",")[0]
+    has_port = target.rpartition(":")[2].isdigit()
+    return f"http://{target}" if has_port else f"http://{target}:443"
 
 
-def _describe(request: httpx.Request, method: str) -> dict[str, Any]:
-    url = request.url
-    return {
-        keys.METHOD: method,
-        "http.request.method": request.method,
-        "url.full": str(url),
-        "server.address": url.host,
-        "server.port": url.port or (443 if url.scheme == "https" else 80),
-    }
+def _base_key(url: str, path: str) -> str:
+    try:
+        _, host, port = origin(url)
+    except ValueError:
+        return url
+    return f"{host}:{port}{path}"

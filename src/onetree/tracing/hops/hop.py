@@ -9,16 +9,15 @@ from typing import Any, ParamSpec
 from opentelemetry.trace import Span, StatusCode
 from pydantic_core import from_json
 
-from onetree.tracing import content, keys
+from onetree.tracing import content, keys, sessions
 from onetree.tracing.boundary import Boundary
-from onetree.tracing.hops import wire
+from onetree.tracing.hops import protobuf_0_3, wire
+from onetree.tracing.hops.bindings import MAX_BODY, Call
 from onetree.tracing.hops.reply import Reply
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 
-MAX_BODY = 32 << 20
-"""A larger body or event passes through unread."""
 _MAX_TEXT = content.MAX_VALUE * 2
 
 watching = Boundary("trace an A2A call")
@@ -37,22 +36,6 @@ def _reads_the_wire(function: Callable[P, None]) -> Callable[P, None]:
     return lenient
 
 
-def parse_call(body: bytes | bytearray) -> dict[str, Any] | None:
-    """The JSON-RPC request in `body`, if it is one."""
-    try:
-        call = from_json(body) if b'"jsonrpc"' in body and len(body) <= MAX_BODY else None
-    except ValueError:
-        return None
-    return call if isinstance(call, dict) and isinstance(call.get("method"), str) else None
-
-
-def is_a2a(call: dict[str, Any]) -> bool:
-    """MCP has `tasks/get` and `tasks/cancel` too, but calls their argument `taskId`."""
-    params = call.get("params")
-    is_mcp = call["method"].count("/") == 1 and isinstance(params, dict) and "taskId" in params
-    return call["method"] in wire.METHODS and not is_mcp
-
-
 class Hop:
     """Reads a request and its response, and writes what they say on a span. Call it inside `watching`."""
 
@@ -64,6 +47,7 @@ class Hop:
         """The response has said all there is to say, though the connection may still be open."""
         self._started = time.monotonic()
         self._status, self._streaming, self._finished = 200, False, False
+        self._has_envelope, self._is_protobuf_0_3 = True, False
         self._buffer = bytearray()
         self._data: list[bytes] = []
         self._attributes: dict[str, Any] = {}
@@ -71,13 +55,19 @@ class Hop:
         self._error: tuple[str, str] | None = None
 
     @_reads_the_wire
-    def request(self, call: dict[str, Any]) -> None:
-        self.method, version = wire.METHODS[call["method"]]
+    def request(self, call: Call) -> None:
+        self.method, self._has_envelope = call.method, call.binding == "JSONRPC"
+        self._is_protobuf_0_3 = call.version == "0.3" and not self._has_envelope
+        self._streaming = call.binding == "GRPC" and call.method in wire.STREAMING
         self.span.update_name(self.method)
-        self._attributes.update({keys.METHOD: self.method, "a2a.protocol.version": version})
-        params = call.get("params") or {}
+        self._attributes.update(
+            {keys.METHOD: self.method, "a2a.protocol.version": call.version, keys.TASK: call.task_id}
+        )
+        params = protobuf_0_3.params(call.params or {}) if self._is_protobuf_0_3 else call.params or {}
         message = params.get("message") or {}
-        self._learn(message.get("taskId") or params.get("taskId") or params.get("id"), message)
+        self._learn(
+            call.task_id or message.get("taskId") or params.get("taskId") or params.get("id"), message
+        )
         self._attributes.update(
             {
                 "a2a.message.id": message.get("messageId"),
@@ -105,6 +95,11 @@ class Hop:
                     event, self._data = b"\n".join(self._data), []
                     self._read(event)
 
+    @_reads_the_wire
+    def take(self, result: dict[str, Any]) -> None:
+        """Read a result that needs no parsing, as gRPC's do not."""
+        self._result(result)
+
     def closed(self) -> None:
         """The response ended. A stream that ends while its task is running was cut."""
         if self._streaming and self._reply.state in wire.RUNNING:
@@ -123,7 +118,8 @@ class Hop:
             self._read(bytes(self._buffer))
         reply, state = self._reply, self._reply.state
         if self._status >= 400:
-            self._error = str(self._status), self._error[1] if self._error else f"HTTP {self._status}"
+            error_type, message = self._error or ("", f"HTTP {self._status}")
+            self._error = error_type if error_type in wire.REASONS else str(self._status), message
         elif state in wire.FAILED and self.method != "GetTask":
             self._error = self._error or (state, reply.note or "The task failed.")
         if self._error:
@@ -136,22 +132,33 @@ class Hop:
         self._attributes[keys.CONVERSATION] = self.context_id
         self.span.set_attributes({k: v for k, v in self._attributes.items() if v is not None})
 
+    def finish_served(self, fallback: sessions.Fallback, *, left_early: bool) -> None:
+        """As `finish`, on a server. If the caller named no session, the span gets the `contextId`."""
+        self.finish(left_early=left_early)
+        sessions.adopt(self.context_id, fallback)
+        if session_id := sessions.current().get(keys.SESSION):
+            self.span.set_attribute(keys.SESSION, session_id)
+
     @_reads_the_wire
     def _read(self, body: bytes) -> None:
         reply = from_json(body)
         if self.method == wire.CARD_METHOD:
-            self.card = {key: str(reply[key]) for key in ("name", "description", "version") if key in reply}
-        elif "jsonrpc" in reply and (error := reply.get("error")):
-            code = error["code"]
-            self.fail(wire.ERROR_REASONS.get(code, str(code)), str(error.get("message")))
+            self.card = dict(reply) if self._status < 400 else {}
+        elif (error := reply.get("error")) and ("jsonrpc" in reply or not self._has_envelope):
+            self.fail(*wire.error_in(error))
             self.over = True
-        elif self.method:
-            self._result(reply["result"])
+        elif self._has_envelope:
+            if self.method:
+                self._result(reply["result"])
+        elif self._status >= 400:  # An error of 0.3 has only a message.
+            self.fail(str(self._status), str(reply["message"]))
+        else:
+            self._result(reply)
 
     def _result(self, result: dict[str, Any]) -> None:
         reply = self._reply
         chunks, state = reply.chunks, reply.state
-        reply.add(result)
+        reply.add(protobuf_0_3.result(result) if self._is_protobuf_0_3 else result)
         self.over = reply.over
         self.context_id = reply.context_id or self.context_id
         if reply.task_id:

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.instrumentation.starlette import StarletteInstrumentor
@@ -11,8 +12,10 @@ from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from onetree.tracing import keys, sessions
-from onetree.tracing.hops.hop import MAX_BODY, Hop, is_a2a, parse_call, watching
+from onetree.tracing import sessions
+from onetree.tracing.hops import bindings
+from onetree.tracing.hops.bindings import MAX_BODY, Call
+from onetree.tracing.hops.hop import Hop, watching
 from onetree.tracing.patches import fastapi
 from onetree.tracing.processor import pass_on_early
 
@@ -28,6 +31,7 @@ def add_middleware(app: Starlette) -> None:
 class HopMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
+        self._bases = bindings.Bases()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -39,10 +43,21 @@ class HopMiddleware:
             span = trace.get_current_span()
             if not sessions.is_raw():
                 fastapi.stop_tracing(scope)
-                if scope["method"] == "POST" and span.is_recording():
-                    served = _Served(Hop(span), fallback, scope, receive, send)
+                if span.is_recording() and (
+                    (call := self._http_json_call(scope)) or scope["method"] == "POST"
+                ):
+                    served = _Served(Hop(span), call, self._bases, fallback, scope, receive, send)
         with sessions.attached(sessions.with_fallback(fallback)):
             await (served.run(self.app, scope) if served else self.app(scope, receive, send))
+
+    def _http_json_call(self, scope: Scope) -> Call | None:
+        """A path such as `/tasks/7` is A2A only if the caller says so, or if messages are sent beside it."""
+        if not (call := bindings.http_json_call(scope["method"], scope["path"])):
+            return None
+        version = Headers(scope=scope).get(bindings.VERSION_HEADER)
+        is_from_peer = call.version == "0.3" and sessions.TRACE_NAME in sessions.current()
+        is_a2a = call.is_certain or version or is_from_peer or call.base in self._bases
+        return bindings.with_version(call, version) if is_a2a else None
 
 
 async def _flush_before_exit(send: Send, message: Message) -> None:
@@ -57,14 +72,25 @@ class _Served:
     """One request. It only listens: every message is passed on unchanged."""
 
     def __init__(
-        self, hop: Hop, fallback: sessions.Fallback, scope: Scope, receive: Receive, send: Send
+        self,
+        hop: Hop,
+        call: Call | None,
+        bases: bindings.Bases,
+        fallback: sessions.Fallback,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
     ) -> None:
+        """`call` is given for HTTP+JSON, where the path names the method. JSON-RPC names it in the body."""
+        self._call, self._bases = call, bases
         self._hop, self._fallback, self._receive, self._send = hop, fallback, receive, send
         self._body = bytearray()
         self._next_message: asyncio.Task[Message] | None = None
         self._read = self._hung_up = self._done = False
-        if server := scope.get("server"):
-            hop.span.set_attributes({"server.address": server[0], "server.port": server[1] or 0})
+        self._attributes = _describe(scope)
+        if call:  # The app need not read the body of such a call.
+            self._read = True
+            hop.request(call)
 
     async def run(self, app: ASGIApp, scope: Scope) -> None:
         try:
@@ -100,12 +126,17 @@ class _Served:
             if not message.get("more_body"):
                 # A broken or unknown call has no method to be named by, but its error should still show.
                 self._read = True
-                if (call := parse_call(self._body)) and is_a2a(call):
+                if call := self._call_in(self._body):
                     self._hop.request(call)
                     sessions.adopt(self._hop.context_id, self._fallback)
                 self._body.clear()
                 if self._hop.method == "SendMessage":
                     self._next_message = asyncio.get_running_loop().create_task(self._watch_for_hang_up())
+
+    def _call_in(self, body: bytearray) -> Call | None:
+        if self._call:
+            return self._call._replace(params=bindings.json_object(body))
+        return bindings.json_rpc_call(bindings.json_rpc_request(body))
 
     async def _watch_for_hang_up(self) -> Message:
         """While an app works on a whole answer, nothing else would notice that the caller has left."""
@@ -120,6 +151,9 @@ class _Served:
         if message["type"] == "http.response.start":
             content_type = Headers(raw=message.get("headers", [])).get("content-type", "")
             self._hop.response(message["status"], content_type)
+            self._attributes["http.response.status_code"] = message["status"]
+            if self._call and self._call.is_certain and message["status"] == 200:
+                self._bases.add(self._call.base)
             # The request was refused before its body was read. Only peers send this baggage, so it was A2A.
             if not self._read and message["status"] >= 400 and sessions.TRACE_NAME in sessions.current():
                 self._hop.finish()
@@ -138,7 +172,18 @@ class _Served:
     def _finish(self) -> None:
         if self._read and not self._done and self._hop.span.is_recording():
             self._done = True
-            self._hop.finish(left_early=self._hung_up)
-            sessions.adopt(self._hop.context_id, self._fallback)
-            if session_id := sessions.current().get(keys.SESSION):
-                self._hop.span.set_attribute(keys.SESSION, session_id)
+            self._hop.finish_served(self._fallback, left_early=self._hung_up)
+            if self._hop.method:
+                self._hop.span.set_attributes(self._attributes)
+
+
+def _describe(scope: Scope) -> dict[str, Any]:
+    """By default the stock instrumentor writes only the old names of what the conventions require."""
+    found = {
+        "http.request.method": scope["method"],
+        "url.path": scope["path"],
+        "url.scheme": scope.get("scheme", "http"),
+    }
+    if server := scope.get("server"):
+        found |= {"server.address": server[0], "server.port": server[1] or 0}
+    return found

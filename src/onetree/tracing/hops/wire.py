@@ -1,6 +1,7 @@
 """The A2A protocol's words, in versions 0.3 and 1.0. Spans use the 1.0 spellings."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from onetree.tracing import content
@@ -21,6 +22,7 @@ METHODS = {name: (spelled, "0.3") for name, spelled in _METHODS_0_3.items()} | {
     name: (name, "1.0") for name in (*_METHODS_0_3.values(), "ListTasks")
 }
 """A method on the wire: its name in spans, and its protocol version."""
+STREAMING = ("SendStreamingMessage", "SubscribeToTask")
 
 CARD_METHOD = "GetAgentCard"
 CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
@@ -36,15 +38,43 @@ ERROR_REASONS = {
     -32008: "EXTENSION_SUPPORT_REQUIRED",
     -32009: "VERSION_NOT_SUPPORTED",
 }
+REASONS = frozenset(ERROR_REASONS.values())
 
 CANCELED = "TASK_STATE_CANCELED"
 FAILED = frozenset({"TASK_STATE_FAILED", "TASK_STATE_REJECTED"})
 RUNNING = frozenset({"TASK_STATE_SUBMITTED", "TASK_STATE_WORKING"})
+_OLD_STATES = {"UNKNOWN": "UNSPECIFIED", "CANCELLED": "CANCELED"}
 
 
 def state_name(state: str) -> str:
     name = state.upper().replace("-", "_").removeprefix("TASK_STATE_")
-    return f"TASK_STATE_{'UNSPECIFIED' if name == 'UNKNOWN' else name}"
+    return f"TASK_STATE_{_OLD_STATES.get(name, name)}"
+
+
+def error_in(error: Any) -> tuple[str, str]:
+    """The type and the message of a JSON-RPC or HTTP+JSON error. A2A's own reason is the best type."""
+    if not isinstance(error, dict):
+        return "error", str(error)
+    code = error.get("code")
+    reasons = (detail.get("reason") for detail in _objects(error.get("details")))
+    reason = next((each for each in reasons if each in REASONS), None) or ERROR_REASONS.get(code or 0)
+    return reason or str(code or "error"), str(error.get("message"))
+
+
+def interfaces(card: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each binding that a card offers, with its address."""
+    for each in (
+        card,
+        *_objects(card.get("additionalInterfaces")),
+        *_objects(card.get("supportedInterfaces")),
+    ):
+        binding = each.get("protocolBinding") or each.get("transport") or each.get("preferredTransport")
+        if isinstance(url := each.get("url"), str):
+            yield str(binding or "JSONRPC").upper(), url
+
+
+def _objects(given: object) -> list[dict[str, Any]]:
+    return [each for each in given if isinstance(each, dict)] if isinstance(given, list) else []
 
 
 def unwrap(result: dict[str, Any]) -> dict[str, Any]:
