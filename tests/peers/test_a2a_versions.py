@@ -10,7 +10,7 @@ from inline_snapshot import snapshot
 from onetree.agents.delegation.remote import RemoteAgent
 from onetree.errors import Problem
 from onetree.testing import assert_one_tree, render
-from tests.harness.client import Caller, words
+from tests.harness.client import words
 from tests.harness.environments import FOLDER, python_of
 from tests.harness.langfuse import INGESTION, PUBLIC_KEY, SECRET_KEY
 from tests.harness.processes import free_port
@@ -96,12 +96,3 @@ def test_our_parent_calls_a_server_of_only_the_new_version(server):
 def test_a_card_that_offers_a_version_which_its_server_refuses_is_blamed(server):
     with pytest.raises(Problem, match=r"refused A2A 0\.3 over JSONRPC, which its card offers"):
         asyncio.run(RemoteAgent(f"{server.url}/mislabelled").ask("Hello", None, None, print))
-
-
-def test_a_client_of_only_the_new_version_gets_an_error_that_names_both(llm):
-    message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hooks"}]}
-    reply = Caller(llm.strands.url, **{"A2A-Version": "1.0"}).post("SendMessage", {"message": message}).json()
-    assert reply["error"] == {
-        "code": -32009,
-        "message": "SendMessage is a method of A2A 1.0, and this agent speaks 0.3, as its card says.",
-    }

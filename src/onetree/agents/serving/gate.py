@@ -1,8 +1,9 @@
 """What every request passes before it reaches the A2A app."""
 
-import json
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
+from email.utils import formatdate
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
@@ -10,15 +11,20 @@ from a2a.types import AgentCard
 from starlette.authentication import SimpleUser
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from onetree.agents.serving.address import Address
 from onetree.agents.serving.auth import Admitted, Auth
-from onetree.agents.serving.validation import examine
+from onetree.agents.serving.validation import Examined, replaying
+from onetree.agents.translation.card import for_both_versions
+from onetree.agents.translation.errors import Failure, for_http
+from onetree.agents.translation.server import Translator, named_version
+from onetree.agents.translation.stored import StoredTasks
 from onetree.tracing.hops.wire import CARD_PATHS
 from onetree.urls import is_loopback, origin
 
 MAX_BODY = 10 * 1024 * 1024
+_CARD_SECONDS = 300
 
 
 class Platform(Protocol):
@@ -39,9 +45,13 @@ class Gate:
         address: Address,
         auth: Auth,
         platform: Platform,
+        stored: StoredTasks,
         origins: Sequence[str] = (),
     ) -> None:
-        self._app, self._card, self._address, self._auth, self._platform = app, card, address, auth, platform
+        self._card, self._address, self._auth, self._platform = card, address, auth, platform
+        self._app = Examined(app, card)
+        self._translator = Translator(self._app, stored)
+        self._started = formatdate(usegmt=True)
         self._origins = {origin(url) for url in (card.url, *origins)}
         self._prefix = unquote(urlsplit(card.url).path).rstrip("/")
 
@@ -62,31 +72,37 @@ class Gate:
         except ClientDisconnect:
             return None
         if body is None:
-            return await _error(413, f"The request is over {MAX_BODY >> 20} MB.")(scope, receive, send)
-        if request.method == "POST" and path == "/":
-            if isinstance(verdict := examine(body, self._card), dict):
-                return await JSONResponse(verdict)(scope, receive, send)
-            if verdict == "tasks/pushNotificationConfig/delete":
-                send = _with_null_result(scope, receive, send)
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
-        return await self._app(scope, replay, send)
+            return await _error(request, 413, f"The request is over {MAX_BODY >> 20} MB.")(
+                scope, receive, send
+            )
+        if not await self._translator.serve(body, scope, receive, send):
+            await self._app(scope, replaying(body, receive), send)
+        return None
 
     async def _answer_early(self, request: Request, path: str) -> Response | None:
         if request.method in ("GET", "HEAD") and path == "/ping":
             return JSONResponse({"status": "HealthyBusy" if await self._platform.is_busy() else "Healthy"})
         if not self._is_from_here(request):
-            return _error(403, "Web pages and host names from elsewhere are refused. See ONETREE_PUBLIC_URL.")
+            return _error(
+                request, 403, "Web pages and host names from elsewhere are refused. See ONETREE_PUBLIC_URL."
+            )
         if request.method in ("GET", "HEAD") and path in CARD_PATHS:
-            return JSONResponse(self._card.model_dump(mode="json", exclude_none=True))
+            return self._card_response(request)
         caller = await self._auth.caller(request.headers.get("authorization", ""))
         if caller is None:
-            return _error(401, "A valid bearer token is needed.", {"WWW-Authenticate": "Bearer"})
+            return _error(request, 401, "A valid bearer token is needed.", {"WWW-Authenticate": "Bearer"})
         request.scope.update(user=SimpleUser(caller), auth=Admitted(self._platform.admit(request)))
         return None
+
+    def _card_response(self, request: Request) -> Response:
+        # AgentCore passes calls on only to `POST /`, so HTTP+JSON cannot be reached there.
+        response = JSONResponse(for_both_versions(self._card, http_json=not self._address.agentcore))
+        tag = f'"{hashlib.sha256(response.body).hexdigest()[:32]}"'
+        caching = {"ETag": tag, "Cache-Control": f"max-age={_CARD_SECONDS}", "Last-Modified": self._started}
+        if tag in request.headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=caching)
+        response.headers.update(caching)
+        return response
 
     def _is_from_here(self, request: Request) -> bool:
         """Any web page can post to loopback, and by DNS rebinding under a host name of its own."""
@@ -112,16 +128,8 @@ async def _read(request: Request) -> bytes | None:
     return bytes(body)
 
 
-def _with_null_result(scope: Scope, receive: Receive, send: Send) -> Send:
-    """a2a-sdk leaves out a `result` that is null, and JSON-RPC demands it."""
-
-    async def mended(message: Message) -> None:
-        if message["type"] == "http.response.body":
-            reply = json.loads(message["body"])
-            await JSONResponse(reply if "error" in reply else {**reply, "result": None})(scope, receive, send)
-
-    return mended
-
-
-def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"error": message}, status, headers)
+def _error(request: Request, status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    is_new = named_version(request).startswith("1")
+    return JSONResponse(
+        for_http(Failure(None, message, status)) if is_new else {"error": message}, status, headers
+    )

@@ -19,6 +19,7 @@ from onetree.agents.serving.handler import TaskHandler
 from onetree.agents.serving.webhooks import Webhooks
 from onetree.agents.storage.database import Database
 from onetree.agents.storage.tasks import HEARTBEAT, TaskStore
+from onetree.agents.translation.stored import StoredTasks
 from onetree.settings import load_settings
 
 _PRUNE_EVERY = 3600
@@ -40,6 +41,7 @@ class Service:
         self._address, self._on_exit = address, on_exit
         self._auth, self._database = Auth(settings), Database(settings)
         self._tasks = store(self._database, card.name)
+        self._stored = StoredTasks(self._database, card.name)
         self._webhooks = Webhooks(self._database, settings.webhook_hosts) if settings.webhook_hosts else None
         self.handler = TaskHandler(Executor(work, self._database, card.name), self._tasks, self._webhooks)
 
@@ -60,6 +62,7 @@ class Service:
             address=self._address,
             auth=self._auth,
             platform=self._platform(),
+            stored=self._stored,
             origins=origins,
         )
 
@@ -68,6 +71,7 @@ class Service:
         app.state.service = self
         try:
             async with self._database.opened():
+                await self._stored.add_index()
                 housekeeping = asyncio.create_task(self._keep_house())
                 yield
                 await self.drain()
@@ -81,6 +85,7 @@ class Service:
 
     async def drain(self) -> None:
         """Let running tasks finish, for ONETREE_SHUTDOWN_SECONDS at most."""
+        self._stored.stop_waiting()
         await self.handler.drain(self._settings.shutdown_seconds)
 
     def _platform(self) -> Platform:

@@ -1,6 +1,7 @@
 """The bad requests that a2a-sdk lets through, or answers with the wrong JSON-RPC error."""
 
 import base64
+import json
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -8,12 +9,13 @@ from a2a import types
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onetree.tracing.hops.wire import METHODS
 
 _MAX_ID, _MAX_PARTS = 200, 100
-# A2A 1.0 introduced this error code.
-_VERSION_NOT_SUPPORTED = -32009
 _CAMEL = {
     name: to_camel(name)
     for name in (
@@ -25,6 +27,44 @@ _CAMEL = {
         "push_notification_config_id",
     )
 }
+
+
+class Examined:
+    """An app that gets only the calls which pass `examine`, whether they came in 0.3 or were translated."""
+
+    def __init__(self, app: ASGIApp, card: types.AgentCard) -> None:
+        self._app, self._card = app, card
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST" or scope["path"].removeprefix(scope.get("root_path", "")) != "/":
+            return await self._app(scope, receive, send)
+        body = await Request(scope, receive).body()
+        if isinstance(verdict := examine(body, self._card), dict):
+            return await JSONResponse(verdict)(scope, receive, send)
+        if verdict == "tasks/pushNotificationConfig/delete":
+            send = _with_null_result(scope, receive, send)
+        return await self._app(scope, replaying(body, receive), send)
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """A `receive` that first gives the body which has been read from it."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def _with_null_result(scope: Scope, receive: Receive, send: Send) -> Send:
+    """a2a-sdk leaves out a `result` that is null, and JSON-RPC demands it."""
+
+    async def mended(message: Message) -> None:
+        if message["type"] == "http.response.body":
+            reply = json.loads(message["body"])
+            await JSONResponse(reply if "error" in reply else {**reply, "result": None})(scope, receive, send)
+
+    return mended
 
 
 def examine(body: bytes, card: types.AgentCard) -> str | dict[str, Any]:
@@ -55,9 +95,6 @@ def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
     if method not in METHODS:
         # a2a-sdk answers this case with the right error itself.
         return None
-    if METHODS[method][1] == "1.0":
-        note = f"{method} is a method of A2A 1.0, and this agent speaks 0.3, as its card says."
-        return types.JSONRPCError(code=_VERSION_NOT_SUPPORTED, message=note)
     if method == "agent/getAuthenticatedExtendedCard":
         return types.AuthenticatedExtendedCardNotConfiguredError()
     wants_push = method.startswith("tasks/pushNotificationConfig/") or options.get("pushNotificationConfig")

@@ -1,10 +1,12 @@
 """Push notifications: one for each change of state, in order, only to hosts that the operator listed."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
+from typing import Any
 
 import httpx
 from a2a.server.tasks import DatabasePushNotificationConfigStore
@@ -12,9 +14,12 @@ from a2a.types import InvalidParamsError, PushNotificationConfig, Task
 from a2a.utils.errors import ServerError
 from opentelemetry import propagate, trace
 from opentelemetry.instrumentation.utils import suppress_http_instrumentation
+from pydantic import Field
 
 from onetree.agents.storage.database import Database, Unavailable, WebhookRow, reaching
 from onetree.agents.storage.tasks import RUNNING
+from onetree.agents.translation.inner import callers_version
+from onetree.agents.translation.shapes import new_event
 from onetree.errors import UsageProblem
 from onetree.tracing import keys
 from onetree.tracing.hops import wire
@@ -26,6 +31,11 @@ tracer = trace.get_tracer("onetree")
 _MAX_PER_TASK = 10
 _RETRY_DELAYS = (0.5, 2)
 """For the state in which a task stops. Earlier ones are soon out of date."""
+
+
+class _Stored(PushNotificationConfig):
+    protocol_version: str = Field("0.3", exclude=True)
+    """That of the call which registered the webhook. It decides the shape of what is posted."""
 
 
 class Webhooks(DatabasePushNotificationConfigStore):
@@ -79,6 +89,14 @@ class Webhooks(DatabasePushNotificationConfigStore):
             await asyncio.wait(self._latest.values(), timeout=2)
         await self._http.aclose()
 
+    def _to_orm(self, task_id: str, config: PushNotificationConfig) -> Any:
+        """The version is one more key in the stored JSON, which an older onetree ignores."""
+        stored = config.model_dump(mode="json") | {"protocolVersion": callers_version.get()}
+        return WebhookRow(task_id=task_id, config_id=config.id, config_data=json.dumps(stored).encode())
+
+    def _from_orm(self, model_instance: Any) -> PushNotificationConfig:
+        return _Stored.model_validate_json(model_instance.config_data)
+
     def _sent(self, task_id: str, sending: asyncio.Task[None]) -> None:
         if self._latest.get(task_id) is sending:
             del self._latest[task_id]
@@ -112,6 +130,8 @@ class Webhooks(DatabasePushNotificationConfigStore):
     async def _post(self, task: Task, config: PushNotificationConfig) -> None:
         propagate.inject(headers := _headers(config))
         body = task.model_dump(mode="json", exclude_none=True)
+        if isinstance(config, _Stored) and config.protocol_version == "1.0":
+            body = new_event(body)
         try:
             # No HTTP span is made, because a webhook's path is often its secret.
             with suppress_http_instrumentation():

@@ -60,7 +60,7 @@ class _Translating(httpx.AsyncClient):
         await self._wire.aclose()
         await super().aclose()
 
-    async def __aexit__(self, *_: Any) -> None:  # type: ignore[override]
+    async def __aexit__(self, *_: Any) -> None:
         await self.aclose()
 
 

@@ -1,9 +1,9 @@
 """Errors in 1.0: the codes of 0.3 with a reason in words, and over HTTP+JSON a status for each code."""
 
-from onetree.agents.translation.shapes import Json
+from onetree.agents.translation.shapes import Json, present
 from onetree.tracing.hops.wire import ERROR_REASONS
 
-TASK_NOT_FOUND, UNSUPPORTED, WRONG_VERSION = -32001, -32004, -32009
+TASK_NOT_FOUND, UNSUPPORTED, WRONG_CONTENT_TYPE, WRONG_VERSION = -32001, -32004, -32005, -32009
 NOT_JSON, INVALID_REQUEST, INVALID_PARAMS, INTERNAL = -32700, -32600, -32602, -32603
 
 _REASONS = ERROR_REASONS | {
@@ -21,7 +21,9 @@ _STATUSES = {
     **dict.fromkeys(
         (-32002, -32003, UNSUPPORTED, -32007, -32008, WRONG_VERSION), (400, "FAILED_PRECONDITION")
     ),
-    **dict.fromkeys((-32005, NOT_JSON, INVALID_REQUEST, INVALID_PARAMS), (400, "INVALID_ARGUMENT")),
+    **dict.fromkeys(
+        (WRONG_CONTENT_TYPE, NOT_JSON, INVALID_REQUEST, INVALID_PARAMS), (400, "INVALID_ARGUMENT")
+    ),
 }
 _STATUS_NAMES = {
     401: "UNAUTHENTICATED",
@@ -35,22 +37,32 @@ _CODES_0_3 = {
     400: INVALID_REQUEST,
     404: TASK_NOT_FOUND,
     409: -32002,
-    415: -32005,
+    415: WRONG_CONTENT_TYPE,
     422: INVALID_PARAMS,
     500: INTERNAL,
     501: UNSUPPORTED,
 }
 
 
-def for_json_rpc(code: int, message: str) -> Json:
-    return {"code": code, "message": message} | ({"data": _details(code)} if code in _REASONS else {})
+class Failure(Exception):
+    """Why a call of 1.0 failed. A refusal by HTTP itself has a status, and may have no code."""
+
+    def __init__(self, code: int | None, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.code, self.status = code, status
 
 
-def for_http(code: int | None, message: str, status: int | None = None) -> Json:
-    """A `google.rpc.Status`. Its `code` is `status`, or else the HTTP status that belongs to the error."""
-    usual, name = _STATUSES.get(code or 0, (500, "INTERNAL"))
-    name = _STATUS_NAMES.get(status or 0, name)
-    return {"error": {"code": status or usual, "status": name, "message": message, "details": _details(code)}}
+def for_json_rpc(failure: Failure) -> Json:
+    error = {"code": failure.code or INTERNAL, "message": str(failure)}
+    return error | present(data=_details(failure.code) or None)
+
+
+def for_http(failure: Failure) -> Json:
+    """A `google.rpc.Status`, whose `code` is the HTTP status."""
+    usual, name = _STATUSES.get(failure.code or INTERNAL, (500, "INTERNAL"))
+    status = failure.status or usual
+    error = {"code": status, "status": _STATUS_NAMES.get(status, name), "message": str(failure)}
+    return {"error": error | {"details": _details(failure.code)}}
 
 
 def from_http(status: int, body: object) -> Json | None:

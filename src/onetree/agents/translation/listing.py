@@ -1,0 +1,92 @@
+"""ListTasks: a page of the caller's own tasks, newest first."""
+
+import base64
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic.alias_generators import to_camel
+
+from onetree.agents.storage.database import Unavailable
+from onetree.agents.translation import shapes
+from onetree.agents.translation.errors import INTERNAL, TASK_NOT_FOUND, Failure
+from onetree.agents.translation.inner import Inner
+from onetree.agents.translation.shapes import Json, Malformed
+from onetree.agents.translation.stored import Place, StoredTasks
+
+
+class _Query(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    context_id: Annotated[str, Field(pattern=r"^[^\x00]*$")] | None = None
+    status: str | None = None
+    status_timestamp_after: AwareDatetime | None = None
+    page_size: int = Field(50, ge=1, le=100)
+    page_token: Place | None = None
+    history_length: int | None = Field(None, ge=0)
+    include_artifacts: bool = False
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _state(cls, given: Any) -> str | None:
+        # The JavaScript client sends UNRECOGNIZED when it wants no filter.
+        if not (state := "unknown" if given == "UNRECOGNIZED" else shapes.old_state(given)):
+            raise ValueError("expected a state such as TASK_STATE_WORKING")
+        return None if state == "unknown" else state
+
+    @field_validator("status_timestamp_after")
+    @classmethod
+    def _in_utc(cls, given: datetime) -> datetime:
+        try:
+            return given.astimezone(UTC)
+        except OverflowError as error:
+            raise ValueError(error) from None
+
+    @field_validator("page_token", mode="before")
+    @classmethod
+    def _place(cls, given: Any) -> Place:
+        try:
+            time, task_id = base64.urlsafe_b64decode(str(given)).decode().split(" ", 1)
+            if (time + task_id).isprintable():
+                return time, task_id
+        except ValueError:
+            pass
+        raise ValueError("expected the nextPageToken of an earlier page")
+
+
+async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner) -> Json:
+    try:
+        query = _Query.model_validate(params)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise Malformed(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None
+    try:
+        places, total = await stored.newest(
+            owner,
+            query.page_size + 1,
+            query.page_token,
+            context_id=query.context_id,
+            state=query.status,
+            since=query.status_timestamp_after,
+        )
+    except Unavailable as error:
+        raise Failure(INTERNAL, str(error), 503) from None
+    page, has_more = places[: query.page_size], len(places) > query.page_size
+    return {
+        "tasks": [task for _, task_id in page if (task := await _listed(task_id, query, inner))],
+        "pageSize": query.page_size,
+        "totalSize": total,
+        "nextPageToken": base64.urlsafe_b64encode(" ".join(page[-1]).encode()).decode() if has_more else "",
+    }
+
+
+async def _listed(task_id: str, query: _Query, inner: Inner) -> Json | None:
+    """The task as GetTask would give it, or None if it has just been deleted."""
+    try:
+        task = await inner.result("tasks/get", shapes.present(id=task_id, historyLength=query.history_length))
+    except Failure as failure:
+        if failure.code == TASK_NOT_FOUND:
+            return None
+        raise
+    artifacts = task.pop("artifacts", [])
+    return shapes.new_task(task | {"artifacts": artifacts} if query.include_artifacts else task)
