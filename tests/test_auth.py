@@ -38,12 +38,14 @@ def test_only_the_card_and_ping_are_open(guarded, issuer):
     url = guarded.child.url
     card = http.get(f"{url}/.well-known/agent-card.json").json()
     assert card["security"] == [{"bearer": []}, {"oidc": []}]
+    assert card["securityRequirements"] == [{"schemes": {name: {"list": []}}} for name in ("bearer", "oidc")]
+    bearer, oidc = (
+        {"scheme": "bearer"},
+        {"openIdConnectUrl": f"{issuer.url}/.well-known/openid-configuration"},
+    )
     assert card["securitySchemes"] == {
-        "bearer": {"type": "http", "scheme": "bearer"},
-        "oidc": {
-            "type": "openIdConnect",
-            "openIdConnectUrl": f"{issuer.url}/.well-known/openid-configuration",
-        },
+        "bearer": {"type": "http", **bearer, "httpAuthSecurityScheme": bearer},
+        "oidc": {"type": "openIdConnect", **oidc, "openIdConnectSecurityScheme": oidc},
     }
     assert http.get(f"{url}/ping").status_code == 200
     for call in (
