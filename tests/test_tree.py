@@ -160,7 +160,7 @@ def test_each_provider_gives_readable_model_calls_and_true_totals(world, langfus
         if row["type"] == "GENERATION":
             assert (row["model"], row["inputUsage"], row["usageDetails"]["input"]) == ("test-model", 100, 70)
             assert row["timeToFirstToken"] is not None
-            assert json.loads(row["output"])[0]["role"] == "assistant"
+            assert json.loads(row["output"])["role"] == "assistant"
             assert "ツールとは？" in row["input"]
 
 

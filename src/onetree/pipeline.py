@@ -20,6 +20,7 @@ from onetree.tracing.boundary import Boundary, warn_once
 from onetree.tracing.default_rules import default_rules
 from onetree.tracing.hops.install import trace_calls
 from onetree.tracing.patches import asgi, opentelemetry, strands
+from onetree.tracing.policy import Policy
 from onetree.tracing.processor import FilteringSpanProcessor
 from onetree.tracing.propagation import PeerPropagator
 from onetree.tracing.rules import Rules
@@ -149,6 +150,11 @@ def deliver(timeout: float) -> bool:
     provider = trace.get_tracer_provider()
     flushed = not isinstance(provider, TracerProvider) or provider.force_flush(int(timeout * 1000))
     return (not (_pipeline and _pipeline.outbox) or _pipeline.outbox.deliver(timeout)) and flushed
+
+
+def live_policy() -> Policy | None:
+    """What this process does to its spans, if it is traced."""
+    return _pipeline.processor.policy if _pipeline else None
 
 
 def listen(listener: SpanProcessor) -> None:

@@ -1,13 +1,15 @@
-"""Langfuse 4 at the wire: OTLP in, observations out, with its rules for names, types, content and tokens."""
+"""Langfuse 4 at the wire: OTLP in, observations out, with its rules for content, tokens and scores."""
 
 import base64
 import json
+import uuid
 from datetime import UTC, datetime
 
 from google.protobuf.message import DecodeError
 
 from onetree.analysis.tree import Tree
 from onetree.testing import from_otlp
+from onetree.tracing.conventions import parsed
 from tests.harness.doubles import Double
 from tests.harness.waiting import eventually
 
@@ -19,9 +21,11 @@ _TYPES = {"chat": "GENERATION", "invoke_agent": "AGENT", "execute_tool": "TOOL",
 class Langfuse(Double):
     def __init__(self, port=0):
         self.spans, self.bodies = [], []
+        self.scores = {}
+        """By id."""
         self.fault = None
         """A function of a request. If it returns something true, it has replied in Langfuse's place."""
-        self.page_size = 1000
+        self.page_size, self.version, self.over_limit = 1000, 4, False
         super().__init__(port=port)
 
     @property
@@ -41,6 +45,11 @@ class Langfuse(Double):
             request.reply(
                 401, {"message": "Invalid credentials. Confirm that you've configured the correct host."}
             )
+        elif self.over_limit and request.command == "POST":
+            message = "Ingestion suspended: Usage threshold exceeded. Please upgrade your plan."
+            request.reply(403, {"message": message, "error": "ForbiddenError"})
+        elif route == "/api/public/scores":
+            self._score(request)
         elif route == INGESTION:
             self._ingest(request)
         elif route == "/api/public/projects":
@@ -51,7 +60,7 @@ class Langfuse(Double):
                 "metadata": {},
             }
             request.reply(200, {"data": [project]})
-        elif route == "/api/public/v2/observations":
+        elif route == "/api/public/v2/observations" and self.version >= 4:
             self._page(request)
         else:
             request.reply(404, {"message": "Not found"})
@@ -82,6 +91,22 @@ class Langfuse(Double):
         self.spans += spans
         request.reply(200, {})
 
+    def download(self, trace_id):
+        """What the download button gives. From 350 observations up it has neither content nor metadata."""
+        rows = self.observations(trace_id)
+        left_out = ("input", "output", "metadata") if len(rows) >= 350 else ()
+        return {"observations": [{k: v for k, v in row.items() if k not in left_out} for row in rows]}
+
+    def _score(self, request):
+        """One object, not a list. A known id updates the fields that are given."""
+        score = request.json
+        is_valid = isinstance(score, dict) and {"name", "value"} <= score.keys()
+        if not is_valid or (score.get("dataType") == "BOOLEAN" and repr(score["value"]) not in ("0", "1")):
+            return request.reply(400, {"message": "Invalid request data"})
+        score_id = score.get("id") or uuid.uuid4().hex
+        self.scores[score_id] = {"environment": "default", **self.scores.get(score_id, {}), **score}
+        request.reply(200, {"id": score_id})
+
     def _page(self, request):
         rows = self.observations(request.query.get("traceId"))[::-1]
         start = int(base64.b64decode(request.query.get("cursor", "")) or 0)
@@ -102,13 +127,16 @@ def observation(span):
         first("gen_ai.response.model", "gen_ai.request.model"),
     )
     fallback = "TOOL" if "gen_ai.tool.name" in given else "GENERATION" if model else "SPAN"
+    kind = given.get("langfuse.observation.type", "").upper() or _TYPES.get(operation, fallback)
+    content_keys, content = _content(given)
     usage = {} if operation == "invoke_agent" else _usage(given)
+    if kind == "GENERATION" and model not in (None, "offline") and not usage:
+        usage = _estimate(content)
     started = given.get("langfuse.observation.completion_start_time")
     own = "langfuse.observation.metadata."
     metadata = {
         key.replace(own, "") if key.startswith(own) else f"attributes.{key}": v for key, v in given.items()
     }
-    content_keys, content = _content(given)
     return {
         "id": span.id,
         "traceId": span.trace_id,
@@ -119,17 +147,19 @@ def observation(span):
         "endTime": _iso(span.end),
         "latency": round(span.seconds, 3),
         "timeToFirstToken": started and datetime.fromisoformat(started).timestamp() - span.start / 1e9,
-        "type": given.get("langfuse.observation.type", "").upper() or _TYPES.get(operation, fallback),
+        "type": kind,
         "name": given.get("gen_ai.tool.name", span.name),
         "level": given.get("langfuse.observation.level", "DEFAULT" if span.error is None else "ERROR"),
         "statusMessage": given.get("langfuse.observation.status_message", span.error or ""),
-        "environment": span.resource.get("deployment.environment.name", "default"),
+        "environment": given.get("langfuse.environment")
+        or span.resource.get("deployment.environment.name", "default"),
         "release": span.resource.get("langfuse.release", ""),
         "traceName": given.get("langfuse.trace.name", ""),
         "sessionId": first("langfuse.session.id", "session.id", "gen_ai.conversation.id") or "",
         "userId": first("langfuse.user.id", "user.id") or "",
         "tags": first("langfuse.trace.tags", "langfuse.tags") or [],
         **content,
+        "toolCallNames": _called_tools(content["output"]),
         "metadata": {
             "scope.name": span.scope,
             **{f"resourceAttributes.{key}": value for key, value in span.resource.items()},
@@ -160,6 +190,19 @@ def _content(given):
             texts = (half if half is None or isinstance(half, str) else json.dumps(half) for half in halves)
             return keys, dict(zip(("input", "output"), texts, strict=True))
     return (), {"input": None, "output": None}
+
+
+def _called_tools(output):
+    """Only OpenAI's chat shape fills this column."""
+    message = parsed(output)
+    calls = message.get("tool_calls", ()) if isinstance(message, dict) else ()
+    return [call["function"]["name"] for call in calls]
+
+
+def _estimate(content):
+    """Langfuse counts the tokens of the content for a model that it knows, even if the call failed."""
+    usage = {half: len(text) // 4 for half, text in content.items() if text}
+    return {**usage, "total": sum(usage.values())} if usage else {}
 
 
 def _usage(given):

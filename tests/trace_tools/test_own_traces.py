@@ -12,6 +12,7 @@ from onetree.errors import Problem
 from onetree.export.langfuse_api import observations as read_rows
 from onetree.settings import Settings
 from onetree.testing import render
+from onetree.tracing.messages import read_chat
 from tests.harness.doubles import Double
 from tests.harness.langfuse import PROJECT
 from tests.harness.models import TOKENS_PER_CALL
@@ -60,12 +61,17 @@ def test_reading_back_undoes_what_was_changed_for_langfuse(llm, asked):
             "output.value",
             "gen_ai.input.messages",
             "gen_ai.output.messages",
+            "gen_ai.system_instructions",
+            "gen_ai.tool.definitions",
             "gen_ai.tool.call.arguments",
             "gen_ai.tool.call.result",
         }
         assert {k: v for k, v in back.attributes.items() if k not in moved} == {
             k: v for k, v in ours.attributes.items() if k not in moved
         }
+        if ours.is_model_call:
+            said, heard = read_chat(ours.attributes), read_chat(back.attributes)
+            assert (heard.input, heard.output, heard.tools) == (said.input, said.output, said.tools)
         assert ours.attributes.get("input.value") in (None, back.attributes.get("input.value"))
     assert stored == {}
 

@@ -33,7 +33,7 @@ class Call(NamedTuple):
     def is_unanswered(self) -> bool:
         """Whether the callee should have left a span, and none is in the trace."""
         failure = f"{self.client.attributes.get(keys.ERROR_TYPE, '')} {self.error or ''}"
-        if self.other_side:
+        if self.other_side or keys.ATTRIBUTES_LEFT_OUT in self.client.attributes:
             return False
         # Few MCP servers trace, so only a broken connection is evidence of a fault.
         if self.protocol == "MCP":

@@ -48,6 +48,15 @@ def load(source: str | None) -> Source:
     return _from_file(Path(source).expanduser())
 
 
+def trace_id_of(text: str) -> str:
+    """From a whole id, the start of a stored trace's id, or a Langfuse URL. Langfuse is not asked."""
+    if (text := text.strip()).lower().startswith(("http://", "https://")):
+        text = _trace_id_in(text)
+    if not (found := _ID.fullmatch(text.lower())):
+        raise UsageProblem("TRACE must be a trace's id, its start, or its Langfuse URL. See `onetree list`.")
+    return found[1] if len(found[1]) == 32 else _from_store(found[1]).tree.spans[0].trace_id
+
+
 @contextmanager
 def opened_store() -> Iterator[Store]:
     """The local store. Looking at one that does not exist leaves nothing on disk."""

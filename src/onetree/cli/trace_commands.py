@@ -97,3 +97,23 @@ def stats(
     from onetree.cli import trace_tools
 
     trace_tools.stats(source, days, as_json)
+
+
+class Verdict(StrEnum):
+    good = "good"
+    bad = "bad"
+
+
+@app.command()
+def feedback(
+    trace: Annotated[str, typer.Argument(help="A trace id or its start, or a Langfuse URL.")],
+    verdict: Annotated[Verdict, typer.Argument(case_sensitive=False)],
+    comment: Annotated[list[str] | None, typer.Argument(help="Why. It is masked like a span.")] = None,
+    verbose: Verbose = False,
+) -> None:
+    """Score an answer in Langfuse, or change its score."""
+    from onetree.analysis.feedback import send_feedback
+    from onetree.analysis.sources import trace_id_of
+    from onetree.environment import load_tracing_settings
+
+    print(send_feedback(load_tracing_settings(), trace_id_of(trace), verdict, " ".join(comment or ())))

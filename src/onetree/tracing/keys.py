@@ -10,6 +10,8 @@ LANGFUSE_PROJECT = "onetree.langfuse_project"
 FILTERED = "onetree.filtered"
 """On the resource: the library has applied its rules, so `onetree collect` applies none."""
 CANCELLED = "onetree.cancelled"
+ATTRIBUTES_LEFT_OUT = "onetree.attributes_left_out"
+"""The span was read from a file that has only its name, place, times and tokens."""
 FAILED_AGENTS = "onetree.failed_agents"
 """On a root: the agents whose calls failed below it."""
 

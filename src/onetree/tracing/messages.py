@@ -14,17 +14,16 @@ from onetree.tracing import keys
 from onetree.tracing.conventions import parsed
 
 LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
-_TOOLS = "gen_ai.tool.definitions"
-_GENAI = (keys.SYSTEM_PROMPT, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES, _TOOLS)
+_GENAI = (keys.SYSTEM_PROMPT, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES, keys.TOOL_DEFINITIONS)
 _EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
 # OpenInference's three lists, and then OpenLLMetry's.
 _FLAT = {
     "llm.input_messages.": keys.INPUT_MESSAGES,
     "llm.output_messages.": keys.OUTPUT_MESSAGES,
-    "llm.tools.": _TOOLS,
+    "llm.tools.": keys.TOOL_DEFINITIONS,
     "gen_ai.prompt.": keys.INPUT_MESSAGES,
     "gen_ai.completion.": keys.OUTPUT_MESSAGES,
-    "llm.request.functions.": _TOOLS,
+    "llm.request.functions.": keys.TOOL_DEFINITIONS,
 }
 _FLAT_PREFIXES = tuple(_FLAT)
 _WRAPPERS = frozenset({"message", "message_content", "tool_call", "tool"})
@@ -77,39 +76,41 @@ class Event(Protocol):
     def attributes(self) -> Mapping[str, Any] | None: ...
 
 
-def read_chat(attributes: Mapping[str, Any], events: Iterable[Event] = ()) -> Chat | None:
-    """A model call's messages, or None if it has none that can be read. It never raises on odd content."""
-    for place in (_in_attributes(attributes), _in_flat_keys(attributes), _in_events(events)):
-        if (chat := _chat(place)).input or chat.output:
-            return chat
-    for asked, answered in ((LANGFUSE_INPUT, LANGFUSE_OUTPUT), (keys.INPUT, keys.OUTPUT)):
-        halves = ((asked, keys.INPUT_MESSAGES), (answered, keys.OUTPUT_MESSAGES))
-        chat = _chat(([key], kind, attributes[key]) for key, kind in halves if key in attributes)
-        if chat.input or chat.output:
-            return chat
-    return None
-
-
 _Found = tuple[list[str], str, Any]
 """Where a piece of content is, which of the four `_GENAI` kinds it is, and its value."""
 
 
-def _chat(pieces: Iterable[_Found]) -> Chat:
-    chat = Chat()
-    for sources, kind, value in pieces:
-        try:
-            _add(chat, kind, value)
-            chat.sources.update(sources)
-        except _MALFORMED:
-            chat.is_whole = False
-    return chat
+def read_chat(attributes: Mapping[str, Any], events: Iterable[Event] = ()) -> Chat | None:
+    """A model call's messages, or None if it has none that can be read. It never raises on odd content."""
+    chat, seen = Chat(), set[str]()
+    places = (
+        _in_attributes(attributes),
+        _in_flat_keys(attributes),
+        _in_events(events),
+        _in_pair(attributes, LANGFUSE_INPUT, LANGFUSE_OUTPUT),
+        _in_pair(attributes, keys.INPUT, keys.OUTPUT),
+    )
+    for place in places:
+        # Each kind of content comes from the first place that has it.
+        for sources, kind, value in [found for found in place if found[1] not in seen]:
+            seen.add(kind)
+            try:
+                _add(chat, kind, value)
+                chat.sources.update(sources)
+            except _MALFORMED:
+                chat.is_whole = False
+        if keys.INPUT_MESSAGES in seen and keys.OUTPUT_MESSAGES in seen:
+            break
+    if chat.input[1:2] == chat.input[:1] and keys.SYSTEM_PROMPT in seen:  # They are in the messages as well.
+        del chat.input[:1]
+    return chat if chat.input or chat.output else None
 
 
 def _add(chat: Chat, kind: str, value: Any) -> None:
     given = parsed(value)
     if kind == keys.SYSTEM_PROMPT:
         chat.input[:0] = _split("system", given if isinstance(given, list) else value)
-    elif kind == _TOOLS:
+    elif kind == keys.TOOL_DEFINITIONS:
         chat.tools += [_tool(parsed(tool)) for tool in given]
     elif kind == keys.OUTPUT_MESSAGES:
         listed = given if isinstance(given, list) else given.get("choices") or [given]
@@ -118,11 +119,16 @@ def _add(chat: Chat, kind: str, value: Any) -> None:
         listed, offered = (given, ()) if isinstance(given, list) else (given["messages"], given.get("tools"))
         tools = [_tool(tool) for tool in offered or ()]
         chat.input += [message for item in listed for message in _messages(item)]
-        chat.tools += tools
+        chat.tools = chat.tools or tools
 
 
 def _in_attributes(attributes: Mapping[str, Any]) -> Iterator[_Found]:
     return (([key], key, attributes[key]) for key in _GENAI if key in attributes)
+
+
+def _in_pair(attributes: Mapping[str, Any], asked: str, answered: str) -> Iterator[_Found]:
+    halves = (asked, keys.INPUT_MESSAGES), (answered, keys.OUTPUT_MESSAGES)
+    return (([key], kind, attributes[key]) for key, kind in halves if key in attributes)
 
 
 def _in_events(events: Iterable[Event]) -> Iterator[_Found]:

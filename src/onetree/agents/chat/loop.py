@@ -1,5 +1,6 @@
 """The chat of `onetree parent`."""
 
+import asyncio
 import re
 import signal
 import sys
@@ -15,10 +16,13 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from onetree.agents.chat.parent import Exchange, Parent
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
 from onetree.agents.delegation.remote import in_brief
+from onetree.analysis.feedback import send_feedback
 from onetree.analysis.text import duration
-from onetree.errors import Problem
+from onetree.errors import Problem, UsageProblem
 
 COMMANDS = {
+    "/good": "score the last answer in Langfuse; a comment may follow",
+    "/bad": "the same, for a bad answer",
     "/raw": "switch between filtered and raw traces",
     "/new": "start a new session",
     "/agents": "list the children",
@@ -30,6 +34,7 @@ COMMANDS = {
 class Chat:
     def __init__(self, parent: Parent, screen: Screen, session: str, raw: bool) -> None:
         self._parent, self._screen, self._session, self._raw = parent, screen, session, raw
+        self._last_trace: str | None = None
 
     async def ask_once(self, question: str) -> int:
         if self._parent.settings.model == "offline":
@@ -50,13 +55,15 @@ class Chat:
             if line.lower() in ("/quit", "/exit", "quit", "exit"):
                 break
             try:
-                if re.fullmatch(r"/[a-zA-Z]+( on| off)?", line):
+                if verdict := re.fullmatch(r"/(good|bad)\b[\s:,]*(.*)", line, re.I | re.S):
+                    await self._score(verdict[1].lower(), verdict[2])
+                elif re.fullmatch(r"/[a-zA-Z]+( on| off)?", line):
                     await self._command(line.lower())
                 elif line:
                     worst = max(worst, (await self._ask(line)).exit_code)
             except Problem as problem:
                 self._screen.warn(str(problem))
-                worst = problem.exit_code
+                worst = max(worst, problem.exit_code)
         return 0 if sys.stdin.isatty() else worst
 
     async def _lines(self) -> AsyncIterator[str]:
@@ -105,9 +112,18 @@ class Chat:
         else:
             self._screen.warn(f"There is no command {command}. Type /help.")
 
+    async def _score(self, verdict: str, comment: str) -> None:
+        if not self._last_trace:
+            raise UsageProblem("There is no traced answer to score. Ask a question first.")
+        settings = self._parent.settings
+        self._screen.note(
+            await asyncio.to_thread(send_feedback, settings, self._last_trace, verdict, comment)
+        )
+
     async def _ask(self, question: str) -> Exchange:
         with self._screen.streaming() as view:
             answer = await self._parent.ask(question, self._session, Exchange(view), raw=self._raw)
+        self._last_trace = answer.trace_id
         if answer.said and answer.said not in answer.troubles:
             self._screen.answer(answer.said)
         for trouble in ["Cancelled."] if answer.cancelled else answer.troubles:
@@ -125,5 +141,6 @@ class Chat:
         self._screen.note(" · ".join(facts) + (f"\ntrace {answer.trace_id}" if answer.trace_id else ""))
         if warning := self._parent.unexported(tree):
             self._screen.warn(warning)
-        if url := await self._parent.url(answer):
-            self._screen.link("Langfuse:", url)
+        if links := await self._parent.links(answer):
+            self._screen.link("Session: ", links.session)
+            self._screen.link("Langfuse:", links.trace)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from a2a.types import AgentCard
 from opentelemetry.instrumentation.utils import suppress_instrumentation
@@ -24,6 +25,7 @@ from onetree.agents.strands_runtime.turn import Outcome, take_turn
 from onetree.agents.turn import Listener, Progress
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem, UsageProblem
+from onetree.export.langfuse_api import session_url
 from onetree.own_traces import langfuse_project, stored_tree
 from onetree.settings import load_settings
 from onetree.tracing import keys
@@ -70,6 +72,11 @@ class Exchange:
             self.failures.pop("", None)
         if self.listener:
             self.listener.progress(update)
+
+
+class Links(NamedTuple):
+    trace: str
+    session: str
 
 
 class Parent:
@@ -140,11 +147,12 @@ class Parent:
             )
         return None
 
-    async def url(self, answer: Exchange) -> str | None:
-        """The trace's page in Langfuse."""
+    async def links(self, answer: Exchange) -> Links | None:
+        """The pages of the answer's trace and session in Langfuse, if it has them."""
         await asyncio.wait([project := asyncio.wrap_future(self._project)], timeout=1.5)
-        found = project.done() and project.result()
-        return f"{found}/traces/{answer.trace_id}" if found and answer.trace_id else None
+        if not (answer.trace_id and project.done() and (found := project.result())):
+            return None
+        return Links(f"{found}/traces/{answer.trace_id}", session_url(found, answer.session_id))
 
     def _find_project(self) -> None:
         self._project.set_result(langfuse_project(self.settings))

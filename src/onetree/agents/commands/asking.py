@@ -42,7 +42,8 @@ def ask(
 async def _as_json(parent: Parent, question: str, session: str, raw: bool) -> int:
     answer = await parent.ask(question, session, Exchange(None), raw=raw)
     found = {"answer": answer.said, "trace_id": answer.trace_id, "session_id": answer.session_id}
-    print(json.dumps({**found, "url": await parent.url(answer)}, ensure_ascii=False))
+    links = await parent.links(answer)
+    print(json.dumps({**found, "url": links and links.trace}, ensure_ascii=False))
     for trouble in answer.troubles:
         Screen().warn(trouble)
     return answer.exit_code
@@ -86,9 +87,11 @@ async def _compare(parent: Parent, screen: Screen, question: str, save: Save | N
             save((f"trace {answers[0].trace_id}", f"trace {answers[1].trace_id}"), difference)
     else:
         screen.note("There is nothing to compare here, since tracing or the store is off.")
-    links = [await parent.url(answer) for answer in answers]
-    for label, answer, link in zip(("before:", "after: "), answers, links, strict=True):
-        screen.link(label, link or f"trace {answer.trace_id}")
+    for label, answer in zip(("before:", "after: "), answers, strict=True):
+        links = await parent.links(answer)
+        screen.link(label, links.trace if links else f"trace {answer.trace_id}")
+    if links:
+        screen.link("both:  ", links.session)
     if warning := parent.unexported(after):
         screen.warn(warning)
     if not parent.settings.langfuse_public_key:

@@ -15,6 +15,7 @@ __all__ = ["Finding", "check"]
 def check(tree: Tree, rules: Rules, neighbours: Callable[[], Iterable[Span]] = list) -> list[Finding]:
     """Faults, then warnings. `neighbours` gives other traces in which to look for a call's other side."""
     findings = [
+        *shape.left_out(tree),
         *shape.gaps(tree, neighbours),
         *shape.roots(tree),
         *content.sessions(tree),

@@ -18,6 +18,20 @@ _CHATTY = 100
 _SHUT_DOWN = "Stop agents with SIGTERM, not SIGKILL, and call onetree.shutdown() in the server's lifespan."
 
 
+def left_out(tree: Tree) -> Iterator[Finding]:
+    bare = [span for span in tree.spans if keys.ATTRIBUTES_LEFT_OUT in span.attributes]
+    yield Finding(
+        "no-attributes",
+        bare,
+        f"This download has no attributes for {counted(len(bare), 'span')}, so missing sides of calls, "
+        "hidden failures, credentials and some noise cannot be judged.",
+        "From 350 observations up, Langfuse leaves the metadata and the content out of a download.",
+        "Set the LANGFUSE_ keys, and give the trace's URL in place of the file: "
+        f"…/project/PROJECT/traces/{some(span.trace_id for span in bare[:1])}.",
+        is_fault=False,
+    )
+
+
 def gaps(tree: Tree, neighbours: Callable[[], Iterable[Span]]) -> Iterator[Finding]:
     one_sided = [call for call in calls(tree) if not call.other_side]
     unanswered = [call for call in one_sided if call.is_unanswered]

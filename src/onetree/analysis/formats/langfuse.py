@@ -8,6 +8,7 @@ from typing import Any
 
 from onetree.analysis.formats import fields
 from onetree.analysis.spans import Span
+from onetree.export.langfuse_mapping import METADATA
 from onetree.tracing import keys
 from onetree.tracing.conventions import CACHED_TOKENS, LANGFUSE_TYPE, langfuse_usage, parsed
 
@@ -44,6 +45,8 @@ def span(row: dict[str, Any], trace: dict[str, Any] | None = None) -> Span:
         error=str(row.get("statusMessage") or "") if row.get("level") == "ERROR" else None,
         scope_version=str(scope.get("version") or ""),
     )
+    if "metadata" not in row and "input" not in row:
+        attributes[keys.ATTRIBUTES_LEFT_OUT] = True
     found.kind = fields.guess_kind(found)
     _undo_mapping(found)
     _add_columns(found, row, trace)
@@ -60,16 +63,20 @@ def _unpack(metadata: Any) -> tuple[dict[str, Any], ...]:
         elif head in parts and isinstance(nested := parsed(value), dict):
             parts[head].update(nested)
         else:
-            parts["attributes"][f"{_OWN}metadata.{key}"] = value
+            parts["attributes"][METADATA + key] = value
     return tuple(parts.values())
 
 
 def _undo_mapping(found: Span) -> None:
     given = found.attributes
-    if found.role == "tool" and f"{_OWN}metadata.tool" in given:
-        given[keys.TOOL] = given.pop(f"{_OWN}metadata.tool")
-    if given.get(f"{_OWN}metadata.agent") == found.service:
-        del given[f"{_OWN}metadata.agent"]
+    if found.role == "tool" and f"{METADATA}tool" in given:
+        given[keys.TOOL] = given.pop(f"{METADATA}tool")
+    if given.get(f"{METADATA}operation") == "invoke_agent":
+        given[keys.OPERATION] = given.pop(f"{METADATA}operation")
+    if given.get(f"{METADATA}agent") == found.service:
+        del given[f"{METADATA}agent"]
+    if given.get(keys.INPUT_TOKENS) == given.get(keys.OUTPUT_TOKENS) == 0:
+        del given[keys.INPUT_TOKENS], given[keys.OUTPUT_TOKENS]
     for key in ("input", "output", "type", "level", "status_message", "completion_start_time"):
         # The row's own columns already have these values.
         given.pop(_OWN + key, None)

@@ -1,0 +1,79 @@
+"""A person's verdict on an answer, as a score on its trace in Langfuse."""
+
+import shlex
+from contextlib import suppress
+
+from opentelemetry.trace import Status
+
+from onetree.analysis import sources
+from onetree.analysis.spans import Span
+from onetree.analysis.text import encodable
+from onetree.errors import Problem, UsageProblem
+from onetree.export import langfuse_api
+from onetree.export.destinations import destinations
+from onetree.pipeline import live_policy
+from onetree.tracing import keys
+from onetree.tracing.policy import Policy
+from onetree.tracing.rules import Rules
+from onetree.tracing.settings import TracingSettings
+from onetree.tracing.transforms import Draft
+
+_NAME = "user-feedback"
+_MAX_COMMENT = 3000
+
+
+def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, comment: str) -> str:
+    """Score a trace as "good" or "bad", and say what was done. A failure names the command to try again."""
+    if len(comment := encodable(comment.strip())) > _MAX_COMMENT:
+        raise UsageProblem(f"The score was not sent. A comment can have {_MAX_COMMENT:,} characters at most.")
+    masked, first = _masked(comment, settings), _first_stored_span(trace_id)
+    score = {
+        "id": f"{trace_id}-{_NAME}",  # The same id updates the score, so a change of mind leaves only one.
+        "traceId": trace_id,
+        "name": _NAME,
+        "dataType": "BOOLEAN",
+        "value": int(verdict == "good"),
+        "comment": masked,  # Even an empty one is sent, or the earlier comment would stay.
+        "environment": _environment(first) if first else settings.langfuse_environment or "default",
+    }
+    try:
+        _require_langfuse(settings)
+        langfuse_api.put_score(settings, score)
+    except Problem as problem:
+        words = ["--", masked] if masked.startswith("-") else [masked] if masked else []
+        again = shlex.join(["onetree", "feedback", trace_id, verdict, *words])
+        raise Problem(f"The score was not sent. {problem} Then run: {again}") from problem
+    said = [f"Scored trace {trace_id} as {verdict}."]
+    if comment and not masked:
+        said.append("The comment was left out, because ONETREE_CAPTURE_CONTENT is false.")
+    if first and first.resource.get(keys.LANGFUSE_PROJECT) not in {d.id for d in destinations(settings)}:
+        said.append("Langfuse may lack the trace itself, which was not recorded for this project.")
+    return " ".join(said)
+
+
+def _require_langfuse(settings: TracingSettings) -> None:
+    if not settings.langfuse_public_key:
+        raise Problem("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.")
+    if not settings.langfuse_enabled:
+        raise Problem("LANGFUSE_TRACING_ENABLED is false: remove it.")
+
+
+def _masked(comment: str, settings: TracingSettings) -> str:
+    """The comment as a span would carry it. A traced process may have more patterns than the settings."""
+    policy = live_policy() or Policy(
+        Rules(), settings.redact_patterns, capture_content=settings.capture_content
+    )
+    policy.mask(draft := Draft(_NAME, {keys.INPUT: comment}, (), (), Status()))
+    return str(draft.attributes.get(keys.INPUT, ""))
+
+
+def _first_stored_span(trace_id: str) -> Span | None:
+    with suppress(Problem, OSError), sources.opened_store() as store:
+        return min(sources.stored(store, trace_id).spans, key=lambda span: span.start, default=None)
+    return None
+
+
+def _environment(span: Span) -> str:
+    """Langfuse's views filter by environment, so a score must have that of its trace."""
+    found = span.attributes.get("langfuse.environment") or span.resource.get("deployment.environment.name")
+    return str(found or "default")

@@ -1,0 +1,37 @@
+"""Writes a model call in OpenAI's chat shape, the only one that Langfuse shows whole for every library."""
+
+import json
+from typing import Any
+
+from onetree.tracing.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, Chat, Message, Tool
+
+
+def chat_attributes(chat: Chat) -> dict[str, str]:
+    """The input and the output as JSON. A call that failed has no output."""
+    halves: dict[str, Any] = {}
+    if chat.input or chat.tools:
+        offered = {"tools": [_tool(tool) for tool in chat.tools]} if chat.tools else {}
+        halves[LANGFUSE_INPUT] = {"messages": [_message(each) for each in chat.input], **offered}
+    if answers := [_message(each) for each in chat.output]:
+        halves[LANGFUSE_OUTPUT] = answers[0] if len(answers) == 1 else answers
+    # JSON can hold half a surrogate pair, and protobuf cannot.
+    return {
+        key: json.dumps(half, ensure_ascii=False, default=str).encode(errors="replace").decode()
+        for key, half in halves.items()
+    }
+
+
+def _message(message: Message) -> dict[str, Any]:
+    written: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.call_id:
+        written["tool_call_id"] = message.call_id
+    if message.tool_calls:
+        written["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            for call in message.tool_calls
+        ]
+    return written
+
+
+def _tool(tool: Tool) -> dict[str, Any]:
+    return {"type": "function", "function": {key: value for key, value in tool._asdict().items() if value}}
