@@ -15,7 +15,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 
 from onetree.agents.chat.parent import Exchange, Parent
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
-from onetree.agents.delegation.remote import in_brief
+from onetree.agents.delegation.cards import in_brief
 from onetree.analysis.feedback import send_feedback
 from onetree.analysis.text import duration
 from onetree.errors import Problem, UsageProblem

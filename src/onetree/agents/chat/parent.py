@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from a2a.types import AgentCard
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 from strands import Agent
 
 import onetree
 from onetree.agents import app_files
+from onetree.agents.delegation.cards import Card
 from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.models import explain, load_model
 from onetree.agents.storage.conversations import Conversation
@@ -115,10 +115,10 @@ class Parent:
             answer.trace_id = f"{context.trace_id:032x}"
         return answer
 
-    async def children(self) -> list[tuple[str, AgentCard | Problem]]:
+    async def children(self) -> list[tuple[str, Card | Problem]]:
         """Each configured child's card, or why there is none."""
 
-        async def look(url: str) -> tuple[str, AgentCard | Problem]:
+        async def look(url: str) -> tuple[str, Card | Problem]:
             try:
                 return url, await RemoteAgent(url, token=self.settings.token).discover()
             except Problem as problem:

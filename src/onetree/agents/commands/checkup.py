@@ -7,6 +7,7 @@ from strands import Agent
 from strands.multiagent.a2a import A2AServer
 
 from onetree.agents.commands.children import is_listening
+from onetree.agents.delegation.cards import Absent, NoCard
 from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.models import explain, load_model
 from onetree.agents.models.offline import OfflineModel
@@ -50,7 +51,7 @@ async def _child(url: str, settings: Settings) -> str:
     child = RemoteAgent(url, token=settings.token)
     try:
         await child.discover()
-    except Problem as problem:
+    except (Absent, NoCard) as problem:
         _, host, port = origin(url)
         if is_loopback(host) and is_listening(host, port):
             raise Problem(

@@ -1,265 +1,137 @@
-"""One configured child, as the parent sees it: its card, and a streamed call that can be picked up again."""
+"""One configured child, as the parent sees it. Whatever goes wrong with it becomes a `Problem`."""
 
 import asyncio
 import re
-import ssl
+import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
-from typing import Self
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
-from a2a.client import Client, ClientConfig, ClientEvent, ClientFactory
-from a2a.client.errors import A2AClientError, A2AClientHTTPError, A2AClientJSONRPCError, A2AClientTimeoutError
-from a2a.types import (
-    AgentCard,
-    JSONRPCErrorResponse,
-    Message,
-    Part,
-    Role,
-    Task,
-    TaskIdParams,
-    TaskQueryParams,
-    TaskState,
-    TextPart,
-)
-from a2a.utils import get_text_parts
-from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 
-from onetree.agents.storage.tasks import RUNNING
-from onetree.agents.translation.client import client_for
-from onetree.agents.translation.interfaces import Interface, choose_interface
+from onetree.agents.delegation.cards import Card, fetch_card
+from onetree.agents.delegation.connection import Refusal, connect, is_broken
+from onetree.agents.delegation.following import Call
+from onetree.agents.delegation.transport import Transport
 from onetree.errors import Problem
 from onetree.tracing.hops.client import deadline
-from onetree.urls import is_loopback, origin
+from onetree.tracing.hops.reply import Reply
 
-_CARD_TIMEOUT, _CANCEL_TIMEOUT, _ID_TIMEOUT = 10, 3, 1
-_RETRY_DELAYS = (0.1, 0.5)
-"""Before each try to pick up a broken stream. A try that gets through starts the count again."""
-_AGENTCORE_URL = re.compile(r"/runtimes/.+/invocations/?$")
-_AGENTCORE_SESSION = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
+_CARD_TIMEOUT = 10
 # These are the error codes for "method not found" and "version not supported".
 _WRONG_VERSION = (-32601, -32009)
-# A card of 1.0 leaves out what is empty.
-_EMPTY_CARD = {"description": "", "version": "", "capabilities": {}, "skills": []}
+_FAULTS = (Refusal, httpx.HTTPError, ValueError, RecursionError)
+
+# On AgentCore, each new session starts a machine, which takes time and is billed. A request for the card
+# does so too, so cards are kept, and the requests that belong to no conversation share one session.
+_AGENTCORE_PATH = re.compile(r"/runtimes/.+/invocations/?$")
+_AGENTCORE_CARD_TIMEOUT, _AGENTCORE_CARD_SECONDS = 60, 3600
+_SHARED_SESSION = str(uuid.uuid4())
+_agentcore_cards: dict[tuple[str, str | None], tuple[float, Card]] = {}
 
 
-class Absent(Problem):
-    def __init__(self, *urls: str) -> None:
-        super().__init__(
-            f"No agent answers at {' or '.join(urls)}. Run `make run-children`, or check ONETREE_AGENT_URLS."
-        )
-        self.urls = urls
+class Unfinished(Problem):
+    """A call that gave no whole answer."""
 
-
-def in_brief(problems: Sequence[object]) -> str:
-    """The problems among `problems`, with all absent agents in one sentence."""
-    absent = [url for each in problems if isinstance(each, Absent) for url in each.urls]
-    others = [each for each in problems if isinstance(each, Problem) and not isinstance(each, Absent)]
-    return " ".join(map(str, [Absent(*absent), *others] if absent else others))
-
-
-@dataclass
-class Reply:
-    state: TaskState
-    text: str = ""
-    """The answer so far."""
-    note: str = ""
-    """What the child says about the state: its progress, its question, or why it failed."""
-    task_id: str | None = None
-    context_id: str | None = None
-
-    @classmethod
-    def of(cls, result: Task | Message) -> Self:
-        if isinstance(result, Message):
-            return cls(TaskState.completed, _text(result), context_id=result.context_id)
-        text = "\n\n".join("".join(get_text_parts(artifact.parts)) for artifact in result.artifacts or ())
-        return cls(result.status.state, text, _text(result.status.message), result.id, result.context_id)
+    def __init__(self, reason: str, partial: str) -> None:
+        super().__init__(reason)
+        self.partial = partial
 
 
 class RemoteAgent:
     def __init__(self, url: str, *, token: str | None = None, timeout: float = 600) -> None:
         self.url, self._token, self._timeout = url, token, timeout
-        self.card: AgentCard | None = None
-        self.interface: Interface | None = None
+        self._on_agentcore = bool(_AGENTCORE_PATH.search(urlsplit(url).path))
+        self.card: Card | None = None
 
     @property
     def name(self) -> str:
         return self.card.name if self.card else self.url
 
-    async def discover(self) -> AgentCard:
-        try:
-            async with self._http(_CARD_TIMEOUT) as http:
-                response = (await http.get(self.url + AGENT_CARD_WELL_KNOWN_PATH)).raise_for_status()
-            interface = choose_interface(found := response.json(), self.url)
-            read = {key: found[key] for key in ("name", *_EMPTY_CARD) if key in found}
-            modes = {"defaultInputModes": [], "defaultOutputModes": []}
-            card = AgentCard.model_validate(_EMPTY_CARD | modes | read | {"url": interface.url})
-        except httpx.TransportError as error:
-            raise Absent(self.url) from error
-        except (httpx.HTTPError, ValueError, RecursionError) as error:
-            raise Problem(f"{self.url} has no A2A agent card. Check ONETREE_AGENT_URLS.") from error
-        self.card, self.interface = card, interface
+    def new_context(self) -> str | None:
+        """An agent names its own conversations, except on AgentCore, where the name chooses the machine."""
+        return str(uuid.uuid4()) if self._on_agentcore else None
+
+    async def discover(self, context_id: str | None = None) -> Card:
+        expires, card = _agentcore_cards.get((self.url, self._token), (0, None))
+        if card is None or expires < time.monotonic():
+            timeout = _AGENTCORE_CARD_TIMEOUT if self._on_agentcore else _CARD_TIMEOUT
+            async with self._http(context_id, None) as http:
+                card = await fetch_card(http, self.url, timeout)
+            if self._on_agentcore:
+                _agentcore_cards[self.url, self._token] = time.monotonic() + _AGENTCORE_CARD_SECONDS, card
+        self.card = card
         return card
 
     async def check_access(self) -> None:
         """Ask for a task that does not exist, which tries the token and starts no work."""
-        call = {"jsonrpc": "2.0", "id": 1, "method": "tasks/get", "params": {"id": uuid.uuid4().hex}}
         card = self.card or await self.discover()
         try:
-            async with self._http(_CARD_TIMEOUT) as http:
-                response = await http.post(card.url, json=call)
-            if response.is_error:
-                raise A2AClientHTTPError(response.status_code, response.reason_phrase)
-        except (A2AClientError, httpx.HTTPError) as error:
-            raise Problem(self._explain(error)) from error
+            async with asyncio.timeout(_CARD_TIMEOUT), self._http(None, card) as http:
+                await Transport(http, card.interface.url).perform("tasks/get", {"id": uuid.uuid4().hex})
+        except TimeoutError as error:
+            raise Problem(f"{self.name} did not answer within {_CARD_TIMEOUT} s. Look at its log.") from error
+        except _FAULTS as error:
+            is_answer = isinstance(error, Refusal) and error.status in (200, 400, 404) and error.code
+            if not is_answer:
+                raise Problem(self._explain(error)) from error
 
     async def ask(
         self, text: str, context_id: str | None, task_id: str | None, on_status: Callable[[str], None]
     ) -> Reply:
         """Send a message and follow its task until that ends or asks back. Giving up cancels the task."""
-        card, headers = self.card or await self.discover(), {}
-        # On AgentCore, only calls of the same session reach the same machine.
-        if _AGENTCORE_URL.search(self.url):
-            context_id = headers[_AGENTCORE_SESSION] = context_id or str(uuid.uuid4())
-        message = Message(
-            role=Role.user,
-            parts=[Part(root=TextPart(text=text))],
-            message_id=uuid.uuid4().hex,
-            context_id=context_id,
-            task_id=task_id,
-        )
-        async with self._http(None) as http:
-            http.headers.update(headers)
-            http.event_hooks["response"].append(_raise_refusal)
-            call = _Call(ClientFactory(ClientConfig(httpx_client=http)).create(card), on_status)
+        context_id = context_id or self.new_context()
+        card = self.card or await self.discover(context_id)
+        async with self._http(context_id, card) as http:
+            call = Call(Transport(http, card.interface.url), card.streaming, on_status)
+            call.reply.context_id = context_id
             try:
-                return await call.follow(message, self._timeout)
+                async with asyncio.timeout(self._timeout) as limit:
+                    token = deadline.set(limit)
+                    try:
+                        return await call.follow(_message(text, context_id, task_id))
+                    finally:
+                        deadline.reset(token)
             except asyncio.CancelledError:
                 await call.cancel()
                 raise
-            except TimeoutError as error:
-                await call.cancel()
-                raise Problem(
-                    f"{self.name} did not answer within {self._timeout:g} s. "
-                    "Raise ONETREE_AGENT_TIMEOUT to wait longer."
-                ) from error
-            except (A2AClientError, httpx.HTTPError, ValueError) as error:
-                raise Problem(self._explain(error)) from error
+            except (TimeoutError, *_FAULTS) as error:
+                if not is_broken(error):
+                    await call.cancel()
+                raise Unfinished(self._explain(error), call.reply.text) from error
 
     def _explain(self, error: Exception) -> str:
-        if isinstance(error, A2AClientJSONRPCError) and error.error.code in _WRONG_VERSION:
-            return f"{self.name} refused {self.interface}, which its card offers. Correct its card."
-        if isinstance(error, A2AClientJSONRPCError):
-            return f"{self.name} refused the message: {error.error.message}"
-        if isinstance(error, A2AClientHTTPError) and error.status_code in (401, 403):
-            return f"{self.name} refused the token. Give both sides the same ONETREE_TOKEN."
-        if _is_broken(error):
-            return f"The connection to {self.name} at {self.url} was lost. Check that it is still running."
+        match error:
+            case TimeoutError():
+                return (
+                    f"{self.name} did not answer within {self._timeout:g} s. "
+                    "Raise ONETREE_AGENT_TIMEOUT to wait longer."
+                )
+            case Refusal(code=code) if self.card and code in _WRONG_VERSION:
+                return f"{self.name} refused {self.card.interface}, which its card offers. Correct its card."
+            case Refusal(status=401 | 403):
+                return f"{self.name} refused the token ({error}). Give both sides the same ONETREE_TOKEN."
+            case Refusal(status=200):
+                return f"{self.name} refused the message: {error}"
+            case Refusal(status=status) if status not in (502, 504):
+                return f"{self.name} refused the message with HTTP {status}: {error}"
+            case Refusal() | httpx.TransportError():
+                return (
+                    f"The connection to {self.name} at {self.url} was lost. Check that it is still running."
+                )
         return f"{self.name} gave no valid A2A answer: {' '.join(str(error).split())[:200]}"
 
-    def _http(self, timeout: float | None) -> httpx.AsyncClient:
-        return client_for(
-            self.interface,
-            headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
-            timeout=timeout,
-            verify=_tls(),
-            # A proxy cannot reach our loopback.
-            trust_env=not is_loopback(origin(self.url)[1]),
+    def _http(self, context_id: str | None, card: Card | None) -> httpx.AsyncClient:
+        session = context_id or _SHARED_SESSION
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]{32,99}", session, re.ASCII):  # AgentCore takes no other.
+            session = str(uuid.uuid5(uuid.NAMESPACE_URL, session))
+        return connect(
+            self.url, self._token, session if self._on_agentcore else None, card.interface if card else None
         )
 
 
-class _Call:
-    def __init__(self, client: Client, on_status: Callable[[str], None]) -> None:
-        self._client, self._on_status = client, on_status
-        self._latest: Task | Message | None = None
-        self._heard = asyncio.Event()
-
-    async def follow(self, message: Message, timeout: float) -> Reply:
-        async with asyncio.timeout(timeout) as limit:
-            token = deadline.set(limit)
-            try:
-                await self._follow(message)
-            finally:
-                deadline.reset(token)
-        if self._latest is None or self._running():
-            raise httpx.ReadError("The stream ended before the task did.")
-        return Reply.of(self._latest)
-
-    async def _follow(self, message: Message) -> None:
-        reading = asyncio.create_task(self._read(self._client.send_message(message)))
-        try:
-            await asyncio.shield(reading)
-        except asyncio.CancelledError:
-            # The task can be canceled only once its id has arrived.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._heard.wait(), _ID_TIMEOUT)
-            raise
-        finally:
-            reading.cancel()
-            await asyncio.gather(reading, return_exceptions=True)
-        failures = 0
-        while (task := self._running()) and failures < len(_RETRY_DELAYS):
-            await asyncio.sleep(_RETRY_DELAYS[failures])
-            self._heard.clear()
-            await self._pick_up(task)
-            failures = 0 if self._heard.is_set() else failures + 1
-
-    async def cancel(self) -> None:
-        if task := self._running():
-            with suppress(A2AClientError, httpx.HTTPError, TimeoutError):
-                await asyncio.wait_for(self._client.cancel_task(TaskIdParams(id=task.id)), _CANCEL_TIMEOUT)
-
-    async def _pick_up(self, task: Task) -> None:
-        """A server that resumes with the whole task loses nothing. From any other, fetch it at the end."""
-        with suppress(A2AClientJSONRPCError, NotImplementedError):
-            if await self._read(self._client.resubscribe(TaskIdParams(id=task.id))) or self._running():
-                return
-        self._latest = await self._client.get_task(TaskQueryParams(id=task.id))
-
-    async def _read(self, events: AsyncIterator[ClientEvent | Message]) -> bool:
-        """Read a stream until it ends or breaks. Says whether it held a whole task."""
-        whole = False
-        try:
-            async for event in events:
-                self._heard.set()
-                if isinstance(event, Message):
-                    self._latest = event
-                    continue
-                self._latest, update = event
-                whole |= update is None
-                if update and update.kind == "status-update" and update.status.state in RUNNING:
-                    self._on_status(_text(update.status.message))
-        except (A2AClientError, httpx.HTTPError) as error:
-            if not (self._latest and _is_broken(error)):
-                raise
-        return whole
-
-    def _running(self) -> Task | None:
-        task = self._latest
-        return task if isinstance(task, Task) and task.status.state in (*RUNNING, TaskState.unknown) else None
-
-
-async def _raise_refusal(response: httpx.Response) -> None:
-    """a2a-sdk reports any refusal of a stream as a wrong content type, which hides its cause."""
-    if not response.is_success:
-        raise A2AClientHTTPError(response.status_code, response.reason_phrase)
-    if response.headers.get("content-type", "").startswith("application/json"):
-        with suppress(ValueError):
-            raise A2AClientJSONRPCError(JSONRPCErrorResponse.model_validate_json(await response.aread()))
-
-
-def _is_broken(error: Exception) -> bool:
-    is_gateway = isinstance(error, A2AClientHTTPError) and error.status_code in (502, 503, 504)
-    return is_gateway or isinstance(error, httpx.TransportError | A2AClientTimeoutError)
-
-
-def _text(message: Message | None) -> str:
-    return "\n".join(get_text_parts(message.parts)) if message else ""
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def _message(text: str, context_id: str | None, task_id: str | None) -> dict[str, Any]:
+    ids = {"messageId": uuid.uuid4().hex, "contextId": context_id, "taskId": task_id}
+    parts = [{"kind": "text", "text": text}]
+    return {"kind": "message", "role": "user", "parts": parts} | {key: id for key, id in ids.items() if id}

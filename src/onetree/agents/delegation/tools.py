@@ -5,15 +5,19 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from a2a.types import TaskState
 from strands import ToolContext, tool
 from strands.types.tools import AgentTool
 from strands_tools.a2a_client import A2AClientToolProvider
 
-from onetree.agents.delegation.remote import RemoteAgent, Reply, in_brief
+from onetree.agents.delegation.cards import in_brief
+from onetree.agents.delegation.remote import RemoteAgent, Unfinished
 from onetree.agents.turn import Progress, report
 from onetree.errors import Problem
+from onetree.tracing.hops.reply import AUTH_REQUIRED, COMPLETED, INPUT_REQUIRED, Reply
 from onetree.urls import is_under
+
+_MAX_NOTE = 500
+"""Characters of a child's progress, or of its reason for failing, that the user is shown."""
 
 
 class ChildrenToolProvider(A2AClientToolProvider):
@@ -35,7 +39,7 @@ class ChildrenToolProvider(A2AClientToolProvider):
     @tool(context=True)
     async def a2a_list_discovered_agents(self, tool_context: ToolContext) -> dict[str, Any]:  # type: ignore[override]
         """List the expert agents that you can ask, each with its url and skills."""
-        found = await asyncio.gather(*map(_describe, self._children))
+        found = await asyncio.gather(*(_describe(child, tool_context) for child in self._children))
         listing: dict[str, Any] = {"agents": [card for card in found if isinstance(card, dict)]}
         if unavailable := in_brief(found):
             listing["unavailable"] = unavailable
@@ -61,49 +65,58 @@ class ChildrenToolProvider(A2AClientToolProvider):
             )
         try:
             reply = await _converse(child, message_text, tool_context)
+        except Unfinished as problem:
+            return _failure(tool_context, child.name, str(problem), problem.partial)
         except Problem as problem:
             return _failure(tool_context, child.name, str(problem))
-        if reply.state is not TaskState.completed:
-            reason = f"{child.name}'s task ended as {reply.state.value}. {reply.note}"
-            return _failure(tool_context, child.name, reason.strip())
+        if reply.state not in (COMPLETED, None):
+            state = reply.state.removeprefix("TASK_STATE_").lower().replace("_", "-")
+            ended = "waits for a sign-in" if reply.state == AUTH_REQUIRED else f"ended as {state}"
+            reason = f"{child.name}'s task {ended}. {reply.note[:_MAX_NOTE]}"
+            return _failure(tool_context, child.name, reason.strip(), reply.text)
         report(tool_context.invocation_state, Progress(child.name, "done"))
-        return _result(reply.text.strip() or reply.note or "The agent gave an empty answer.")
+        return _result(reply.text.strip() or "The agent gave an empty answer.")
 
 
 async def _converse(child: RemoteAgent, text: str, context: ToolContext) -> Reply:
     """Ask the child. If it asks back, interrupt the parent; Strands then runs the same tool call again."""
     state, call_id = context.agent.state, context.tool_use["toolUseId"]
-    context_key, waiting_key = f"context {child.url}", f"waiting {call_id}"
+    waiting_key = f"waiting {call_id}"
     while True:
         waiting = state.get(waiting_key) or {}
         if waiting:
             text = str(context.interrupt(f"reply-{waiting['round']}", reason=waiting["question"]))
             state.delete(waiting_key)
         if child.card is None:
-            await child.discover()
+            await child.discover(_context_id(child, context))
 
         def on_status(note: str) -> None:
-            report(context.invocation_state, Progress(child.name, "working", note))
+            report(context.invocation_state, Progress(child.name, "working", note[:_MAX_NOTE]))
 
         on_status("")
-        reply = await child.ask(text, state.get(context_key), waiting.get("task"), on_status)
-        state.set(context_key, reply.context_id)
-        if reply.state is not TaskState.input_required:
+        reply = await child.ask(text, _context_id(child, context), waiting.get("task"), on_status)
+        state.set(f"context {child.url}", reply.context_id)
+        if reply.state != INPUT_REQUIRED:
             return reply
         report(context.invocation_state, Progress(child.name, "done"))
-        question = f"{child.name} asks: {reply.note}"
+        question = f"{child.name} asks: {reply.said}"
         state.set(
             waiting_key, {"task": reply.task_id, "question": question, "round": waiting.get("round", 0) + 1}
         )
 
 
-async def _describe(child: RemoteAgent) -> dict[str, Any] | Problem:
+def _context_id(child: RemoteAgent, context: ToolContext) -> str | None:
+    """The id of this conversation with the child, if it has one yet."""
+    state, key = context.agent.state, f"context {child.url}"
+    state.set(key, context_id := state.get(key) or child.new_context())
+    return context_id
+
+
+async def _describe(child: RemoteAgent, context: ToolContext) -> dict[str, Any] | Problem:
     try:
-        card = await child.discover()
+        return (await child.discover(_context_id(child, context))).for_model()
     except Problem as problem:
         return problem
-    skills = [skill.model_dump(include={"description", "tags"}) for skill in card.skills]
-    return {"name": card.name, "url": child.url, "description": card.description, "skills": skills}
 
 
 def _is_same(url: str, configured: str) -> bool:
@@ -114,6 +127,6 @@ def _result(text: str, status: str = "success") -> dict[str, Any]:
     return {"status": status, "content": [{"text": text}]}
 
 
-def _failure(context: ToolContext, child: str, reason: str) -> dict[str, Any]:
+def _failure(context: ToolContext, child: str, reason: str, partial: str = "") -> dict[str, Any]:
     report(context.invocation_state, Progress(child, "failed", reason))
-    return _result(reason, "error")
+    return _result(f"{reason}\n\nIts unfinished answer:\n{partial}" if partial else reason, "error")

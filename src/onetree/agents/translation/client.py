@@ -33,35 +33,18 @@ def client_for(interface: Interface | None, **options: Any) -> httpx.AsyncClient
 
 
 class _Translating(httpx.AsyncClient):
-    def __init__(self, interface: Interface, event_hooks: Any = None, **options: Any) -> None:
-        super().__init__(event_hooks=event_hooks, **options)
+    def __init__(self, interface: Interface, **options: Any) -> None:
+        super().__init__(**options)
         self._interface = interface
-        # A second client sends the translated calls, so that this one's event hooks see only 0.3.
-        self._wire = httpx.AsyncClient(**options)
 
     async def send(self, request: httpx.Request, *, stream: bool = False, **options: Any) -> httpx.Response:
         if request.method != "POST":
             return await super().send(request, stream=stream, **options)
-        for hook in self.event_hooks["request"]:
-            await hook(request)
         call = _Call(self._interface, request)
-        response = await call.translate(await self._wire.send(call.on_the_wire(), stream=True, **options))
-        try:
-            for hook in self.event_hooks["response"]:
-                await hook(response)
-            if not stream:
-                await response.aread()
-        except BaseException:
-            await response.aclose()
-            raise
+        response = await call.translate(await super().send(call.on_the_wire(), stream=True, **options))
+        if not stream:
+            await response.aread()
         return response
-
-    async def aclose(self) -> None:
-        await self._wire.aclose()
-        await super().aclose()
-
-    async def __aexit__(self, *_: Any) -> None:
-        await self.aclose()
 
 
 class _Call:
