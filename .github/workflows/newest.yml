@@ -22,5 +22,5 @@ jobs:
         with:
           python-version: "3.13"
       - name: Pin the newest versions in place of the locked ones
-        run: rm requirements.lock tests/environments/*.lock && make lock
+        run: rm requirements.lock tests/environments/*.lock tests/environments/js/package-lock.json && make lock
       - run: bash .ci/run
