@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 
 from onetree.export.destinations import destinations
 from onetree.export.outbox import Outbox
-from onetree.tracing import foreign, keys
+from onetree.tracing import foreign, generators, keys, pools
 from onetree.tracing.boundary import Boundary, warn_once
 from onetree.tracing.default_rules import default_rules
 from onetree.tracing.hops.install import trace_calls
@@ -106,6 +106,8 @@ def setup(
         )
         trace_calls(provider.get_tracer("onetree"), configured_peers() if peers is None else peers)
         strands.adapt()
+        pools.keep_jobs_in_their_trees()
+        generators.excuse_early_exits()
         if settings.otlp_metrics_endpoint:
             _pipeline.meters = _export_metrics(settings.otlp_metrics_endpoint, provider.resource)
 

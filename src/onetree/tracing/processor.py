@@ -1,7 +1,9 @@
 """Applies the policy to live spans: stamps the session at their start, and passes on a copy at their end."""
 
+import sys
 import threading
 import time
+from asyncio import CancelledError
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +13,7 @@ from opentelemetry import baggage, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
-from opentelemetry.trace import SpanContext, SpanKind
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode
 
 from onetree.tracing import keys, langfuse_sdk, sessions
 from onetree.tracing.boundary import Boundary
@@ -42,6 +44,9 @@ class _State:
     is_agent: bool = False
     unfinished: dict[int, Span] | None = None
     """The open Strands spans of the agent that this span is, or is part of."""
+    request: sessions.Fallback | None = None
+    is_cleanup: bool = False
+    """Whether the span began while a cancellation was already under way, and so was not interrupted by it."""
     passed_on: bool = False
 
 
@@ -133,6 +138,8 @@ class FilteringSpanProcessor(SpanProcessor):
         outer = above.place if above else None
         place = Place(rules, span.context, facts, outer, span.parent, keep=_may_leave(span))
         state = _State(place, stamp, is_agent=operation(facts.name, {}) == "invoke_agent")
+        state.request = sessions.fallback(inside) or (above.request if above else None)
+        state.is_cleanup = _is_cancelling()
         state.unfinished = {} if state.is_agent else above.unfinished if above else None
         if state.unfinished is not None and not state.is_agent and facts.scope == "strands.telemetry.tracer":
             state.unfinished[span.context.span_id] = span
@@ -150,9 +157,23 @@ class FilteringSpanProcessor(SpanProcessor):
             stamp[keys.RAW] = True
         return stamp | langfuse_sdk.attributes(entries)
 
+    def _late_stamp(self, state: _State, span: ReadableSpan) -> dict[str, Any]:
+        """The session that the span's request has learned since the span began, if it had none of its own."""
+        request = state.request
+        if span.kind is SpanKind.SERVER:
+            request = sessions.fallback_on(self._spans.get(span.context.span_id)) or request
+        if not request or not (entries := request.entries):
+            return {}
+        if state.stamp.get(keys.SESSION) not in (None, request.session_id, sessions.process_default):
+            return {}
+        late: dict[str, Any] = {key: entries[key] for key in (keys.SESSION, keys.USER) if key in entries}
+        if tags := entries.get(sessions.TAGS):
+            late[keys.TAGS] = list(dict.fromkeys((*tags.split(","), *state.stamp.get(keys.TAGS, ()))))
+        return late
+
     def _pass_on(self, state: _State, span: ReadableSpan) -> None:
         # The stamp comes last, because an agent's fixed `trace_attributes` would override the session.
-        attributes = {**(span.attributes or {}), **state.stamp}
+        attributes = {**(span.attributes or {}), **state.stamp, **self._late_stamp(state, span)}
         # Langfuse's `propagate_attributes` also tags the span that it is called in.
         if isinstance(own_tags := (span.attributes or {}).get(keys.TAGS), tuple):
             attributes[keys.TAGS] = list(dict.fromkeys((*own_tags, *attributes[keys.TAGS])))
@@ -172,6 +193,8 @@ class FilteringSpanProcessor(SpanProcessor):
         if place.parent:  # Langfuse's SDK takes each process's first span for a root.
             attributes.pop("langfuse.internal.is_app_root", None)
         draft = Draft(as_text(span.name), attributes, span.events, span.links, span.status)
+        if _was_interrupted(state, draft):
+            draft.status, attributes[keys.CANCELLED] = Status(), True
         if keys.RAW not in state.stamp:
             self.policy.polish(draft, place, place.facts._replace(name=draft.name), self._service_of(span))
         self.policy.mask(draft)
@@ -216,6 +239,16 @@ def _end_as_cancelled(spans: list[Span]) -> None:
         if span.is_recording():
             span.set_attribute(keys.CANCELLED, True)
             span.end()
+
+
+def _is_cancelling() -> bool:
+    return isinstance(sys.exception(), (CancelledError, KeyboardInterrupt))
+
+
+def _was_interrupted(state: _State, span: Draft) -> bool:
+    """Libraries end a span in `finally`, so one that a timeout cuts short would look like a success."""
+    has_verdict = span.status.status_code is StatusCode.ERROR or keys.METHOD in span.attributes
+    return _is_cancelling() and not state.is_cleanup and not has_verdict
 
 
 def _facts(span: ReadableSpan) -> Facts:

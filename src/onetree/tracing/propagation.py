@@ -63,13 +63,14 @@ class PeerPropagator(textmap.TextMapPropagator):
         return Context() if context is None else context
 
     def _outgoing(self, inside: Context | None) -> Context | None:
-        if self._is_for_peer(inside):
-            for key, value in {sessions.TRACE_NAME: self._service, **sessions.current(inside)}.items():
-                inside = baggage.set_baggage(key, value, inside)
-        else:
-            for key in baggage.get_all(inside):
-                if key in sessions.BAGGAGE_KEYS or key.startswith("langfuse_"):
-                    inside = baggage.remove_baggage(key, inside)
+        is_for_peer = self._is_for_peer(inside)
+        entries = {sessions.TRACE_NAME: self._service, **sessions.current(inside)} if is_for_peer else {}
+        for key in baggage.get_all(inside):
+            is_private = key in sessions.BAGGAGE_KEYS or (key.startswith("langfuse_") and not is_for_peer)
+            if is_private and key not in entries:
+                inside = baggage.remove_baggage(key, inside)
+        for key, value in entries.items():
+            inside = baggage.set_baggage(key, value, inside)
         if kept := replacement_for(trace.get_current_span(inside)):
             inside = trace.set_span_in_context(trace.NonRecordingSpan(kept), inside)
         return inside

@@ -1,15 +1,17 @@
 """The session that a question belongs to. It lives in baggage, so it follows the question everywhere."""
 
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar, cast
 
-from opentelemetry import baggage, context
+from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 
 from onetree.errors import UsageProblem
-from onetree.tracing import keys, langfuse_sdk
+from onetree.tracing import generators, keys, langfuse_sdk
 
 MAX_LENGTH = 200
 """Langfuse's SDK discards longer ids and tags."""
@@ -30,37 +32,84 @@ process_default: str | None = None
 """Under `onetree run`, the session of whatever is not a request being served."""
 
 _FALLBACK = context.create_key("onetree-fallback")
+_BLOCK = context.create_key("onetree-session-block")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
 class Fallback:
-    """The session of a request whose caller named none. A server fills it in with the `contextId`."""
+    """The session of a request whose caller named none."""
 
     session_id: str | None = None
+    """A server fills this in with the `contextId`."""
+    opened: dict[str, str] = field(default_factory=dict)
+    """The entries of the first `session()` inside the request, which count for all of it."""
+
+    @property
+    def entries(self) -> dict[str, str]:
+        return self.opened or ({keys.SESSION: self.session_id} if self.session_id else {})
 
 
-@contextmanager
 def session(
     session_id: str | None = None, *, user: str | None = None, tags: Sequence[str] = (), raw: bool = False
-) -> Iterator[str]:
+) -> "Block":
     """Put every span inside the block, here and at peers, in one session. Yields its id.
+
+    It also decorates a function or a generator, synchronous or not. Decorate a generator rather than yield
+    inside the block: while it is suspended there, Python lets its consumer see the session.
 
     With `raw`, nothing is dropped or renamed: the "before" picture.
     """
-    session_id = (session_id or "").strip() or uuid.uuid4().hex[:12]
-    entries = {
-        keys.SESSION: session_id,
-        keys.USER: (user or "").strip(),
-        TAGS: tags if isinstance(tags, str) else ",".join(tags),
-        keys.RAW: "true" if raw else "",
-    }
-    inside = context.get_current()
-    for key, value in entries.items():
-        if value and not is_valid(value):
-            raise UsageProblem(f"{key} must be printable text of at most {MAX_LENGTH} characters.")
-        inside = baggage.set_baggage(key, value, inside) if value else baggage.remove_baggage(key, inside)
-    with attached(inside):
-        yield session_id
+    return Block(session_id, user, tags, raw)
+
+
+class Block:
+    """One use of `session()`.
+
+    If a generator yields inside the block, the block may be left in another task or thread than the one that
+    entered it, whose context is then out of reach. So it is marked as abandoned, and readers look past it.
+    """
+
+    def __init__(self, session_id: str | None, user: str | None, tags: Sequence[str], raw: bool) -> None:
+        self._again = partial(Block, session_id, user, tags, raw)
+        self.id = (session_id or "").strip() or uuid.uuid4().hex[:12]
+        self._entries = {
+            keys.SESSION: self.id,
+            keys.USER: (user or "").strip(),
+            TAGS: tags if isinstance(tags, str) else ",".join(tags),
+            keys.RAW: "true" if raw else "",
+        }
+        self.is_abandoned = False
+
+    def __call__(self, function: Function) -> Function:
+        return cast(Function, generators.within(self._again, function))
+
+    def __enter__(self) -> str:
+        inside = self.outside = context.get_current()
+        for key, value in self._entries.items():
+            if value and not is_valid(value):
+                raise UsageProblem(f"{key} must be printable text of at most {MAX_LENGTH} characters.")
+            inside = baggage.set_baggage(key, value, inside) if value else baggage.remove_baggage(key, inside)
+        if keys.SESSION not in _named(None) and (request := _request()) and not request.opened:
+            request.opened = {key: value for key, value in self._entries.items() if value and key != keys.RAW}
+        self._inside = context.set_value(_BLOCK, self, inside)
+        self._token = context.attach(self._inside)
+        return self.id
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # A forgotten generator is closed at any time, and must not undo what was attached since.
+        if context.get_current() is self._inside or (kind is not GeneratorExit and self._is_around_here()):
+            with suppress(ValueError):  # `context.detach` would log this, and not tell us.
+                return self._token.var.reset(self._token)
+        self.is_abandoned, self.outside = True, _past_abandoned(self.outside) or Context()
+        del self._token, self._inside  # Otherwise each abandoned block would keep all earlier ones alive.
+
+    def _is_around_here(self) -> bool:
+        block = context.get_value(_BLOCK)
+        while isinstance(block, Block) and block is not self:
+            block = context.get_value(_BLOCK, block.outside)
+        return block is self
 
 
 @contextmanager
@@ -83,26 +132,57 @@ def fitting_tags(tags: str) -> str:
 
 
 def is_raw(inside: Context | None = None) -> bool:
-    return baggage.get_baggage(keys.RAW, inside) == "true"
+    return baggage.get_baggage(keys.RAW, inside) == "true" and keys.RAW in _named(inside)
 
 
 def current(inside: Context | None = None) -> dict[str, str]:
     """The session's baggage entries."""
-    entries = {key: str(value) for key, value in baggage.get_all(inside).items() if key in BAGGAGE_KEYS}
+    entries = _named(inside)
+    if keys.SESSION in entries:
+        return entries
+    if request := fallback(inside):
+        return entries | request.entries
+    return entries | {keys.SESSION: process_default} if process_default else entries
+
+
+def _named(inside: Context | None) -> dict[str, str]:
+    """The entries that a block, a caller or Langfuse's SDK has named."""
+    given: Mapping[str, object] = baggage.get_all(_past_abandoned(inside))
+    entries = {key: str(value) for key, value in given.items() if key in BAGGAGE_KEYS}
     for theirs, value in langfuse_sdk.propagated(context.get_current() if inside is None else inside):
         if (key := LANGFUSE_KEYS.get(theirs, theirs)) == TAGS:
             entries[TAGS] = fitting_tags(f"{entries.get(TAGS, '')},{value}")
         else:
             entries.setdefault(key, value)
-    if keys.SESSION not in entries:
-        unnamed = fallback(inside)
-        if session_id := unnamed.session_id if unnamed else process_default:
-            entries[keys.SESSION] = session_id
     return entries
 
 
-def with_fallback(stand_in: Fallback) -> Context:
-    return context.set_value(_FALLBACK, stand_in)
+def _past_abandoned(inside: Context | None) -> Context | None:
+    while isinstance(block := context.get_value(_BLOCK, inside), Block) and block.is_abandoned:
+        if baggage.get_baggage(keys.SESSION, inside) != block.id:
+            break
+        inside = block.outside
+    return inside
+
+
+def with_fallback(request: Fallback) -> Context:
+    """The request's server span has started already, so it is given the fallback directly."""
+    if (span := trace.get_current_span()).is_recording():
+        vars(span)[_FALLBACK] = request
+    return context.set_value(_FALLBACK, request)
+
+
+def fallback_on(span: object) -> Fallback | None:
+    return getattr(span, _FALLBACK, None)
+
+
+def _request() -> Fallback | None:
+    """Without `instrument_app`, as under Flask, a request is known only by its server span."""
+    if request := fallback():
+        return request
+    span = trace.get_current_span()
+    is_server = getattr(span, "kind", None) is trace.SpanKind.SERVER
+    return vars(span).setdefault(_FALLBACK, Fallback()) if is_server else None
 
 
 def fallback(inside: Context | None = None) -> Fallback | None:
@@ -110,8 +190,8 @@ def fallback(inside: Context | None = None) -> Fallback | None:
     return found if isinstance(found, Fallback) else None
 
 
-def adopt(context_id: object, stand_in: Fallback | None) -> None:
+def adopt(context_id: object, request: Fallback | None) -> None:
     """Offer an A2A `contextId` as the session of the request being served."""
-    if stand_in and not stand_in.session_id and isinstance(context_id, str):
+    if request and not request.session_id and isinstance(context_id, str):
         shortened = context_id[:MAX_LENGTH]
-        stand_in.session_id = shortened if is_valid(shortened) else None
+        request.session_id = shortened if is_valid(shortened) else None

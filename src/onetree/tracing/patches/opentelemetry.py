@@ -79,16 +79,29 @@ def merge_late_providers(provider: TracerProvider, to: Callable[[SpanProcessor],
 
 
 def keep_wrapping_propagators(wrap: Callable[[TextMapPropagator], TextMapPropagator]) -> None:
-    """`StrandsTelemetry()` replaces the global propagator, which would let the session out to any host."""
+    """`StrandsTelemetry()` replaces the global propagator, which would let the session out to any host.
 
-    def set_wrapped(set_global: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
-        def wrapped(given: Any) -> Any:
-            return wrap(given) if hasattr(given, "inject") else given
+    Programs import the getter and the setter by name, so replacing either would miss them. The getter's
+    code is replaced instead, and it wraps whatever has been set since.
+    """
 
-        set_global(*map(wrapped, args), **{name: wrapped(given) for name, given in kwargs.items()})
+    def get_wrapped() -> TextMapPropagator:
+        nonlocal last
+        given, wrapped = last
+        if (now := propagate._HTTP_TEXT_FORMAT) is not given:
+            last = now, (wrapped := wrap(now))
+        return wrapped
 
-    propagate.set_global_textmap(wrap(propagate.get_global_textmap()))
-    PROPAGATORS.wrap("set_global_textmap", set_wrapped)
+    def getter() -> Any:  # This runs with the globals of `propagate`.
+        return globals()["_onetree_get_wrapped"]()
+
+    first = wrap(propagate.get_global_textmap())
+    last = first, first
+    propagate.set_global_textmap(first)
+    with PROPAGATORS.guard():
+        get_wrapped()
+        vars(propagate)["_onetree_get_wrapped"] = get_wrapped
+        propagate.get_global_textmap.__code__ = getter.__code__
 
 
 def announce_ending(processor: SpanProcessor, span: Span) -> None:
