@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-import re2
+from onetree.tracing.redaction.engine import Pattern
 
 MAX_VALUE = 64_000
 """Characters in one value."""
@@ -15,7 +15,8 @@ MAX_SPAN = 600_000
 
 # This many characters beyond a cut are masked too, so that the cut cannot leave half a credential.
 _MARGIN = 8_000
-_BASE64 = re2.compile(rb"(?:data:([\w.+-]+/[\w.+-]+);base64,[A-Za-z0-9+/=]{64,})|[A-Za-z0-9+/]{1000,}=*")
+_BASE64 = Pattern(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{64,}|[A-Za-z0-9+/]{1000,}=*")
+_BASE64_BLOCK = re.compile(r"[A-Za-z0-9+/]{500}")
 
 # This lists what may stay, because any instrumentation can invent a key and put a prompt under it.
 _NOT_CONTENT = re.compile(
@@ -42,8 +43,7 @@ def without_content(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def shorten(text: str, limit: int, mask: Callable[[str], str]) -> str:
     """`text`, masked, with notes for inline media, in about `limit` characters. JSON stays JSON."""
-    if len(text) > 80 and ("base64," in text or len(text) >= 1000):
-        text = _BASE64.sub(_media_note, text.encode(errors="replace")).decode()
+    text = _without_media(text)
     if len(text) > limit > 1000 and text[0] in "[{":
         text = _shorten_json(text, limit, mask)
     if len(text) <= limit:
@@ -55,12 +55,23 @@ def media_note(kind: str, size: int) -> str:
     return f"[{kind}, {size} bytes]"
 
 
-def _media_note(match: Any) -> bytes:
-    data: bytes = match[0].rpartition(b",")[2]
-    if not match[1] and (data.isalpha() or data.islower() or data.isupper() or data.isdigit()):
+def _without_media(text: str) -> str:
+    # A run of 1,000 characters covers a whole block of 500, so a glance at each block rules most texts out.
+    blocks = range(0, len(text) - 499, 500)
+    if ";base64," not in text and not any(_BASE64_BLOCK.match(text, start) for start in blocks):
+        return text
+    pieces, done = [], 0
+    for start, end in _BASE64.places(text):
+        pieces += [text[done:start], _media_note(text[start:end])]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _media_note(found: str) -> str:
+    header, _, data = found.rpartition(";base64,")
+    if not header and (data.isalpha() or data.islower() or data.isupper() or data.isdigit()):
         return data  # It is a long word or number, and not base64.
-    kind = match[1].decode() if match[1] else "base64 data"
-    return media_note(kind, len(data.rstrip(b"=")) * 3 // 4).encode()
+    return media_note(header.removeprefix("data:") or "base64 data", len(data.rstrip("=")) * 3 // 4)
 
 
 def _shorten_json(text: str, limit: int, mask: Callable[[str], str]) -> str:

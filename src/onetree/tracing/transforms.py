@@ -11,7 +11,7 @@ from opentelemetry.trace import Link, Status, StatusCode
 
 from onetree.tracing import content, keys
 from onetree.tracing.conventions import operation
-from onetree.tracing.redaction import MASK, Redactor, is_secret_key
+from onetree.tracing.redaction import MASK, Redactor, is_credential
 from onetree.tracing.rules import as_text
 
 _CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
@@ -90,7 +90,7 @@ class Scrubber:
         return {key: self._value(key, value) for key, value in masked}
 
     def _value(self, key: str, value: Any) -> Any:
-        if is_secret_key(key) and not isinstance(value, bool):
+        if is_credential(key, value):
             return MASK
         if isinstance(value, str):
             return self._text(value, content.MAX_VALUE)

@@ -52,8 +52,12 @@ def cases(name, *, held_out, seed=0):
         _case(line, random.Random(f"{seed} {line}"))
         for line in lines
         if line and not line.startswith("# ")
-        if (int(hashlib.sha256(line.encode()).hexdigest(), 16) % 3 == 0) == held_out
+        if is_held_out(line) == held_out
     ]
+
+
+def is_held_out(text):
+    return int(hashlib.sha256(text.encode(errors="replace")).hexdigest(), 16) % 3 == 0
 
 
 def _case(line, chance):

@@ -8,18 +8,17 @@ from typing import Any
 from onetree.analysis.calls import is_server
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.spans import Span
-from onetree.analysis.text import counted, encodable, redactor
+from onetree.analysis.text import counted, redactor
 from onetree.analysis.tree import Tree, agent_name, process
 from onetree.tracing import keys
 from onetree.tracing.hops import wire
-from onetree.tracing.redaction import MASK, is_secret_key
+from onetree.tracing.redaction import MASK, is_credential, may_hold_secret
 
 _USE_SESSION = (
     "Ask inside `with onetree.session(id)`. Baggage then carries it to every span of every process."
 )
 # Strands' stock tool hands the model the whole task, as JSON inside JSON or as Python prints it.
 _FAILED_TASK = re.compile(r"""state\\*["']: ?(?:\\*["']|<TaskState\.)(?:failed|rejected|TASK_STATE_FAILED)""")
-_NO_SECRET = re.compile(r"|none|null|true|false|\W+|.*(redacted|scrubbed|masked|hidden|\*\*\*).*", re.I)
 _BATCH = 200
 
 
@@ -182,12 +181,11 @@ def credentials(tree: Tree) -> Iterator[Finding]:
         }
         distinct = set().union(*texts.values())
         # One search of many texts takes a fraction of the time of one search for each.
-        suspect = _has_secret("\n\0\n".join(text for _, text in distinct))
+        suspect = may_hold_secret("\n\0\n".join(text for _, text in distinct))
         leaks = {
             (key, text)
             for key, text in distinct
-            if (is_secret_key(encodable(key)) and not _NO_SECRET.fullmatch(text[:200]))
-            or (suspect and _has_secret(text))
+            if is_credential(key, text) or (suspect and _has_secret(text))
         }
         if leaks:
             places |= {

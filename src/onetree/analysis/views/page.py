@@ -10,12 +10,12 @@ from onetree.analysis import summary
 from onetree.analysis.checks import Finding, check
 from onetree.analysis.difference import Difference
 from onetree.analysis.spans import Span
-from onetree.analysis.text import counted, duration, encodable, label, outcome, printable, redactor
+from onetree.analysis.text import counted, duration, label, outcome, printable, redactor
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import folding
 from onetree.analysis.views.reports import counts
 from onetree.analysis.views.sequence import exchange
-from onetree.tracing.redaction import MASK, is_secret_key
+from onetree.tracing.redaction import MASK, is_credential
 from onetree.tracing.rules import Rules
 
 _COLOURS = 8
@@ -125,7 +125,7 @@ def _details(tree: Tree, span: Span) -> list[tuple[str, list[tuple[str, str]]]]:
 
 
 def _value(key: str, value: Any) -> str:
-    if is_secret_key(encodable(key)) and not isinstance(value, bool):
+    if is_credential(key, value):
         return MASK
     text = printable(redactor().mask(str(value)[: _MAX_VALUE * 2]))
     return text if len(text) <= _MAX_VALUE else f"{text[:_MAX_VALUE]}…"
