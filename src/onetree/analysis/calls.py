@@ -1,15 +1,16 @@
 """The calls between processes in a trace, whether hop spans or stock instrumentation recorded them."""
 
 from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
-from onetree.tracing.hops import wire
+from onetree.tracing.hops import bindings, wire
 from onetree.tracing.rules import url_path
 
 MCP_METHOD = "mcp.method.name"
+_NEVER_ARRIVED = ("ConnectError", "ConnectTimeout", "failed to connect to all addresses")
 
 Protocol = Literal["A2A", "MCP", "HTTP"]
 
@@ -30,6 +31,11 @@ class Call(NamedTuple):
         return str(named if named and named != self.client.service else address(self.client) or "the agent")
 
     @property
+    def has_span(self) -> bool:
+        """Whether the request itself has a client span. Otherwise, `client` is only a sign of the call."""
+        return _is_client(self.client) and self.method != wire.CARD_METHOD
+
+    @property
     def is_unanswered(self) -> bool:
         """Whether the callee should have left a span, and none is in the trace."""
         failure = f"{self.client.attributes.get(keys.ERROR_TYPE, '')} {self.error or ''}"
@@ -38,7 +44,7 @@ class Call(NamedTuple):
         # Few MCP servers trace, so only a broken connection is evidence of a fault.
         if self.protocol == "MCP":
             return "connection closed" in failure.lower()
-        never_arrived = "ConnectError" in failure or "ConnectTimeout" in failure
+        never_arrived = any(words in failure for words in _NEVER_ARRIVED)
         return self.protocol == "A2A" and self.method != wire.CARD_METHOD and not never_arrived
 
 
@@ -89,6 +95,18 @@ def is_server(span: Span) -> bool:
     return span.kind == "server" and not keys.ON_THE_WIRE.isdisjoint(span.attributes)
 
 
+def a2a_method(span: Span) -> str | None:
+    """The A2A method of a hop span, or of a stock span whose path or gRPC method can only be A2A's."""
+    given = span.attributes
+    if keys.METHOD in given:
+        return str(given[keys.METHOD])
+    if "rpc.method" in given:  # The old conventions have the service in a key of its own.
+        call = bindings.grpc_call(f"{given.get('rpc.service', '')}/{given['rpc.method']}")
+    else:
+        call = bindings.http_json_call(str(_verb(span)), unquote(url_path(given) or ""))
+    return call.method if call and call.is_certain else None
+
+
 def address(span: Span) -> str:
     """The host and port that a request went to."""
     given = span.attributes
@@ -106,16 +124,20 @@ def _is_client(span: Span) -> bool:
 
 def _name(span: Span, sent: str | None) -> tuple[Protocol, str]:
     given = span.attributes
-    if keys.METHOD in given:
-        return "A2A", str(given[keys.METHOD])
+    if method := a2a_method(span):
+        return "A2A", method
     if MCP_METHOD in given:
         return "MCP", span.name.partition("MCP send ")[2] or str(given[MCP_METHOD])
-    path, verb = url_path(given) or "", given.get("http.request.method") or given.get("http.method")
+    path, verb = url_path(given) or "", _verb(span)
     if path.endswith(wire.CARD_PATHS):
         return "A2A", wire.CARD_METHOD
     if verb == "POST" and sent:
         return "A2A", sent
-    return "HTTP", f"{verb} {path}".strip()
+    return "HTTP", f"{verb} {path}".strip() if verb else span.name
+
+
+def _verb(span: Span) -> object:
+    return span.attributes.get("http.request.method") or span.attributes.get("http.method")
 
 
 def _sends(span: Span) -> str:

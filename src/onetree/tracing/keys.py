@@ -39,5 +39,7 @@ CHUNKS = "onetree.a2a.chunk_count"
 FIRST_CHUNK_MS = "onetree.a2a.time_to_first_chunk_ms"
 
 MODEL_OPERATIONS = frozenset({"chat", "text_completion", "generate_content", "embeddings"})
-ON_THE_WIRE = frozenset({"http.method", "http.request.method", "mcp.method.name", "rpc.system", METHOD})
+ON_THE_WIRE = frozenset(
+    {"http.method", "http.request.method", "mcp.method.name", "rpc.system", "rpc.system.name", METHOD}
+)
 """A span with one of these is one end of a call between processes."""

@@ -81,7 +81,8 @@ def test_a_call_whose_other_side_is_missing_or_in_another_trace(call):
 
 def test_the_message_id_finds_the_other_side_whatever_the_clocks_say():
     message = {"a2a.message.id": "m1"}
-    spans = asking(hop("client", attributes=message)) + trace(hop("server", attributes=message), start=0)
+    served = hop("server", agent("child"), attributes=message)
+    spans = asking(hop("client", attributes=message)) + trace(served, start=0)
     assert findings(spans) == [("split-trace", ["SendMessage", "SendMessage"])]
 
 

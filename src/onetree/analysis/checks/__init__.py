@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from onetree.analysis.checks import content, shape
+from onetree.analysis.checks import content, sessions, shape
 from onetree.analysis.checks.finding import Finding
 from onetree.analysis.cleaning import Plan
 from onetree.analysis.spans import Span
@@ -14,11 +14,14 @@ __all__ = ["Finding", "check"]
 
 def check(tree: Tree, rules: Rules, neighbours: Callable[[], Iterable[Span]] = list) -> list[Finding]:
     """Faults, then warnings. `neighbours` gives other traces in which to look for a call's other side."""
+    gaps = list(shape.gaps(tree, neighbours))
+    # A split lists each call and then the root of its far side.
+    cut_off = {root.trace_id for found in gaps if found.code == "split-trace" for root in found.spans[1::2]}
     findings = [
         *shape.left_out(tree),
-        *shape.gaps(tree, neighbours),
+        *gaps,
         *shape.roots(tree),
-        *content.sessions(tree),
+        *sessions.sessions(tree, cut_off),
         *content.tokens(tree),
         *shape.noise(tree, Plan(tree, rules).dropped),
         *content.namesakes(tree),

@@ -1,4 +1,4 @@
-"""Checks of what spans say: sessions, tokens, names, failures and credentials."""
+"""Checks of what spans say: tokens, names, failures and credentials."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,50 +14,9 @@ from onetree.tracing import keys
 from onetree.tracing.hops import wire
 from onetree.tracing.redaction import MASK, is_credential, may_hold_secret
 
-_USE_SESSION = (
-    "Ask inside `with onetree.session(id)`. Baggage then carries it to every span of every process."
-)
 # Strands' stock tool hands the model the whole task, as JSON inside JSON or as Python prints it.
 _FAILED_TASK = re.compile(r"""state\\*["']: ?(?:\\*["']|<TaskState\.)(?:failed|rejected|TASK_STATE_FAILED)""")
 _BATCH = 200
-
-
-def sessions(tree: Tree) -> Iterator[Finding]:
-    torn: dict[str, list[Span]] = defaultdict(list)
-    partly, without = list[Span](), list[Span]()
-    for trace_id in dict.fromkeys(span.trace_id for span in tree.roles):
-        spans = tree.traces[trace_id]
-        by_session = defaultdict(list)
-        for span in spans:
-            by_session[span.session].append(span)
-        bare = by_session.pop("", [])
-        if len(by_session) > 1:
-            torn[trace_id] = [members[0] for members in by_session.values()]
-        meant = any(keys.SESSION in s.attributes or "langfuse.session.id" in s.attributes for s in spans)
-        (partly if meant else without).extend(bare)
-    firsts = [span for spans in torn.values() for span in spans]
-    yield Finding(
-        "conflicting-sessions",
-        firsts,
-        f"{counted(len(torn), 'trace')} in several sessions: {some(span.session for span in firsts)}.",
-        "Each agent sets a session of its own, as fixed trace_attributes do.",
-        f"Remove those. {_USE_SESSION}",
-    )
-    yield Finding(
-        "missing-session",
-        partly,
-        f"The session is missing on {counted(len(partly), 'span')}, though others of the trace have it.",
-        "Only the framework's spans get it, or it does not cross a hop. Langfuse inherits nothing.",
-        _USE_SESSION,
-    )
-    yield Finding(
-        "missing-session",
-        without,
-        f"There is no session on {counted(len(without), 'span')}.",
-        "Nothing sets session.id, so the turns of a conversation cannot be shown or added up together.",
-        _USE_SESSION,
-        is_fault=False,
-    )
 
 
 def tokens(tree: Tree) -> Iterator[Finding]:

@@ -1,21 +1,20 @@
 """Checks of a trace's shape: gaps, roots and noise."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from onetree.analysis.calls import Call, address, calls, is_server
+from onetree.analysis.calls import Call, calls
+from onetree.analysis.checks import hops, remedies
 from onetree.analysis.checks.finding import Finding, some
+from onetree.analysis.checks.remedies import Programs
 from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, label
-from onetree.analysis.tree import Tree, process
+from onetree.analysis.tree import Tree
 from onetree.tracing import keys
-from onetree.tracing.rules import Rule, url_path
+from onetree.tracing.rules import Rule
 
-_MESSAGE_ID = "a2a.message.id"
 _CHATTY = 100
 """So many spans of one name, if they are most of the spans, are noise that no rule knows."""
-_SHUT_DOWN = "Stop agents with SIGTERM, not SIGKILL, and call onetree.shutdown() in the server's lifespan."
 
 
 def left_out(tree: Tree) -> Iterator[Finding]:
@@ -33,96 +32,47 @@ def left_out(tree: Tree) -> Iterator[Finding]:
 
 
 def gaps(tree: Tree, neighbours: Callable[[], Iterable[Span]]) -> Iterator[Finding]:
-    one_sided = [call for call in calls(tree) if not call.other_side]
-    unanswered = [call for call in one_sided if call.is_unanswered]
-    elsewhere = _Entries([*tree.roots, *(Tree(neighbours()).roots if unanswered else ())])
-    split = {call: found for call in one_sided if (found := elsewhere.take(call))}
-    missing = [call for call in unanswered if call not in split]
-    broken = [call for call in missing if call.error is not None]
+    """What is missing from a trace, or is in it twice."""
+    made = calls(tree)
+    split = hops.splits(tree, made, neighbours)
+    missing = [call for call in made if call.is_unanswered and call not in split]
+    programs = Programs([*tree.spans, *split.values()])
 
-    yield _orphans(tree, broken)
-    yield Finding(
-        "split-trace",
-        [span for call, found in split.items() for span in (call.client, found)],
-        f"The other side of {counted(len(split), 'call')} is in another trace: "
-        f"{some(found.trace_id for found in split.values())}.",
-        "The caller sent no traceparent header, a proxy removed it, or the server did not read it.",
-        "Call onetree.setup() in both processes, and onetree.instrument_app(app) on the outermost app.",
-    )
-    peers = some(call.peer for call in missing)
-    yield Finding(
-        "missing-side",
-        [call.client for call in missing],
-        f"The other side of {counted(len(missing), 'call')} is missing: to {peers}.",
-        f"The call broke off, so the process of {some(call.peer for call in broken)} was probably killed or "
-        "crashed before its open spans could end. Or it is still at work."
-        if broken
-        else "The callee is not traced, exports elsewhere, had its server span filtered out, or was killed.",
-        f"Look in its log for why it stopped. {_SHUT_DOWN}"
-        if broken
-        else "Restart it with the same export settings. If it is not traced, "
-        "call onetree.setup() and onetree.instrument_app(app) there.",
-    )
+    if tree.orphans:
+        yield _orphans(tree, [call for call in missing if call.error is not None], programs)
+    yield hops.split_trace(split, programs)
+    yield hops.missing_side(missing, made)
+    yield from hops.doubled(tree)
+    yield from hops.untraced_agents(tree, made, programs)
 
 
-def _orphans(tree: Tree, broken: list[Call]) -> Finding:
+def _orphans(tree: Tree, broken: list[Call], programs: Programs) -> Finding:
     orphans, rooted = tree.orphans, {root.trace_id for root in tree.roots}
     owners = some(span.service for span in orphans)
+    owner = programs.of(orphans[0])
     if {call.client.trace_id for call in broken} & {span.trace_id for span in orphans}:
         cause = (
             f"The process of {owners} was probably killed or crashed: spans still open are never exported."
         )
-        remedy = f"Look in its log for why it stopped. {_SHUT_DOWN}"
+        remedy = f"Look in its log for why it stopped. {remedies.for_lost_spans(owner)}"
     elif any(span.trace_id not in rooted for span in orphans):
         cause = (
             "The root is missing too. The process that began the trace was killed, is still at work, "
             "or exports elsewhere."
         )
-        remedy = f"Check again when it has ended, with the spans of every process. {_SHUT_DOWN}"
+        remedy = "Check again when it has ended, with the spans of every process. "
+        remedy += remedies.for_lost_spans(owner)
     else:
         cause = (
             "A filter or a sampler dropped the parents after their ids were in use, as the default filter of "
             "Langfuse's SDK does. Or a process was killed while they were open."
         )
-        remedy = "Drop spans with onetree's rules, which give their children to the nearest kept span."
+        remedy = remedies.for_dropped_parents(owner)
     message = (
         f"The parent is missing for {counted(len(orphans), 'span')} of {owners}. "
         f"The gap is at {some(span.parent_id for span in orphans)}."
     )
     return Finding("orphans", orphans, message, cause, remedy)
-
-
-class _Entries:
-    """Roots that may be the served side of a call in another trace."""
-
-    def __init__(self, roots: list[Span]) -> None:
-        entries = (root for root in roots if root.kind == "server" or root.role == "agent")
-        self._roots = sorted(entries, key=lambda root: root.start)
-        self._by_message = {str(root.attributes.get(_MESSAGE_ID)): root for root in self._roots}
-        self._taken: set[Span] = set()
-
-    def take(self, call: Call) -> Span | None:
-        client = call.client
-        first = bisect_left(self._roots, client.start, key=lambda root: root.start)
-        during = [root for root in self._roots[first : first + 20] if root.start <= client.end]
-        same_message = self._by_message.get(str(client.attributes.get(_MESSAGE_ID, "")))
-        for root in [same_message] if same_message else (root for root in during if _could_serve(root, call)):
-            if root.trace_id != client.trace_id and root not in self._taken:
-                self._taken.add(root)
-                return root
-        return None
-
-
-def _could_serve(root: Span, call: Call) -> bool:
-    asked, served = call.client.attributes, root.attributes
-    if _MESSAGE_ID in asked and _MESSAGE_ID in served:
-        return False
-    if call.protocol == "MCP":
-        return all(asked.get(key) == served.get(key) for key in ("mcp.method.name", "jsonrpc.request.id"))
-    if is_server(root) and address(call.client) and address(root):
-        same_port = address(root).partition(":")[2] == address(call.client).partition(":")[2]
-        return same_port and (url_path(asked) or "/") == (url_path(served) or "/")
-    return call.is_unanswered and process(root) != process(call.client)
 
 
 def roots(tree: Tree) -> Iterator[Finding]:
@@ -146,7 +96,7 @@ def roots(tree: Tree) -> Iterator[Finding]:
 
 def noise(tree: Tree, dropped: Mapping[Span, Rule]) -> Iterator[Finding]:
     useful = {span.trace_id for span in tree.spans if span not in dropped}
-    by_library, strays = defaultdict(list), []
+    by_library, strays, programs = defaultdict(list), [], Programs(dropped)
     for span in dropped:
         if span.trace_id in useful or len(tree.traces[span.trace_id]) > 10:
             by_library[span.scope].append(span)
@@ -160,7 +110,7 @@ def noise(tree: Tree, dropped: Mapping[Span, Rule]) -> Iterator[Finding]:
             f"It traces its plumbing. The rules for it: {some(dropped[span].label for span in spans)}.",
             "This trace is raw on purpose: ask without --raw."
             if keys.RAW in spans[0].attributes
-            else "With onetree.setup() they are never created. `onetree clean` shows the result.",
+            else f"{remedies.for_noise(programs.of(spans[0]))} `onetree clean` shows the result.",
         )
     yield Finding(
         "stray-traces",
@@ -168,7 +118,7 @@ def noise(tree: Tree, dropped: Mapping[Span, Rule]) -> Iterator[Finding]:
         f"{counted(len({span.trace_id for span in strays}), 'trace')} of nothing but noise, "
         f"from {some(_library(span.scope) for span in strays)}.",
         f"Nobody asked a question there. The rules for it: {some(dropped[span].label for span in strays)}.",
-        "With onetree.setup() they are never created.",
+        remedies.joined(remedies.for_noise(programs.of(span)) for span in strays[:100]),
         is_fault=False,
     )
     rest = [span for span in tree.spans if span not in dropped]
