@@ -57,8 +57,8 @@ def media_note(kind: str, size: int) -> str:
 
 def _without_media(text: str) -> str:
     # A run of 1,000 characters covers a whole block of 500, so a glance at each block rules most texts out.
-    blocks = range(0, len(text) - 499, 500)
-    if ";base64," not in text and not any(_BASE64_BLOCK.match(text, start) for start in blocks):
+    has_run = len(text) >= 1000 and any(_BASE64_BLOCK.match(text, at) for at in range(0, len(text), 500))
+    if not has_run and ";base64," not in text:
         return text
     pieces, done = [], 0
     for start, end in _BASE64.places(text):

@@ -63,6 +63,9 @@ def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
         ('{"a": "password=", "b": "KEY"}', '{"a": "password=", "b": "KEY"}'),
         ('{"authorization": "Bearer KEY", "password": "KEY', '{"authorization": "Bearer #", "password": "#'),
         ('It sent {"password": 12345678}.', 'It sent {"password": "#"}.'),
+        ('const apiKey =\n  "KEY";', 'const apiKey =\n  "#";'),
+        ("https://KEY@host/?password=correct_horse", "https://#@host/?password=#"),
+        ("パスワード：\u3000KEYです。トークンは何ですか。", "パスワード：\u3000#です。トークンは何ですか。"),
         ("Uid=sa;Pwd=KEY;User ID=me", "Uid=sa;Pwd=#;User ID=me"),
         ("鍵 f(token=KEY), g(token=token)", "鍵 f(token=#), g(token=token)"),
     ],
@@ -100,6 +103,17 @@ def test_json_stays_json_with_the_same_structure_whatever_is_masked():
         assert outline(json.loads(careless(text))) == outline(json.loads(text))
 
 
+def test_masking_twice_changes_nothing():
+    chance = random.Random(0)
+    texts = [case.text for name in ("secrets", "harmless") for case in cases(name, held_out=False)]
+    mask_with_own = Redactor(["act"], ["redacted"]).mask
+    for _ in range(300):
+        text = chance.choice(["\n", " ", ", "]).join(chance.sample(texts, 2))
+        text = chance.choice([str, in_message, repr])(text)
+        assert mask(once := mask(text)) == once
+    assert mask_with_own(f"{MASK} act") == f"{MASK} {MASK}"
+
+
 def test_json_of_any_depth_is_masked():
     text = '{"secret":' * 5000 + '"{}"' + "}" * 5000
     assert mask(text.replace("{}", key(24))) == text.replace("{}", MASK)
@@ -134,8 +148,10 @@ def test_own_settings_and_own_patterns_are_masked():
     )
     named = {"PGPASSWORD": "a" * 8, "AZURE_OPENAI_KEY": "b" * 8, "LANGFUSE_PUBLIC_KEY": "c" * 8}
     assert own_secrets(named) == ["a" * 8, "b" * 8]
-    harmless = {"SORT_KEY": "timestamp", "PWD": "/home/somebody", "API_KEY": "your-key-here"}
+    harmless = {"SORT_KEY": "timestamp", "PWD": "/data2/app", "USE_AUTH": "keycloak", "API_KEY": "password"}
     assert own_secrets(harmless) == []
+    unusual = {"DB_PASSWORD": "MY_PASS_WORD", "AWS_SECRET_ACCESS_KEY": f"/abc/{key(35)}"}
+    assert own_secrets(unusual) == list(unusual.values())
     assert own_secrets({"OTEL_EXPORTER_OTLP_HEADERS": f"a=production,Authorization=Basic%20{key(9)}"}) == [
         key(9)
     ]

@@ -46,6 +46,8 @@ class Redactor:
     def _edited(self, text: str) -> str:
         places = [found.span() for secret in self._secrets for found in re.finditer(re.escape(secret), text)]
         places += [place for pattern in self._patterns for place in pattern.places(text)]
+        # What lies within a mask was masked before, as when a collector gets the span.
+        places = [(a, b) for a, b in places if MASK not in text[max(0, b - len(MASK)) : a + len(MASK)]]
         pieces, done = [], 0
         for start, end, replacement in sorted([*structure.find(text), *structure.fitted(text, places)]):
             if start >= done:
@@ -78,7 +80,7 @@ def is_credential(key: str, value: object) -> bool:
 def own_secrets(environment: Mapping[str, str] = os.environ) -> list[str]:
     """The values of this process's secret settings. Very short ones would mask ordinary words."""
     found = (secret.strip() for name, value in environment.items() for secret in _secrets_in(name, value))
-    return [secret for secret in found if len(secret) >= 8 and not values.is_placeholder(secret)]
+    return [secret for secret in found if len(secret) >= 8 and not values.is_common_word(secret)]
 
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:
@@ -88,10 +90,10 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
                 yield given.strip().rpartition(" ")[2]
     elif password := re.search(r"://[^/:]*:([^/]+)@", value):
         yield password[1]
-    elif kind := kind_of(name):
+    elif (kind := kind_of(name)) and name != "PWD" and not values.is_location(value):
         # SORT_KEY=timestamp is no secret, but a password is one even if it is a word.
-        could_be_one = kind is not Kind.HINT or values.is_random(value)
-        if could_be_one and not values.is_location(value):
+        is_certain = kind in (Kind.PASSWORD, Kind.SECRET)
+        if is_certain or values.is_random(value) or values.is_secret(kind, value):
             yield value
 
 

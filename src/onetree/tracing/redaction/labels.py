@@ -12,17 +12,17 @@ from onetree.tracing.redaction.names import Kind, kind_of
 from onetree.tracing.redaction.values import SCHEME, Form, is_secret
 
 
-def _in_any_spelling(word: str) -> str:
-    escaped = "".join(rf"\\+u{ord(character):04x}" for character in word)
-    return f"{word}|{escaped}"
+def _in_any_spelling(*words: str) -> str:
+    escaped = ("".join(rf"\\+u{ord(character):04x}" for character in word) for word in words)
+    return "|".join([*words, *escaped])
 
 
-def _cue(after_colon: str = "") -> Pattern:
+def _cue(after_colon: str = "", after_equals: str = "") -> Pattern:
     """A name and the start of what ties it to a value. It must match however often the text was escaped."""
     keys = rf"(?:{'|'.join(names.SECRET_KEYS)})[_. -]?key"
     stems = (
         rf"(?:{'|'.join(names.PASSWORDS)}|secret|credential|cookie|{keys})s?|token|auth|authorization|bearer"
-        rf"|{'|'.join(map(_in_any_spelling, names.JAPANESE))}"
+        rf"|{_in_any_spelling(*names.JAPANESE)}"
     )
     suffix = rf"(?:[_.-]?(?:{'|'.join(names.SUFFIXES)}|\d+))*"
     quote = r"""(?:\\*["'`]|&quot;)"""
@@ -30,8 +30,11 @@ def _cue(after_colon: str = "") -> Pattern:
     space = r"(?:\s|\\+[nrt])"
     entry = rf"{quote}?,?{space}+{quote}?value{quote}? ?[:=]"
     no_word = r"(?:[a-z_.+/-]*[\d!@#$%^&*]|[a-z_+/-]{20})"
+    marks = _in_any_spelling("「", "“", "\u3000")
+    # A secret is not in Japanese, so a sentence that goes on in Japanese is no cue.
+    japanese = rf"(?:{_in_any_spelling('：', 'は')})[ \t]*(?:[!-\[\]-~]|{quote}|{marks})"
     ties = (
-        rf"{closing}[ \t]*(?:[=|]|:{after_colon}|\?\?|{_in_any_spelling('：')}|{_in_any_spelling('は')})",
+        rf"{closing}[ \t]*(?:={after_equals}|:{after_colon}|\||\?\?|{japanese})",
         rf">|\({quote}|{quote},{space}*b?{quote}|{entry}",
         r" \w+ ?=",  # a type, or an attribute of an XML element
         rf"(?: for \w+)?(?: is| was| to)?:?[ \t]+(?:{quote}|\*)*{no_word}",
@@ -44,9 +47,12 @@ def _cue(after_colon: str = "") -> Pattern:
 
 
 _CUE = _cue()
-# This passes over "token: The token to use". It reads into the value, so it could pass over a name there too,
-# and only serves to tell whether a text needs a closer look.
-CUE = _cue(after_colon=rf"[ \t]*(?:[^a-z \t]|[a-z]+(?:[^a-z ]|$| [^a-z])|[a-z]{{12}}|{SCHEME.pattern})")
+# This cue passes over prose, as in "token: The token to use", and over calls, as in `token=os.getenv(…)`.
+# It reads into the value, where another name may start, so it only tells whether a text needs a closer look.
+CUE = _cue(
+    after_colon=rf"[ \t]*(?:[^a-z \t]|[a-z]+(?:[^a-z ]|$| [^a-z])|[a-z]{{12}}|{SCHEME.pattern})",
+    after_equals=r"[ \t]*(?-i:[^a-z \t]|[a-z]+[(\[]|[a-z][a-z_.]*(?:[^a-z_.(\[]|$))",
+)
 
 _BARE_JUDGED = 64
 """Values without quotes can overlap, as in a=b=c, so only this much is read to judge one."""
@@ -55,14 +61,15 @@ _BARE_JUDGED = 64
 _NAME_END = re.compile(rf"(?a){'|'.join(names.JAPANESE)}|(?i:[a-z]+ (?=keys?\b))?[\w.-]{{0,60}}\w")
 _NAME_BACKWARDS = re.compile(r"(?a)[\w.-]*")
 _CLOSING = r"""["'`]?\]?\**"""
-_SPACES = r"[ \t]{0,40}"
+_SPACES = r"[ \t\u3000]{0,40}"
+# YAML's blocks start on the next line, and formatters move a long string there.
+_NEXT_LINE = r"""(?: [>|]-?\r?\n|(?:(?<==)|(?<=":))\r?\n(?=[ \t]{1,40}["']\w))?"""
 # What may tie a name to its value. The first that matches counts. After one without a name, the value is
 # only mentioned.
 _TIES = (
     r"""(?P<typed>(?:: ?(?:[\w&.\[\]]| ?\| ?){1,40}| string) ?= ?(?=[bru]?["'`]|Secret))""",  # key: str = "…"
     r"""(?P<entry>["']?,?\s{1,40}["']?(?i:value)["']? ?[:=] ?)""",  # name: KEY, value: …
-    rf"(?P<assigned>{_CLOSING}{_SPACES}(?:=>|:=|={{1,3}}|[:：](?!:))(?:\*\* )?"
-    rf"(?: [>|]-?\r?\n)?{_SPACES})",
+    rf"(?P<assigned>{_CLOSING}{_SPACES}(?:=>|:=|={{1,3}}|[:：](?!:))(?:\*\* )?{_NEXT_LINE}{_SPACES})",
     r"""(?P<element>(?: [\w:]{1,40}="[^"<>]{0,200}"){0,3}>(?=[^<>\n]+</))""",  # <key>…</key>
     r"""["'],\s{0,40}(?=b?["'])|\((?=["'])""",  # ("key", "…") and setKey("…")
     rf"{_CLOSING}{_SPACES}(?:\|\|?|\?\?|は){_SPACES}",  # a table's cell, or a default
@@ -126,7 +133,9 @@ def _bare(text: str, kind: Kind, tie: re.Match[str], name: str, before: str) -> 
     value = _trimmed(_matched(reader, text, start, start + _BARE_JUDGED))
     ends_line = _LINE_END.match(text, end := start + len(value))
     is_whole_line = ends_line and not before.rpartition("\n")[2].strip(" \t-+")
-    if tie.lastgroup in ("element", "entry") or (tie[0] == "=" and name.isupper()):
+    # An environment variable, a query and a connection string hold no code.
+    is_setting = tie[0] == "=" and (name.isupper() or before.endswith(("?", "&", ";")))
+    if is_setting or tie.lastgroup in ("element", "entry"):
         form = Form.LITERAL
     elif tie.lastgroup and (tie[0] == "=" or is_whole_line or start > tie.end()):
         form = Form.BARE

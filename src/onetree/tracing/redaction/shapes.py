@@ -45,6 +45,7 @@ _SHAPES: list[tuple[Pattern, Callable[[str], bool]]] = [
             r"""((?:[^\s/"'\\\d]|\d+[^\s/?#,"'\\\d])[^\s/"'\\]*|\d+)@""",
             _is_password,
         ),
+        (rf":{_SLASH}{_SLASH}(\w{{20,}})@", is_random),  # a token in place of the user
         (r"""\w:([^\s:"'\\]+)@tcp\(""", _is_password),  # Go's address of a database
         (
             r"(?:[?&;]|\\u0026)(?i:key|code|sig|(?:x-amz-|x-goog-)?signature)=([\w.~+/=%-]{8,})",

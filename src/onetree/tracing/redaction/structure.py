@@ -7,6 +7,7 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ def find(text: str, layer: int = 0) -> Iterator[Edit]:
     for start, end in labels.find(text):
         is_json_number = text[start:end].isdigit() and text.endswith(('":', '": '), 0, start)
         yield Edit(start, end, f'"{MASK}"' if is_json_number else MASK)
-    if layer < _MAX_LAYERS and (plain := _unescaped(text, _ANY_ESCAPE)) != text:
+    if layer < _MAX_LAYERS and (plain := _ANY_ESCAPE.sub(_meaning, text)) != text:
         yield from _as_written(find(plain, layer + 1), text, _ANY_ESCAPE)
 
 
@@ -142,7 +143,7 @@ def _from_cue(text: str, start: int, cue_end: int, layer: int) -> Generator[Edit
 
 
 def _in_string(token: re.Match[str], inside: _Container, layer: int) -> Iterator[Edit]:
-    value = _unescaped(token[1], _JSON_ESCAPE)
+    value = _string_value(token[1])
     edits: Iterable[Edit] = ()
     if is_key := bool(token[2]):
         inside.key, inside.is_list = value[-100:], False
@@ -153,8 +154,13 @@ def _in_string(token: re.Match[str], inside: _Container, layer: int) -> Iterator
     return _as_written(edits, token[1], _JSON_ESCAPE, token.start(1))
 
 
-def _unescaped(text: str, escapes: re.Pattern[str]) -> str:
-    return escapes.sub(_meaning, text)
+def _string_value(written: str) -> str:
+    """The text of a JSON string, with one character for each escape."""
+    # The parser is quicker, but it would join the two escapes of an emoji into one character.
+    if "\\ud" not in written and "\\uD" not in written:
+        with suppress(ValueError):
+            return str(json.loads(f'"{written}"'))
+    return _JSON_ESCAPE.sub(_meaning, written)
 
 
 def _meaning(match: re.Match[str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 from onetree.tracing.redaction.names import Kind, vocabulary, words_of
 
@@ -48,6 +49,7 @@ _PRONOUNCEABLE = re.compile(r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5}|.*q[^ul]).{3,2
 _NUMBER = re.compile(r"[-+]?[\d.,_]+(?:[eE][-+]?\d+)?")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _OPAQUE = re.compile(r"[A-Za-z0-9_+/=%~.-]{20,}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}=*")
 _CALL = re.compile(r"[\w.:$>?-]+(?=[(\[])")
 _IDENTIFIER = re.compile(r"[$&*!:@]*[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[?!]?")
 _COOKIE = re.compile(r"[\w.-]+=([^\s;]+)")
@@ -56,7 +58,11 @@ SCHEME = re.compile(r"(?i:bearer|basic|token|apikey|bot|digest|negotiate|ntlm|aw
 
 
 def is_secret(kind: Kind, value: str, form: Form = Form.LITERAL) -> bool:
-    value = value[:JUDGED].rstrip()
+    return _is_secret(kind, value[:JUDGED].rstrip(), form)
+
+
+@lru_cache(maxsize=1024)  # A history comes again with every model call.
+def _is_secret(kind: Kind, value: str, form: Form) -> bool:
     if scheme := SCHEME.match(value):
         value = value[scheme.end() :]
     if kind is Kind.COOKIE:
@@ -86,11 +92,16 @@ def is_placeholder(value: str) -> bool:
         return not any(len(part) >= 24 and is_random(part) for part in rest)
     if _TEMPLATE.fullmatch(value) or not _STAND_IN_WORDS.isdisjoint(words_of(value)):
         return not is_random(value)
-    return value.lower() in _COMMON_WORDS
+    return is_common_word(value)
 
 
 def is_location(value: str) -> bool:
-    return bool(_LOCATION.match(value))
+    """Whether the value is a path or an address. A key in base64 can start like a path by chance."""
+    return bool(_LOCATION.match(value)) and not (_BASE64.fullmatch(value) and is_random(value))
+
+
+def is_common_word(value: str) -> bool:
+    return value.lower() in _COMMON_WORDS
 
 
 def is_random(value: str) -> bool:
