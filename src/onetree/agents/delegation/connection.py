@@ -11,8 +11,6 @@ from urllib.parse import urljoin
 
 import httpx
 
-from onetree.agents.translation.client import client_for
-from onetree.agents.translation.interfaces import Interface
 from onetree.urls import is_loopback, origin
 
 MAX_BODY = 32 << 20
@@ -31,6 +29,8 @@ class Refusal(Exception):
     def __init__(self, reason: object, status: int = 200, code: object = None) -> None:
         super().__init__(" ".join(str(reason).split())[:_MAX_REASON])
         self.status, self.code = status, code
+        self.body: object = None
+        """That of a response with an HTTP error."""
 
     @classmethod
     def of(cls, body: object, status: int = 200) -> "Refusal":
@@ -42,13 +42,10 @@ class Refusal(Exception):
         return cls(httpx.codes.get_reason_phrase(status), status)
 
 
-def connect(
-    url: str, token: str | None, session: str | None, interface: Interface | None
-) -> httpx.AsyncClient:
+def connect(url: str, token: str | None, session: str | None) -> httpx.AsyncClient:
     """It has no time limits of its own, since each use has one for the whole exchange."""
     headers = {"Authorization": token and f"Bearer {token}", AGENTCORE_SESSION: session}
-    return client_for(
-        interface,
+    return httpx.AsyncClient(
         follow_redirects=True,
         max_redirects=_MAX_REDIRECTS,
         event_hooks={"response": [_check_redirect]},
@@ -147,7 +144,9 @@ async def _refusal_in(response: httpx.Response) -> Refusal:
         body = await read_json(response, _MAX_ERROR_BODY)
     except (ValueError, RecursionError, httpx.HTTPError):
         body = None
-    return Refusal.of(body, response.status_code)
+    refusal = Refusal.of(body, response.status_code)
+    refusal.body = body
+    return refusal
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -57,7 +57,7 @@ class RemoteAgent:
         expires, card = _agentcore_cards.get((self.url, self._token), (0, None))
         if card is None or expires < time.monotonic():
             timeout = _AGENTCORE_CARD_TIMEOUT if self._on_agentcore else _CARD_TIMEOUT
-            async with self._http(context_id, None) as http:
+            async with self._http(context_id) as http:
                 card = await fetch_card(http, self.url, timeout)
             if self._on_agentcore:
                 _agentcore_cards[self.url, self._token] = time.monotonic() + _AGENTCORE_CARD_SECONDS, card
@@ -68,8 +68,8 @@ class RemoteAgent:
         """Ask for a task that does not exist, which tries the token and starts no work."""
         card = self.card or await self.discover()
         try:
-            async with asyncio.timeout(_CARD_TIMEOUT), self._http(None, card) as http:
-                await Transport(http, card.interface.url).perform("tasks/get", {"id": uuid.uuid4().hex})
+            async with asyncio.timeout(_CARD_TIMEOUT), self._http(None) as http:
+                await Transport(http, card.interface).perform("tasks/get", {"id": uuid.uuid4().hex})
         except TimeoutError as error:
             raise Problem(f"{self.name} did not answer within {_CARD_TIMEOUT} s. Look at its log.") from error
         except _FAULTS as error:
@@ -83,8 +83,8 @@ class RemoteAgent:
         """Send a message and follow its task until that ends or asks back. Giving up cancels the task."""
         context_id = context_id or self.new_context()
         card = self.card or await self.discover(context_id)
-        async with self._http(context_id, card) as http:
-            call = Call(Transport(http, card.interface.url), card.streaming, on_status)
+        async with self._http(context_id) as http:
+            call = Call(Transport(http, card.interface), card.streaming, on_status)
             call.reply.context_id = context_id
             try:
                 async with asyncio.timeout(self._timeout) as limit:
@@ -122,13 +122,11 @@ class RemoteAgent:
                 )
         return f"{self.name} gave no valid A2A answer: {' '.join(str(error).split())[:200]}"
 
-    def _http(self, context_id: str | None, card: Card | None) -> httpx.AsyncClient:
+    def _http(self, context_id: str | None) -> httpx.AsyncClient:
         session = context_id or _SHARED_SESSION
         if not re.fullmatch(r"[A-Za-z0-9][\w-]{32,99}", session, re.ASCII):  # AgentCore takes no other.
             session = str(uuid.uuid5(uuid.NAMESPACE_URL, session))
-        return connect(
-            self.url, self._token, session if self._on_agentcore else None, card.interface if card else None
-        )
+        return connect(self.url, self._token, session if self._on_agentcore else None)
 
 
 def _message(text: str, context_id: str | None, task_id: str | None) -> dict[str, Any]:

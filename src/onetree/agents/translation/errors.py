@@ -66,7 +66,7 @@ def for_http(failure: Failure) -> Json:
 
 
 def from_http(status: int, body: object) -> Json | None:
-    """The JSON-RPC error for an error of HTTP+JSON. None for a refusal by HTTP itself, or by a proxy."""
+    """The JSON-RPC reply for an error of HTTP+JSON. None for a refusal by HTTP itself, or by a proxy."""
     match body:
         case _ if status in _STATUS_NAMES:
             return None
@@ -74,12 +74,12 @@ def from_http(status: int, body: object) -> Json | None:
             details = error.get("details")
             for detail in details if isinstance(details, list) else ():
                 if isinstance(detail, dict) and (code := _CODES.get(str(detail.get("reason")))):
-                    return {"code": code, "message": message}
+                    return {"error": {"code": code, "message": message}}
         case {"message": str(message)}:
             pass
         case _:
             return None
-    return {"code": _CODES_0_3[status], "message": message} if status in _CODES_0_3 else None
+    return {"error": {"code": _CODES_0_3[status], "message": message}} if status in _CODES_0_3 else None
 
 
 def _details(code: int | None) -> list[Json]:

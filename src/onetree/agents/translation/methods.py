@@ -12,8 +12,8 @@ from onetree.agents.translation.listing import list_tasks
 from onetree.agents.translation.shapes import Json, fields, present
 from onetree.agents.translation.stored import StoredTasks
 from onetree.agents.translation.subscription import subscribe
+from onetree.tracing.hops.wire import STREAMING
 
-STREAMING = ("SendStreamingMessage", "SubscribeToTask")
 _WEBHOOKS = "tasks/pushNotificationConfig"
 
 

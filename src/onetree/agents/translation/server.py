@@ -14,10 +14,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from onetree.agents.translation import errors, routes
 from onetree.agents.translation.errors import Failure
 from onetree.agents.translation.inner import Inner
-from onetree.agents.translation.methods import STREAMING, Methods
+from onetree.agents.translation.methods import Methods
 from onetree.agents.translation.shapes import Json, Malformed, fields
 from onetree.agents.translation.stored import StoredTasks
-from onetree.tracing.hops.wire import METHODS
+from onetree.tracing.hops.wire import METHODS, STREAMING
 
 _SEND_JSON = "Send the body as application/json."
 

@@ -1,12 +1,8 @@
 """Messages, tasks and events as JSON. `new_*` makes the shape of 1.0, and `old_*` that of 0.3.
 
 1.0 is protobuf JSON: a field may be in snake case, an enum may be a number, and what is empty is left out.
-The HTTP+JSON binding of 0.3 is protobuf JSON too, with a few other names, so `old_*` also reads that.
 """
 
-import base64
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -17,7 +13,7 @@ Json = dict[str, Any]
 
 # Both are in the order of their numbers in protobuf.
 _ROLES = ("unspecified", "user", "agent")
-STATES = (
+_STATES = (
     "unknown",
     "submitted",
     "working",
@@ -93,48 +89,18 @@ def new_webhook(old: Json) -> Json:
     return new
 
 
-def old_event(new: object) -> Json:
-    event = fields(new, "An event")
-    if "kind" in event:  # Some servers of 0.3 send their JSON-RPC shapes over HTTP+JSON as well.
-        return event
-    for kind, key in _EVENT_KEYS.items():
-        if key in event:
-            return old_message(event[key]) if kind == "message" else old_task(event[key], kind)
-    raise Malformed("An event must hold a task, a message, a statusUpdate or an artifactUpdate.")
-
-
-def old_task(new: object, kind: str = "task") -> Json:
-    """A task or an update of one."""
-    old = {"contextId": "", **fields(new, "A task")}
-    if "kind" in old:
-        return old
-    if kind == "artifact-update":
-        old["artifact"] = _old_artifact(old.get("artifact"))
-    else:
-        old["status"] = status = fields(old.get("status", {}), "A status")
-        status["state"] = old_state(status.get("state")) or "unknown"
-        if "message" in status:
-            status["message"] = old_message(status["message"])
-        if kind == "status-update":
-            old["final"] = status["state"] in (*ENDED, *WAITING)
-    if "artifacts" in old:
-        old["artifacts"] = _each(_old_artifact, old["artifacts"], "artifacts")
-    if "history" in old:
-        old["history"] = _each(old_message, old["history"], "history")
-    return old | {"kind": kind}
-
-
 def old_message(new: object) -> Json:
     old = fields(new, "The message")
-    parts = _each(_old_part, old.pop("content", old.get("parts", [])), "parts")
+    if not isinstance(parts := old.get("parts", []), list):
+        raise Malformed("parts must be a list.")
     role = _by_number(old.get("role"), _ROLES) or str(old.get("role")).removeprefix("ROLE_").lower()
-    return old | {"kind": "message", "role": role, "parts": parts}
+    return old | {"kind": "message", "role": role, "parts": list(map(_old_part, parts))}
 
 
 def old_state(new: object) -> str | None:
     """None if it is no state."""
-    name = state_name(str(new)).replace("CANCELLED", "CANCELED")
-    return _by_number(new, STATES) or next((each for each in STATES if state_name(each) == name), None)
+    name = state_name(str(new))
+    return _by_number(new, _STATES) or next((each for each in _STATES if state_name(each) == name), None)
 
 
 def old_webhook(new: object) -> Json:
@@ -160,17 +126,10 @@ def _new_part(old: Json) -> Json:
     return new
 
 
-def _old_artifact(new: object) -> Json:
-    old = {"artifactId": "", **fields(new, "An artifact")}
-    return old | {"parts": _each(_old_part, old.get("parts", []), "parts")}
-
-
 def _old_part(new: object) -> Json:
     part = fields(new, "A part")
     assert isinstance(new, dict)
     old = present(metadata=part.get("metadata"))
-    if "file" in part:
-        return old | {"kind": "file", "file": _nested_file(fields(part["file"], "A file"))}
     if "raw" in part or "url" in part:
         content = {"bytes": _standard_base64(part["raw"])} if "raw" in part else {"uri": part["url"]}
         file = content | present(name=part.get("filename"), mimeType=part.get("mediaType"))
@@ -184,19 +143,6 @@ def _old_part(new: object) -> Json:
     return {"kind": "data", "data": {"value": new["data"]}, "metadata": metadata | {_WRAPPED: True}}
 
 
-def _nested_file(file: Json) -> Json:
-    """A file of the HTTP+JSON binding of 0.3."""
-    about = present(name=file.get("name"), mimeType=file.get("mimeType"))
-    if "fileWithUri" in file:
-        return about | {"uri": file["fileWithUri"]}
-    data = _standard_base64(file.get("fileWithBytes", ""))
-    # The Python SDKs encode the bytes twice.
-    with suppress(ValueError):
-        base64.b64decode(once := base64.b64decode(data), validate=True)
-        data = once.decode()
-    return about | {"bytes": data}
-
-
 def _standard_base64(data: object) -> str:
     """Protobuf also takes the alphabet for URLs, and no padding."""
     if not isinstance(data, str):
@@ -207,12 +153,6 @@ def _standard_base64(data: object) -> str:
 
 def _by_number(value: object, names: tuple[str, ...]) -> str | None:
     return names[value] if type(value) is int and 0 <= value < len(names) else None
-
-
-def _each(convert: Callable[[object], Json], values: object, what: str) -> list[Json]:
-    if not isinstance(values, list):
-        raise Malformed(f"{what} must be a list.")
-    return list(map(convert, values))
 
 
 def _without(holder: Json, *keys: str) -> Json:
