@@ -85,6 +85,8 @@ def test_the_parent_sends_the_token_and_names_a_wrong_one(guarded):
         ({}, 200),
         ({"aud": ["other", AUDIENCE]}, 200),
         ({"aud": None, "client_id": AUDIENCE, "token_use": "access"}, 200),  # Cognito
+        ({"token_use": "id"}, 401),
+        ({"aud": None, "client_id": AUDIENCE, "token_use": "id"}, 401),
         ({"exp": 1_700_000_000}, 401),
         ({"exp": None}, 401),
         ({"nbf": 4_000_000_000}, 401),

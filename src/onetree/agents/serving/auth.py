@@ -75,6 +75,9 @@ class Auth:
             leeway=10,
             options={"require": ["exp", "iss", "sub"], "verify_aud": False},
         )
+        # Cognito's ID tokens are signed with the pool's keys too, and their `aud` is the app client.
+        if claims.get("token_use", "access") != "access":
+            raise jwt.InvalidTokenError
         # Cognito's access tokens have no `aud`; they name the app client instead.
         audience = claims.get("aud", claims.get("client_id"))
         if self._settings.oidc_audience not in (audience if isinstance(audience, list) else [audience]):
