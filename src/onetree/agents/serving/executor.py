@@ -17,11 +17,10 @@ from onetree.agents.failures import explain
 from onetree.agents.serving.answer import Answer
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
-from onetree.agents.storage.tasks import owner_of
+from onetree.agents.storage.tasks import CANCELED, owner_of
 
 log = logging.getLogger(__name__)
 
-CANCELED = "The task was canceled."
 _MAX_WAITING = 10
 
 

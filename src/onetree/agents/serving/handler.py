@@ -8,8 +8,9 @@ it happens in asyncio tasks on the server's one event loop.
    other message gets a new `Run`, after claiming its task in the database if it replies to a question back.
 2. `_start` creates the pump, a task that outlives the request. The pump is the only reader of a2a-sdk's event
    stream. a2a-sdk runs the `Executor` in yet another task, and saves each event before the pump gets it.
-3. The pump publishes each event on the `Run`, and tells the webhooks when the state changes.
-4. Requests only listen. A stream reads its own queue on the `Run`, and a blocking send waits for `ended`.
+3. The pump publishes each event on the `Run`, and tells the webhooks when the state changes. The last event
+   waits until the store has taken it, so nobody hears of an ending that another replica could overrule.
+4. Requests only listen. A stream reads its own queue on the `Run`, and a blocking send waits for `answered`.
    A caller who hangs up therefore stops nothing.
 5. A cancel tells the `Executor` to stop, and the last event reaches all listeners by the same way.
 
@@ -20,18 +21,21 @@ is left there for its replica to find at the next heartbeat.
 import asyncio
 import logging
 from collections.abc import AsyncGenerator
+from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.server.events import Event
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.types import Task, TaskArtifactUpdateEvent, TaskState
+from a2a.types import Task, TaskArtifactUpdateEvent, TaskState, TaskStatusUpdateEvent
 from a2a.utils.errors import ServerError
 
-from onetree.agents.serving.executor import CANCELED, Executor
+from onetree.agents.serving.executor import Executor
 from onetree.agents.serving.run import Run, last_event
 from onetree.agents.serving.webhooks import Webhooks
-from onetree.agents.storage.tasks import RUNNING, TaskStore, owner_of, status
+from onetree.agents.storage.database import Unavailable
+from onetree.agents.storage.tasks import CANCELED, RUNNING, TaskStore, owner_of, status
 from onetree.pipeline import store_now
 from onetree.tracing import sessions
 
@@ -39,6 +43,9 @@ log = logging.getLogger(__name__)
 
 Context = ServerCallContext | None
 _POLL = 0.25
+PATIENCE = 10.0
+"""Seconds that a request waits for the database to take the ending of its task."""
+_NOT_STORED = "The work is over, but the agent's database is not available. Get this task again later."
 _ELSEWHERE = "Another replica is working on this task. Send the message there, or when the task has stopped."
 
 
@@ -48,6 +55,8 @@ class TaskHandler(DefaultRequestHandler):
         self._executor, self._tasks, self._webhooks = executor, tasks, webhooks
         self._runs: dict[str, Run] = {}
         self._pumps: set[asyncio.Task[None]] = set()
+        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._drain_until = float("inf")
 
     @property
     def is_busy(self) -> bool:
@@ -56,7 +65,7 @@ class TaskHandler(DefaultRequestHandler):
     async def on_message_send(self, params: types.MessageSendParams, context: Context = None) -> Task:
         options = params.configuration or types.MessageSendConfiguration()
         run = await self._start(params, context)
-        await (run.started if options.blocking is False else run.ended).wait()
+        await (run.started if options.blocking is False else run.answered).wait()
         return _with_history(run.now(), options.history_length)
 
     async def on_message_send_stream(
@@ -66,15 +75,14 @@ class TaskHandler(DefaultRequestHandler):
             yield event
 
     async def on_get_task(self, params: types.TaskQueryParams, context: Context = None) -> Task:
-        run = await self._run_of(params.id, context)
-        return _with_history(
-            run.now() if run else await self._stored(params.id, context), params.history_length
-        )
+        run = await self._live_run_of(params.id, context)
+        task = run.now() if run else await self._stored(params.id, context)
+        return _with_history(task, params.history_length)
 
     async def on_resubscribe_to_task(
         self, params: types.TaskIdParams, context: Context = None
     ) -> AsyncGenerator[Event]:
-        if run := await self._run_of(params.id, context):
+        if run := await self._live_run_of(params.id, context):
             async for event in run.stream():
                 yield event
             return
@@ -90,25 +98,28 @@ class TaskHandler(DefaultRequestHandler):
         yield last_event(task)
 
     async def on_cancel_task(self, params: types.TaskIdParams, context: Context = None) -> Task:
-        if run := await self._run_of(params.id, context):
-            self._executor.stop(params.id, CANCELED)
-            await run.ended.wait()
-            task = run.now()
-        elif (task := await self._stored(params.id, context)).status.state in RUNNING:
-            await self._tasks.ask_to_cancel(task.id)
-            task = await self._when_stopped(task.id, context)
-        elif task.status.state is TaskState.canceled:
-            raise _not_cancelable(task)
-        if task.status.state is TaskState.input_required:
-            if not await self._tasks.claim(task.id):  # The reply to its question came before this cancel.
-                await asyncio.sleep(_POLL)
-                return await self.on_cancel_task(params, context)
-            task.status = status(task, TaskState.canceled, CANCELED)
-            await self._tasks.save(task, context)
-            self._notify(task)
-        if task.status.state is not TaskState.canceled:
-            raise _not_cancelable(task)
-        return task
+        was_open = False
+        while True:
+            async with self._turn(params.id, context):
+                if run := await self._run_of(params.id, context):
+                    was_open = True
+                    self._executor.stop(params.id, CANCELED)
+                    await _until_ended(run)
+                task = run.now() if run else await self._stored(params.id, context)
+                if (state := task.status.state) is TaskState.canceled and was_open:
+                    return task
+                if state in RUNNING:
+                    await self._tasks.ask_to_cancel(task.id)
+                elif state is not TaskState.input_required:
+                    raise ServerError(
+                        types.TaskNotCancelableError(message=f"The task is already {state.value}.")
+                    )
+                elif canceled := await self._tasks.cancel_waiting(task.id):
+                    self._notify(canceled)
+                    return canceled
+            # It runs on another replica, or the reply to its question has just reached one.
+            was_open = True
+            await asyncio.sleep(_POLL)
 
     async def on_get_task_push_notification_config(
         self, params: types.TaskIdParams | types.GetTaskPushNotificationConfigParams, context: Context = None
@@ -130,8 +141,10 @@ class TaskHandler(DefaultRequestHandler):
 
     async def drain(self, seconds: float) -> None:
         """Let running tasks finish, and cancel those that take longer than `seconds`."""
+        now = asyncio.get_running_loop().time()
+        self._drain_until = min(self._drain_until, now + seconds)  # A second call does not start over.
         if self._pumps:
-            await asyncio.wait(self._pumps, timeout=seconds)
+            await asyncio.wait(self._pumps, timeout=self._drain_until - now)
         for task_id in self._runs:
             self._executor.stop(task_id, "The agent is shutting down.")
         if self._pumps:
@@ -141,41 +154,62 @@ class TaskHandler(DefaultRequestHandler):
         message, options = params.message, params.configuration
         if self._webhooks and options and options.push_notification_config:
             self._webhooks.check(options.push_notification_config)
-        run = Run(owner_of(context))
         if task_id := message.task_id:
-            if working := await self._join(task_id, params, context):
-                return working
-            task = await self._stored(task_id, context)
-            if (state := task.status.state) not in (*RUNNING, TaskState.input_required):
-                reason = f"The task is already {state.value}. To go on, send its contextId without a taskId."
-                raise ServerError(types.InvalidParamsError(message=reason))
-            _address(message, task)
-            if state in RUNNING or not await self._tasks.claim(task_id):
-                if task_id in self._runs:  # Another message resumed the task while this one waited.
-                    return await self._start(params, context)
-                raise ServerError(types.UnsupportedOperationError(message=_ELSEWHERE))
-            self._runs[task_id] = run
-        elif context and not message.context_id:
+            async with self._turn(task_id, context):
+                if run := await self._join(task_id, params, context):
+                    return run
+                await self._claim(task_id, params, context)
+                run = self._runs[task_id] = self._launch(params, context)
+                return run
+        if context and not message.context_id:
             message.context_id = getattr(context.state.get("auth"), "context_id", None)
+        return self._launch(params, context)
+
+    def _launch(self, params: types.MessageSendParams, context: Context) -> Run:
+        run = Run(owner_of(context))
         self._pumps.add(pump := asyncio.create_task(self._pump(run, params, context)))
         pump.add_done_callback(self._pumps.discard)
         return run
+
+    def _turn(self, task_id: str, context: Context) -> asyncio.Lock:
+        """A process takes a task's replies and cancels in turn, so only another replica can come between."""
+        return self._turns.setdefault((owner_of(context), task_id), asyncio.Lock())
+
+    async def _claim(self, task_id: str, params: types.MessageSendParams, context: Context) -> None:
+        """Take the task that the message replies to, or say why that cannot be."""
+        task = await self._stored(task_id, context)
+        if task.status.state is TaskState.input_required:
+            await self._attach(params, task)
+            if await self._tasks.claim(task_id):
+                return
+            task = await self._stored(task_id, context)
+        if (state := task.status.state) in (*RUNNING, TaskState.input_required):
+            raise ServerError(types.UnsupportedOperationError(message=_ELSEWHERE))
+        reason = f"The task is already {state.value}. To go on, send its contextId without a taskId."
+        raise ServerError(types.InvalidParamsError(message=reason))
+
+    async def _attach(self, params: types.MessageSendParams, task: Task) -> None:
+        """A message to a task is part of that task's conversation. a2a-sdk would invent a new one."""
+        if params.message.context_id not in (None, task.context_id):
+            raise ServerError(types.InvalidParamsError(message="The task has another contextId."))
+        params.message.context_id = task.context_id
+        sessions.adopt(task.context_id, sessions.fallback())
+        if (
+            self._webhooks
+            and params.configuration
+            and (hook := params.configuration.push_notification_config)
+        ):
+            await self._webhooks.set_info(task.id, hook)
 
     async def _join(self, task_id: str, params: types.MessageSendParams, context: Context) -> Run | None:
         """Hand the message to the task's run, if it has one that is still working."""
         while run := await self._run_of(task_id, context):
             assert run.task
-            _address(params.message, run.task)
-            if (
-                self._webhooks
-                and params.configuration
-                and (hook := params.configuration.push_notification_config)
-            ):
-                await self._webhooks.set_info(task_id, hook)
+            await self._attach(params, run.task)
             if self._executor.add(task_id, params.message):
                 run.task.history = [*(run.task.history or ()), params.message]
                 return run
-            await run.ended.wait()
+            await _until_ended(run)
         return None
 
     async def _pump(self, run: Run, params: types.MessageSendParams, context: Context) -> None:
@@ -184,8 +218,13 @@ class TaskHandler(DefaultRequestHandler):
             async for event in super().on_message_send_stream(params, context):
                 if isinstance(event, Task):
                     self._runs[event.id] = run
+                elif isinstance(event, TaskStatusUpdateEvent) and event.final:
+                    await self._end(run, event)
+                    continue
+                elif isinstance(event, TaskStatusUpdateEvent) and self._tasks.is_lost(event.task_id):
+                    continue
                 run.publish(event)
-                if run.task and state is not (state := run.task.status.state):
+                if run.status and state is not (state := run.status.state):
                     self._notify(run.now())
         except ServerError as error:
             run.error = error
@@ -203,12 +242,33 @@ class TaskHandler(DefaultRequestHandler):
             run.publish(None)
             run.ended.set()
 
+    async def _end(self, run: Run, event: TaskStatusUpdateEvent) -> None:
+        """Publish the ending that the database has, which need not be the one that the work came to."""
+        waiting = asyncio.get_running_loop().call_later(PATIENCE, _answer_for_now, run)
+        try:
+            other = await self._tasks.other_ending(event.task_id)
+        finally:
+            waiting.cancel()
+        if other and not other.is_ours:
+            run.task = other.task
+        run.publish(last_event(other.task) if other else event)
+        if not other or other.is_ours:
+            self._notify(run.now())
+
     async def _run_of(self, task_id: str, context: Context) -> Run | None:
         run = self._runs.get(task_id)
         if run is None or run.owner != owner_of(context):
             return None
         await run.started.wait()
         return None if run.error else run
+
+    async def _live_run_of(self, task_id: str, context: Context) -> Run | None:
+        """If this process was frozen or cut off, another replica may have failed the task of a run."""
+        if run := await self._run_of(task_id, context):
+            with suppress(Unavailable):
+                if (task := await self._tasks.get(task_id, context)) and task.status.state not in RUNNING:
+                    return None
+        return run
 
     def _notify(self, task: Task) -> None:
         if self._webhooks:
@@ -226,18 +286,18 @@ class TaskHandler(DefaultRequestHandler):
         raise ServerError(types.TaskNotFoundError())
 
 
-def _address(message: types.Message, task: Task) -> None:
-    """A message to a task is part of that task's conversation. a2a-sdk would invent a new one."""
-    if message.context_id not in (None, task.context_id):
-        raise ServerError(types.InvalidParamsError(message="The task has another contextId."))
-    message.context_id = task.context_id
-    sessions.adopt(task.context_id, sessions.fallback())
+def _answer_for_now(run: Run) -> None:
+    """Let the run's requests go, with the answer in a task that is still working."""
+    task = run.now()
+    task.status = status(task, TaskState.working, _NOT_STORED)
+    run.publish(last_event(task))
+    run.publish(None)
 
 
-def _not_cancelable(task: Task) -> ServerError:
-    return ServerError(
-        types.TaskNotCancelableError(message=f"The task is already {task.status.state.value}.")
-    )
+async def _until_ended(run: Run) -> None:
+    await run.answered.wait()
+    if not run.ended.is_set():
+        raise Unavailable
 
 
 def _with_history(task: Task, length: int | None) -> Task:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from a2a.server.events import Event
-from a2a.types import InternalError, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent
+from a2a.types import InternalError, Task, TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent
 from a2a.utils.errors import ServerError
 
 from onetree.agents.storage.tasks import RUNNING, snapshot
@@ -17,14 +17,18 @@ class Run:
         self.owner = owner
         self.task: Task | None = None
         """a2a-sdk keeps it up to date in place."""
+        self.status: TaskStatus | None = None
+        """The last one that was published. The task's own may not be stored yet, and so may not be true."""
         self.error: ServerError | None = None
         self.started, self.ended = asyncio.Event(), asyncio.Event()
+        self.answered = asyncio.Event()
+        """The run has ended, or has waited so long for the database that requests should wait no longer."""
         self.listeners: set[asyncio.Queue[Event | None]] = set()
 
     def now(self) -> Task:
         if self.error or not self.task:
             raise self.error or ServerError(InternalError())
-        return snapshot(self.task)
+        return snapshot(self.task).model_copy(update={"status": self.status})
 
     async def stream(self) -> AsyncGenerator[Event]:
         """The task as it is now, and then all that happens to it."""
@@ -46,6 +50,11 @@ class Run:
             self.listeners.discard(queue)
 
     def publish(self, event: Event | None) -> None:
+        """None ends the streams, and lets the requests that wait go."""
+        if event is None:
+            self.answered.set()
+        elif isinstance(event, Task | TaskStatusUpdateEvent):
+            self.status = event.status
         if isinstance(event, Task):
             self.task, event = event, snapshot(event)
         elif isinstance(event, TaskArtifactUpdateEvent) and not event.append:

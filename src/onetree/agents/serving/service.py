@@ -1,6 +1,7 @@
 """One agent behind A2A, whatever framework does its work."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -21,6 +22,8 @@ from onetree.agents.storage.database import Database
 from onetree.agents.storage.tasks import HEARTBEAT, TaskStore
 from onetree.agents.translation.stored import StoredTasks
 from onetree.settings import load_settings
+
+log = logging.getLogger(__name__)
 
 _PRUNE_EVERY = 3600
 
@@ -99,7 +102,10 @@ class Service:
         every, pruned = min(_PRUNE_EVERY, self._settings.retention_days * 86400 / 10), time.monotonic()
         while True:
             await asyncio.sleep(HEARTBEAT)
-            await self.handler.keep_house()
+            try:
+                await self.handler.keep_house()
+            except Exception:  # Without the next heartbeat, other replicas would fail this one's tasks.
+                log.exception("The check of the running tasks failed.")
             if time.monotonic() > pruned + every:
                 pruned = time.monotonic()
                 await self._database.prune()

@@ -22,10 +22,10 @@ class Conversation:
         """Hold it for a turn, so that this process takes a conversation's turns one after another."""
 
     async def load(self) -> dict[str, Any]:
+        await self._database.catch_up()
         with reaching():
-            async with self._database.engine.connect() as connection:
-                data = await connection.scalar(select(ConversationRow.data).filter_by(**self._key))
-        return dict(json.loads(data or "{}"))
+            rows = await self._database.execute(select(ConversationRow.data).filter_by(**self._key))
+        return dict(json.loads(rows[0].data)) if rows else {}
 
     async def save(self, data: dict[str, Any]) -> None:
         await self._database.upsert(ConversationRow, **self._key, data=json.dumps(data))

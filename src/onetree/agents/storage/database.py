@@ -1,8 +1,9 @@
 """The database of tasks and conversations: its tables, its format version and its retention."""
 
+import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,9 @@ from filelock import AsyncFileLock
 from sqlalchemy import (
     AsyncAdaptedQueuePool,
     Double,
+    Executable,
     Insert,
+    Row,
     Text,
     delete,
     event,
@@ -35,6 +38,8 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 FILE_NAME = "agents.db"
 ERRORS = (SQLAlchemyError, OSError)
+_RETRY_DELAYS = (0.05, 0.2)
+_MAX_UNSAVED = 1000
 
 
 class Unavailable(Problem):
@@ -48,7 +53,7 @@ def reaching() -> Iterator[None]:
     try:
         yield
     except ERRORS as error:
-        log.warning("The database failed (%s).", _cause(error))
+        log.warning("The database failed (%s).", cause(error))
         raise Unavailable from error
 
 
@@ -91,30 +96,72 @@ class ConversationRow(Base):
 class Database:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.engine = _engine(settings.database_url or f"sqlite:///{settings.home / FILE_NAME}")
+        address = settings.database_url or f"sqlite:///{settings.home / FILE_NAME}"
+        self.engine = _engine(address)
+        is_in_memory = self.engine.name == "sqlite" and self.engine.url.database in (None, "", ":memory:")
+        self._urgent_engine = self.engine if is_in_memory else _engine(address)
+        self._unsaved: dict[tuple[Any, ...], tuple[Executable, dict[str, Any]]] = {}
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         try:
             await self._open()
             yield
+            await self.catch_up()
         finally:
             await self.engine.dispose()
+            await self._urgent_engine.dispose()
+
+    async def execute(
+        self, statement: Executable, values: dict[str, Any] | None = None, *, urgent: bool = False
+    ) -> Sequence[Row[*tuple[Any, ...]]]:
+        """Run one statement, and try again if that fails. It must be safe to run twice.
+
+        An urgent statement has a connection of its own, so it does not queue behind a burst of others.
+        """
+        engine = self._urgent_engine if urgent else self.engine
+        for delay in _RETRY_DELAYS:
+            with suppress(*ERRORS):
+                return await _execute(engine, statement, values)
+            await asyncio.sleep(delay)
+        return await _execute(engine, statement, values)
 
     async def upsert(self, table: type[Base], **values: Any) -> bool:
-        """Write a row. A failure is logged and does not cost the answer."""
-        statement = _upsert_statement(self.engine.name, table)
+        """Write a row. A failure does not cost the answer: the row is kept for `catch_up`."""
+        key = (table, *(values[column.name] for column in table.__table__.primary_key))
+        values["updated_at"] = time.time()
+        self._unsaved.pop(key, None)
         try:
-            async with self.engine.begin() as connection:
-                await connection.execute(statement, {**values, "updated_at": time.time()})
+            await self.execute(_upsert_statement(self.engine.name, table), values)
         except ERRORS as error:
             log.warning(
                 "Could not write to %s (%s), so this turn may be forgotten.",
                 table.__tablename__,
-                _cause(error),
+                cause(error),
             )
+            # By then, another replica may have written a newer row.
+            self.write_later(key, _upsert_statement(self.engine.name, table, late=True), values)
             return False
         return True
+
+    def write_later(self, key: tuple[Any, ...], statement: Executable, values: dict[str, Any]) -> None:
+        """Keep a write for `catch_up`. When too many are kept, the oldest is given up."""
+        self._unsaved[key] = statement, values
+        if len(self._unsaved) > _MAX_UNSAVED:
+            del self._unsaved[next(iter(self._unsaved))]
+
+    async def catch_up(self) -> None:
+        """Carry out the writes that were kept for later, until one fails."""
+        for key, unsaved in list(self._unsaved.items()):
+            try:
+                await _execute(self.engine, *unsaved)
+            except ERRORS:
+                # The row goes to the back, in case it is the row that the database refuses.
+                if key in self._unsaved:
+                    self._unsaved[key] = self._unsaved.pop(key)
+                return
+            if self._unsaved.get(key) is unsaved:
+                del self._unsaved[key]
 
     async def prune(self) -> None:
         """Delete what has not been touched for ONETREE_RETENTION_DAYS."""
@@ -133,13 +180,13 @@ class Database:
         except ERRORS as error:
             if self._settings.database_url:
                 raise Problem(
-                    f"Cannot open the database ({_cause(error)}). Check ONETREE_DATABASE_URL."
+                    f"Cannot open the database ({cause(error)}). Check ONETREE_DATABASE_URL."
                 ) from error
             log.warning(
-                "Cannot use %s (%s). Conversations last until exit.", self.engine.url.database, _cause(error)
+                "Cannot use %s (%s). Conversations last until exit.", self.engine.url.database, cause(error)
             )
             await self.engine.dispose()
-            self.engine = _engine("sqlite://")
+            self.engine = self._urgent_engine = _engine("sqlite://")
             await self._prepare()
         await self.prune()
 
@@ -170,26 +217,42 @@ class Database:
             await connection.run_sync(Base.metadata.create_all)
 
 
+async def _execute(
+    engine: AsyncEngine, statement: Executable, values: dict[str, Any] | None
+) -> Sequence[Row[*tuple[Any, ...]]]:
+    async with engine.begin() as connection:
+        result = await connection.execute(statement, values)
+        return result.all() if result.returns_rows else ()
+
+
+def insert_into(dialect: str, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    """An insert that can be told what to do if the row is there."""
+    return (postgresql.insert if dialect == "postgresql" else sqlite.insert)(table)
+
+
 # Building a statement costs more than running it, so each is built once.
 @cache
-def _upsert_statement(dialect: str, table: type[Base]) -> Insert:
-    statement: postgresql.Insert | sqlite.Insert = (postgresql if dialect == "postgresql" else sqlite).insert(
-        table
-    )
-    return statement.on_conflict_do_update(
-        index_elements=list(table.__table__.primary_key), set_=dict(statement.excluded)
+def _upsert_statement(dialect: str, table: type[Base], late: bool = False) -> Insert:
+    new = insert_into(dialect, table)
+    return new.on_conflict_do_update(
+        index_elements=list(table.__table__.primary_key),
+        set_=dict(new.excluded),
+        where=table.__table__.c.updated_at < new.excluded.updated_at if late else None,
     )
 
 
 def _engine(address: str) -> AsyncEngine:
+    """The wait for a free connection has no time limit, because a long queue is no fault of the database."""
     try:
         url = make_url(address)
         backend = url.get_backend_name().lower()
         if backend in ("postgres", "postgresql"):
             # asyncpg reads the options as libpq spells them, such as sslmode. SQLAlchemy does not.
             dsn = url.set(drivername="postgresql").render_as_string(hide_password=False)
-            options = {"dsn": dsn, "timeout": 10}
-            return create_async_engine("postgresql+asyncpg://", pool_pre_ping=True, connect_args=options)
+            options = {"dsn": dsn, "timeout": 10, "command_timeout": 60}
+            return create_async_engine(
+                "postgresql+asyncpg://", pool_pre_ping=True, pool_timeout=None, connect_args=options
+            )
         if backend != "sqlite":
             raise ArgumentError(backend)
     except (ArgumentError, ValueError):
@@ -206,6 +269,7 @@ def _engine(address: str) -> AsyncEngine:
         poolclass=AsyncAdaptedQueuePool,
         pool_size=1,
         max_overflow=0,
+        pool_timeout=None,
         isolation_level="AUTOCOMMIT",
         skip_autocommit_rollback=True,
     )
@@ -215,5 +279,5 @@ def _engine(address: str) -> AsyncEngine:
     return engine
 
 
-def _cause(error: Exception) -> str:
-    return str(getattr(error, "orig", None) or error).partition("\n")[0]
+def cause(error: Exception) -> str:
+    return str(getattr(error, "orig", None) or error).partition("\n")[0] or type(error).__name__

@@ -1,22 +1,51 @@
-"""a2a-sdk's task store, made to know its callers and to write only when a task changes state."""
+"""a2a-sdk's task store, made to know its callers and to keep one history of a task across replicas.
 
+A running task has one holder: the process that created it, or that claimed it while it waited for a reply.
+The holder's random token is stored inside the row's status, where readers ignore it. Every change of state
+is one statement with a condition, so it is safe to retry, and no condition holds for a final state.
+
+| change                   | by         | only if                                                |
+|--------------------------|------------|--------------------------------------------------------|
+| running to any state     | the holder | the row still runs, and has the holder's token         |
+| running to waiting       | the holder | also, no cancel is pending; otherwise it is canceled   |
+| running to failed        | anyone     | the holder has not renewed the row for `LEASE` seconds |
+| waiting to running       | anyone     | the status is still the one that was read              |
+| waiting to canceled      | anyone     | the same                                               |
+"""
+
+import asyncio
+import logging
+import secrets
 import time
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from itertools import groupby
+from typing import Any, NamedTuple
 
 from a2a.server.context import ServerCallContext
 from a2a.server.tasks import DatabaseTaskStore
 from a2a.types import Part, Task, TaskState, TaskStatus, TextPart
 from a2a.utils import get_text_parts, new_agent_text_message
-from sqlalchemy import ColumnElement, Select, select, update
+from sqlalchemy import Boolean, ColumnElement, Double, Executable, Text, bindparam, cast, select, update
 
-from onetree.agents.storage.database import ERRORS, Database, TaskRow, reaching
+from onetree.agents.storage.database import ERRORS, Database, TaskRow, cause, insert_into, reaching
+
+log = logging.getLogger(__name__)
 
 RUNNING = (TaskState.submitted, TaskState.working)
 HEARTBEAT = 2.0
 LEASE = 5 * HEARTBEAT
 """A running task whose row is older than this has lost its process."""
+CANCELED = "The task was canceled."
 _CUT_OFF = "The agent stopped while it was working on this task."
+_REFUSED = "The agent's database refused the result of this task."
+_MAX_REFUSALS = 3
+# PostgreSQL cannot look inside JSON that holds a NUL character, so the status is compared as text.
+_STATUS_TEXT = cast(TaskRow.status, Text)
+# The clock is read when a statement runs. In a burst, it can wait for a connection longer than the lease.
+_NOW = bindparam("now", callable_=time.time, type_=Double)
 
 
 def owner_of(context: ServerCallContext | None) -> str:
@@ -37,9 +66,38 @@ def _joined(parts: list[Part]) -> list[Part]:
     return joined
 
 
-def status(task: Task, state: TaskState, note: str) -> TaskStatus:
-    message = new_agent_text_message(note, task.context_id, task.id)
+def status(task: Task, state: TaskState, note: str = "") -> TaskStatus:
+    message = new_agent_text_message(note, task.context_id, task.id) if note else None
     return TaskStatus(state=state, message=message, timestamp=datetime.now(UTC).isoformat())
+
+
+class Ending(NamedTuple):
+    """How a task really stopped."""
+
+    task: Task
+    is_ours: bool
+    """False if another replica stopped it first."""
+
+
+class _Stored(NamedTuple):
+    task: Task
+    status_text: str
+    running: bool
+
+
+@dataclass
+class _Hold:
+    """This process's right to change a running task."""
+
+    token: str = field(default_factory=secrets.token_hex)
+    owner: str = ""
+    unsaved: Task | None = None
+    has_row: bool = False
+    is_lost: bool = False
+    refusals: int = 0
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    other_ending: Ending | None = None
 
 
 class TaskStore(DatabaseTaskStore):
@@ -50,83 +108,217 @@ class TaskStore(DatabaseTaskStore):
         self.task_model = TaskRow  # type: ignore[assignment]
         self._database, self._agent = database, agent
         self._running: dict[str, TaskState] = {}
-        self._failed_at = float("-inf")
+        """The state that each task was last saved with."""
+        self._holds: dict[str, _Hold] = {}
+        self._out_of_touch_at, self._last_round = float("-inf"), float("inf")
 
     async def save(self, task: Task, context: ServerCallContext | None = None) -> None:
-        state = task.status.state
-        if self._running.get(task.id) is state:
+        """Write a change of state. If the database is down, `heartbeat` writes it later."""
+        if self._running.get(task.id) is task.status.state:
             return
-        self._running[task.id] = state
-        task = snapshot(task)
-        await self._database.upsert(
-            TaskRow,
-            **{name: getattr(task, name) for name in Task.model_fields},
-            agent=self._agent,
-            owner=owner_of(context),
-            running=state in RUNNING,
-            cancel_asked=False,
-        )
-        if state not in RUNNING:
-            self.forget(task.id)
+        self._running[task.id] = task.status.state
+        hold = self._holds.setdefault(task.id, _Hold())
+        async with hold.writing:
+            hold.owner, hold.unsaved = owner_of(context), snapshot(task)
+            try:
+                await self._write(hold)
+            except ERRORS as error:
+                log.warning("Task %s could not be stored as it is now (%s).", task.id, cause(error))
+                # No other replica knows a task that was never stored, so none can give it another ending.
+                if task.status.state not in RUNNING and not hold.has_row:
+                    self._database.write_later((TaskRow, task.id), *self._write_of(hold))
+                    self.forget(task.id)
 
     async def get(self, task_id: str, context: ServerCallContext | None = None) -> Task | None:
         """The caller's task. Another caller's task does not exist."""
-        query = select(TaskRow).filter_by(id=task_id, agent=self._agent, owner=owner_of(context))
         with reaching():
-            found = await self._read(query)
-        return found[0] if found else None
+            found = await self._read(TaskRow.id == task_id, TaskRow.owner == owner_of(context))
+        return found[0].task if found else None
+
+    async def other_ending(self, task_id: str) -> Ending | None:
+        """Wait until a task that has stopped is stored. None if it is stored as it was given to `save`."""
+        if hold := self._holds.get(task_id):
+            await hold.ended.wait()
+        return hold.other_ending if hold else None
+
+    def is_lost(self, task_id: str) -> bool:
+        """Whether another replica is known to have failed a task that still runs here."""
+        return task_id in self._holds and self._holds[task_id].is_lost
 
     def forget(self, task_id: str) -> None:
         self._running.pop(task_id, None)
+        self._holds.pop(task_id, None)
 
     async def claim(self, task_id: str) -> bool:
         """Take a task that waits for a reply. Of several who try, one succeeds."""
-        with reaching():
-            waiting = (TaskRow.id == task_id) & TaskRow.running.is_(False)
-            return bool(await self._update(waiting, running=True, updated_at=time.time()))
+        hold = _Hold(has_row=True)
+        if is_taken := bool(await self._end_wait(task_id, hold.token, TaskState.submitted)):
+            self._holds[task_id] = hold
+        return is_taken
+
+    async def cancel_waiting(self, task_id: str) -> Task | None:
+        """The canceled task, or None if it does not wait for a reply any more."""
+        return await self._end_wait(task_id, secrets.token_hex(), TaskState.canceled, CANCELED)
 
     async def ask_to_cancel(self, task_id: str) -> None:
         """The replica that runs the task sees this at its next heartbeat."""
+        running = (TaskRow.id == task_id) & TaskRow.running
         with reaching():
-            await self._update(TaskRow.id == task_id, cancel_asked=True)
+            await self._database.execute(update(TaskRow).where(running).values(cancel_asked=True))
 
     async def heartbeat(self) -> list[str]:
-        """Tell other processes that this one's tasks are alive. Returns those that they want canceled."""
+        """Tell other processes that this one's tasks are alive, and write what an outage held up.
+
+        Returns the tasks whose work must stop: another replica wants them canceled, or has failed them.
+        """
+        ours = {task_id: hold for task_id, hold in self._holds.items() if hold.has_row}
+        renewal = update(TaskRow).where(TaskRow.id.in_(ours), TaskRow.running).values(updated_at=_NOW)
+        renewal = renewal.returning(TaskRow.id, TaskRow.cancel_asked)
         try:
-            ours = list(self._running)
-            alive = await self._update(TaskRow.id.in_(ours), updated_at=time.time()) if ours else {}
+            rows = await self._database.execute(renewal, urgent=True) if ours else ()
         except ERRORS:
-            self._failed_at = time.monotonic()
+            self._out_of_touch_at = time.monotonic()
             return []
-        return [task_id for task_id, cancel_asked in alive.items() if cancel_asked]
+        cancel_asked = {row.id: row.cancel_asked for row in rows}
+        for task_id in ours.keys() - cancel_asked.keys():
+            ours[task_id].is_lost = True
+        await self._catch_up()
+        return [
+            task_id
+            for task_id, hold in ours.items()
+            # Meanwhile, a task may have asked back and been resumed under a new hold.
+            if self._holds.get(task_id) is hold and (hold.is_lost or cancel_asked.get(task_id))
+        ]
 
     async def fail_abandoned(self) -> list[Task]:
         """Fail the tasks that have lost their process. Of several replicas, one gets each task."""
-        # During a database outage, healthy replicas missed their heartbeats too.
-        if time.monotonic() < self._failed_at + LEASE:
-            return []
-        abandoned = TaskRow.running.is_(True) & (TaskRow.updated_at < time.time() - LEASE)
+        # While the database was down or stalled, healthy replicas missed their heartbeats too.
+        now = time.monotonic()
+        if now > self._last_round + LEASE / 2:
+            self._out_of_touch_at = now
+        self._last_round = now
+        abandoned = TaskRow.running & (TaskRow.updated_at < time.time() - LEASE)
         failed = []
         try:
-            for task in await self._read(select(TaskRow).where(abandoned).filter_by(agent=self._agent)):
-                if task.id in self._running:
+            for task, _, _ in await self._read(abandoned, urgent=True):
+                if task.id in self._holds or now < self._out_of_touch_at + LEASE:
                     continue
-                # A task in any other state was only claimed, and no work on it was lost.
+                # The first release marked a task as running before it changed the state. No work was lost.
                 if cut_off := task.status.state in RUNNING:
                     task.status = status(task, TaskState.failed, _CUT_OFF)
-                this = abandoned & (TaskRow.id == task.id)
-                if await self._update(this, status=task.status, running=False) and cut_off:
+                if await self._change(task, secrets.token_hex(), abandoned) and cut_off:
                     failed.append(task)
         except ERRORS:
-            self._failed_at = time.monotonic()
+            self._out_of_touch_at = time.monotonic()
         return failed
 
-    async def _read(self, query: Select[TaskRow]) -> list[Task]:
-        async with self.async_session_maker(bind=self._database.engine) as session:
-            return [self._from_orm(row) for row in await session.scalars(query)]  # type: ignore[arg-type]
+    def _write_of(self, hold: _Hold) -> tuple[Executable, dict[str, Any]]:
+        task = hold.unsaved
+        assert task
+        state = task.status.state
+        return _holders_write(self._database.engine.name), {
+            **{name: getattr(task, name) for name in Task.model_fields},
+            "status": _marked(task.status, hold.token),
+            "agent": self._agent,
+            "owner": hold.owner,
+            "running": state in RUNNING,
+            "cancel_asked": False,
+            "token": hold.token,
+            "asks_back": state is TaskState.input_required,
+        }
 
-    async def _update(self, which: ColumnElement[bool], **values: object) -> dict[str, bool]:
-        """For each task that was changed, whether its cancel is asked for."""
-        change = update(TaskRow).where(which).values(values).returning(TaskRow.id, TaskRow.cancel_asked)
-        async with self._database.engine.begin() as connection:
-            return {row.id: row.cancel_asked for row in await connection.execute(change)}
+    async def _write(self, hold: _Hold, urgent: bool = False) -> None:
+        """Write what the hold has not saved yet. The caller has its lock."""
+        task = hold.unsaved
+        assert task
+        is_written = bool(await self._database.execute(*self._write_of(hold), urgent=urgent))
+        hold.has_row = True
+        if task.status.state in RUNNING:
+            hold.unsaved, hold.is_lost = None, not is_written
+            return
+        for stored in () if is_written else await self._read(TaskRow.id == task.id, urgent=urgent):
+            is_ours = hold.token in stored.status_text
+            if is_ours and stored.running:  # A pending cancel kept the task from waiting.
+                task.status = status(task, TaskState.canceled, CANCELED)
+                hold.other_ending = Ending(task, is_ours=True)
+                return await self._write(hold, urgent)
+            # If it runs for another holder, an earlier try did write the question, and the reply has come.
+            if not stored.running:
+                hold.other_ending = Ending(stored.task, is_ours)
+        hold.unsaved = None
+        hold.ended.set()
+        if not hold.other_ending:
+            self.forget(task.id)
+
+    async def _catch_up(self) -> None:
+        # A task's conversation goes first, because the reply to a question back needs it.
+        await self._database.catch_up()
+        for hold in list(self._holds.values()):
+            if not (task := hold.unsaved) or hold.writing.locked():
+                continue
+            async with hold.writing:
+                with suppress(*ERRORS):
+                    await self._write(hold, urgent=True)
+                    continue
+                # The heartbeat has just passed on this connection, so the task itself may be the trouble.
+                hold.refusals += hold.has_row and task.status.state not in RUNNING
+                if hold.refusals >= _MAX_REFUSALS:
+                    bare = {"artifacts": None, "history": None, "metadata": None}
+                    hold.unsaved = task.model_copy(update=bare)
+                    hold.unsaved.status = status(task, TaskState.failed, _REFUSED)
+                    hold.other_ending = Ending(hold.unsaved, is_ours=True)
+                # The others wait for the next round, and this one goes behind them.
+                if task.id in self._holds:
+                    self._holds[task.id] = self._holds.pop(task.id)
+                return
+
+    async def _end_wait(self, task_id: str, token: str, state: TaskState, note: str = "") -> Task | None:
+        with reaching():
+            for task, status_text, _ in await self._read(TaskRow.id == task_id):
+                if task.status.state is TaskState.input_required:
+                    question = [task.status.message] if task.status.message else []
+                    task.history, task.status = [*(task.history or ()), *question], status(task, state, note)
+                    if await self._change(task, token, ~TaskRow.running & (status_text == _STATUS_TEXT)):
+                        return task
+        return None
+
+    async def _change(self, task: Task, token: str, condition: ColumnElement[bool]) -> bool:
+        """Write the task's status and history if the condition holds."""
+        # A retry finds its own token if only the answer to the first try was lost.
+        is_retry = _STATUS_TEXT.contains(token)
+        change = update(TaskRow).where(TaskRow.id == task.id, condition | is_retry)
+        change = change.values(
+            status=_marked(task.status, token),
+            history=task.history,
+            running=task.status.state in RUNNING,
+            cancel_asked=is_retry & TaskRow.cancel_asked,
+            updated_at=_NOW,
+        )
+        return bool(await self._database.execute(change.returning(TaskRow.id)))
+
+    async def _read(self, *conditions: ColumnElement[bool], urgent: bool = False) -> list[_Stored]:
+        query = select(TaskRow.__table__, _STATUS_TEXT.label("status_text"))
+        rows = await self._database.execute(
+            query.where(TaskRow.agent == self._agent, *conditions), urgent=urgent
+        )
+        return [
+            _Stored(
+                Task(**{name: getattr(row, name) for name in Task.model_fields}), row.status_text, row.running
+            )
+            for row in rows
+        ]
+
+
+def _marked(status: TaskStatus, token: str) -> dict[str, Any]:
+    return {**status.model_dump(mode="json"), "writer": token}
+
+
+@cache
+def _holders_write(dialect: str) -> Executable:
+    new = insert_into(dialect, TaskRow).values(updated_at=_NOW)
+    is_held = TaskRow.running & _STATUS_TEXT.contains(bindparam("token", type_=Text))
+    return new.on_conflict_do_update(
+        index_elements=[TaskRow.id],
+        set_={name: value for name, value in new.excluded.items() if name != "cancel_asked"},
+        where=is_held & ~(TaskRow.cancel_asked & bindparam("asks_back", type_=Boolean)),
+    ).returning(TaskRow.id)
