@@ -17,6 +17,7 @@ class Settings(TracingSettings):
     agent_timeout: Positive = 600
     strands_mcp: str | None = None
     langchain_mcp: str | None = None
+    mcp_timeout: Positive = 60
 
     public_url: Url | None = None
     token: Key | None = Field(default=None, repr=False)
@@ -26,6 +27,8 @@ class Settings(TracingSettings):
     webhook_hosts: Words = Field(default=[])
     database_url: str | None = Field(default=None, repr=False)
     shutdown_seconds: Positive = 20
+    max_working: int = Field(default=100, ge=1)
+    max_queued: int = Field(default=700, ge=0)
 
     @field_validator("model")
     @classmethod

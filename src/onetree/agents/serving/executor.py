@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
+from typing import Any
 
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
@@ -42,14 +44,16 @@ class _Inbox:
     """A task's messages, each with the trace of the request that brought it."""
 
     waiting: deque[tuple[Message, Context]] = field(default_factory=deque)
-    running: asyncio.Future[list[Part] | None] | None = None
+    running: asyncio.Future[Any] | None = None
+    """The work, or the wait for a slot."""
     stopped: str = ""
     """Why, if it was."""
 
 
 class Executor(AgentExecutor):
-    def __init__(self, work: Work, database: Database, agent: str) -> None:
+    def __init__(self, work: Work, database: Database, agent: str, max_working: int) -> None:
         self._work, self._database, self._agent = work, database, agent
+        self._slots = asyncio.Semaphore(max_working)
         self._inboxes: dict[str, _Inbox] = {}
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
@@ -69,8 +73,10 @@ class Executor(AgentExecutor):
         self.add(task.id, context.message)
         try:
             await event_queue.enqueue_event(task)
-            await updater.start_work()
-            state, parts = await self._work_through(inbox, updater, conversation)
+            async with self._slot(inbox):
+                if not inbox.stopped:
+                    await updater.start_work()
+                state, parts = await self._work_through(inbox, updater, conversation)
         finally:
             del self._inboxes[task.id]
         await updater.update_status(state, updater.new_agent_message(parts) if parts else None, final=True)
@@ -95,6 +101,17 @@ class Executor(AgentExecutor):
             inbox.stopped = reason
             if inbox.running:
                 inbox.running.cancel()
+
+    @asynccontextmanager
+    async def _slot(self, inbox: _Inbox) -> AsyncIterator[None]:
+        """Wait until fewer than `max_working` tasks work, or until this one is stopped."""
+        taking = inbox.running = asyncio.ensure_future(self._slots.acquire())
+        try:
+            await asyncio.wait([taking])
+            yield
+        finally:
+            if not taking.cancel() and not taking.cancelled():
+                self._slots.release()
 
     async def _work_through(
         self, inbox: _Inbox, updater: TaskUpdater, conversation: Conversation

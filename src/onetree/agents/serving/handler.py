@@ -32,6 +32,7 @@ from a2a.types import Task, TaskArtifactUpdateEvent, TaskState, TaskStatusUpdate
 from a2a.utils.errors import ServerError
 
 from onetree.agents.serving.executor import Executor
+from onetree.agents.serving.intake import Intake
 from onetree.agents.serving.run import Run, last_event
 from onetree.agents.serving.webhooks import Webhooks
 from onetree.agents.storage.database import Unavailable
@@ -50,9 +51,11 @@ _ELSEWHERE = "Another replica is working on this task. Send the message there, o
 
 
 class TaskHandler(DefaultRequestHandler):
-    def __init__(self, executor: Executor, tasks: TaskStore, webhooks: Webhooks | None) -> None:
+    def __init__(
+        self, executor: Executor, tasks: TaskStore, webhooks: Webhooks | None, intake: Intake
+    ) -> None:
         super().__init__(executor, tasks, push_config_store=webhooks)
-        self._executor, self._tasks, self._webhooks = executor, tasks, webhooks
+        self._executor, self._tasks, self._webhooks, self._intake = executor, tasks, webhooks, intake
         self._runs: dict[str, Run] = {}
         self._pumps: set[asyncio.Task[None]] = set()
         self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
@@ -169,6 +172,7 @@ class TaskHandler(DefaultRequestHandler):
         run = Run(owner_of(context))
         self._pumps.add(pump := asyncio.create_task(self._pump(run, params, context)))
         pump.add_done_callback(self._pumps.discard)
+        self._intake.hand_over(pump)
         return run
 
     def _turn(self, task_id: str, context: Context) -> asyncio.Lock:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from a2a.types import AgentCard
 from starlette.applications import Starlette
@@ -17,6 +18,7 @@ from onetree.agents.serving.auth import Auth
 from onetree.agents.serving.executor import Executor, Work
 from onetree.agents.serving.gate import Gate, Platform
 from onetree.agents.serving.handler import TaskHandler
+from onetree.agents.serving.intake import Intake
 from onetree.agents.serving.webhooks import Webhooks
 from onetree.agents.storage.database import Database
 from onetree.agents.storage.tasks import HEARTBEAT, TaskStore
@@ -46,7 +48,9 @@ class Service:
         self._tasks = store(self._database, card.name)
         self._stored = StoredTasks(self._database, card.name)
         self._webhooks = Webhooks(self._database, settings.webhook_hosts) if settings.webhook_hosts else None
-        self.handler = TaskHandler(Executor(work, self._database, card.name), self._tasks, self._webhooks)
+        self._intake = Intake(settings.max_working + settings.max_queued)
+        executor = Executor(work, self._database, card.name, settings.max_working)
+        self.handler = TaskHandler(executor, self._tasks, self._webhooks, self._intake)
 
         card.capabilities.push_notifications = bool(self._webhooks)
         card.url = address.url(card.name)
@@ -60,7 +64,7 @@ class Service:
         Of web pages, only those from the agent's own origin and from `origins` may call it.
         """
         return Gate(
-            app,
+            partial(self._intake.serve, app),
             card=self.card,
             address=self._address,
             auth=self._auth,
