@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 class Request(BaseHTTPRequestHandler):
     def handle_any(self):
-        self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.body = b"".join(self._pieces())
         if self.headers.get("content-encoding") == "gzip":
             self.body = gzip.decompress(self.body)
         self.route, self.query = urlsplit(self.path).path, dict(parse_qsl(urlsplit(self.path).query))
@@ -18,6 +18,15 @@ class Request(BaseHTTPRequestHandler):
         self.server.double.requests.append(self)
         with suppress(ConnectionError):
             self.server.double.answer(self)
+
+    def _pieces(self):
+        if self.headers.get("transfer-encoding") != "chunked":
+            yield self.rfile.read(int(self.headers.get("content-length", 0)))
+            return
+        while size := int(self.rfile.readline(), 16):
+            yield self.rfile.read(size)
+            self.rfile.readline()
+        self.rfile.readline()
 
     do_GET = do_POST = handle_any
     disable_nagle_algorithm = True
