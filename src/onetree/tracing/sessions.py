@@ -191,7 +191,12 @@ def fallback(inside: Context | None = None) -> Fallback | None:
 
 
 def adopt(context_id: object, request: Fallback | None) -> None:
-    """Offer an A2A `contextId` as the session of the request being served."""
-    if request and not request.session_id and isinstance(context_id, str):
+    """Offer an A2A `contextId` as the session of the request being served, unless its caller named one."""
+    if (
+        request
+        and not request.session_id
+        and isinstance(context_id, str)
+        and keys.SESSION not in _named(None)
+    ):
         shortened = context_id[:MAX_LENGTH]
         request.session_id = shortened if is_valid(shortened) else None
