@@ -114,8 +114,9 @@ def stock_interceptors(side):
     return [grpc.aio_server_interceptor()] if side == "server" else grpc.aio_client_interceptors()
 
 
-if "lines" in EXTRAS:
-    onetree.setup("echo" if sys.argv[1] == "serve" else "caller")
-if "plugin" in EXTRAS:
-    sdk.switch_on_plugin()
-asyncio.run({"serve": serve, "call": call}[sys.argv[1]](*sys.argv[2:]))
+if __name__ == "__main__":
+    if "lines" in EXTRAS:
+        onetree.setup("echo" if sys.argv[1] == "serve" else "caller")
+    if "plugin" in EXTRAS:
+        sdk.switch_on_plugin()
+    asyncio.run({"serve": serve, "call": call}[sys.argv[1]](*sys.argv[2:]))
