@@ -3,20 +3,16 @@
 import json
 import re
 import shlex
-from contextlib import closing
 
 import pytest
 from inline_snapshot import snapshot
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from onetree import default_rules
 from onetree.analysis import cleaning
 from onetree.analysis.difference import Difference
 from onetree.analysis.formats.files import MAX_BYTES
-from onetree.analysis.formats.otlp_export import message
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import page, sequence, terminal
-from onetree.export.store import Store
 from onetree.testing import render
 from onetree.tracing.policy import Policy
 from tests.harness.processes import ONETREE, ROOT
@@ -31,21 +27,10 @@ from tests.harness.traces import (
     read,
     saved,
     stock_question,
+    store,
     tool,
     trace,
 )
-
-
-def store(world, *traces):
-    def row(span):
-        request = ExportTraceServiceRequest()
-        group = request.resource_spans.add()
-        group.resource.attributes.add(key="service.name").value.string_value = span.service
-        group.scope_spans.add(scope={"name": span.scope}, spans=[message(span)])
-        return span.trace_id, request.SerializeToString()
-
-    with closing(Store(world.home)) as opened:
-        opened.add([row(span) for spans in traces for span in spans], [])
 
 
 def with_id(trace_id, spans):
@@ -157,7 +142,7 @@ spans removed, by rule
 def test_a_stored_trace_is_found_by_prefix_or_as_the_latest(world):
     assert "No traces are stored yet" in world.run("list").stdout
     assert not (world.home / "traces.db").exists()
-    store(world, *(with_id(prefix, trace(node(f"span {prefix}"))) for prefix in ("ab1", "ab2", "aa")))
+    store(world.home, *(with_id(prefix, trace(node(f"span {prefix}"))) for prefix in ("ab1", "ab2", "aa")))
     assert "span aa" in world.run("show").stdout
     assert "span ab2" in world.run("show", " AB2 ").stdout
     ambiguous, unknown = world.run("show", "ab"), world.run("check", "ac")
@@ -167,7 +152,11 @@ def test_a_stored_trace_is_found_by_prefix_or_as_the_latest(world):
 
 def test_check_looks_in_the_store_for_the_other_side_of_a_call(world):
     sent = {"a2a.message.id": "m1"}
-    store(world, with_id("bb", trace(hop("server", attributes=sent))), trace(hop("client", attributes=sent)))
+    store(
+        world.home,
+        with_id("bb", trace(hop("server", attributes=sent))),
+        trace(hop("client", attributes=sent)),
+    )
     (finding,) = json.loads(world.run("check", "--json").stdout)["findings"]
     assert (finding["code"], finding["spans"][1]["trace_id"][:3]) == ("split-trace", "bb0")
 
@@ -220,6 +209,8 @@ parent      4       0       0       0    0       12 / 25                -
             "input_tokens": 280,
             "cached_tokens": 120,
             "output_tokens": 40,
+            "cost_usd": None,
+            "unpriced_calls": 4,
             "latency_ms": {"median": 8.0, "p95": 21.0},
             "time_to_first_token_ms": {"median": 250.0, "p95": 900.0},
         }
@@ -263,7 +254,7 @@ def test_markup_and_escapes_stay_text_in_the_terminal(world):
         ),
         session=evil,
     )
-    store(world, spans)
+    store(world.home, spans)
     saved(world.folder / "t", trace(node("other")))
     for command in (
         "list",

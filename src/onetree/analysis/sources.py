@@ -76,6 +76,17 @@ def stored(store: Store, trace_id: str) -> Tree:
     return Tree(from_otlp(store.trace(trace_id)))
 
 
+def span_in(tree: Tree, text: str) -> Span:
+    """The span whose id is `text`, or starts with it."""
+    wanted = text.strip().lower().removeprefix("0x")
+    found = [span for span in tree.spans if wanted and span.id.lower().startswith(wanted)]
+    found = [span for span in found if len(span.id) == len(wanted)] or found
+    if len(found) != 1:
+        how_many = "Several spans' ids start" if found else "No span's id starts"
+        raise UsageProblem(f"{how_many} with {text.strip()!r}. Add --ids instead of --span to see them.")
+    return found[0]
+
+
 def neighbours(source: Source) -> list[Span]:
     """The spans of the traces that were stored at the same time as this one."""
     if source.place != "store":

@@ -9,6 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from onetree.analysis import monocle
 from onetree.tracing import keys
 from onetree.tracing.conventions import Role, operation, role_of, usage_of
 from onetree.tracing.rules import Facts
@@ -84,6 +85,10 @@ class Span:
         return str(get("langfuse.session.id") or get(keys.SESSION) or get(keys.CONVERSATION) or "")
 
     @property
+    def user(self) -> str:
+        return str(self.attributes.get("langfuse.user.id") or self.attributes.get(keys.USER) or "")
+
+    @property
     def tokens(self) -> tuple[int, int]:
         """Input and output tokens, as this span reports them."""
         return usage_of(self.attributes)[:2]
@@ -107,7 +112,7 @@ def from_otlp(data: bytes) -> list[Span]:
 
 
 def from_message(span: trace_pb2.Span, scope: str, version: str, resource: dict[str, Any]) -> Span:
-    return Span(
+    found = Span(
         intern(span.trace_id.hex()),
         span.span_id.hex(),
         span.parent_span_id.hex() if any(span.parent_span_id) else None,
@@ -125,6 +130,13 @@ def from_message(span: trace_pb2.Span, scope: str, version: str, resource: dict[
         version,
         span.status.code == trace_pb2.Status.STATUS_CODE_OK,
     )
+    return in_usual_terms(found)
+
+
+def in_usual_terms(span: Span) -> Span:
+    if span.events:
+        monocle.translate(span.attributes, (event.attributes for event in span.events))
+    return span
 
 
 def from_pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:

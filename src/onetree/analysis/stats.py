@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from math import ceil
 from statistics import median
 from typing import Any
 
+from onetree.analysis.cost import Cost, cost_of
 from onetree.analysis.summary import local_time
 from onetree.analysis.text import label
 from onetree.analysis.tree import Tree
@@ -20,6 +22,7 @@ class _Agent:
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
+    cost: Cost = field(default_factory=Cost)
     latencies: list[float] = field(default_factory=list)
     first_tokens: list[float] = field(default_factory=list)
     first_chunks: list[float] = field(default_factory=list)
@@ -32,6 +35,7 @@ class _Agent:
             "input_tokens": self.input_tokens,
             "cached_tokens": self.cached_tokens,
             "output_tokens": self.output_tokens,
+            **self.cost.as_json(),
             "latency_ms": _spread(self.latencies),
             "time_to_first_token_ms": _spread(self.first_tokens or self.first_chunks),
         }
@@ -51,6 +55,7 @@ def statistics(trees: Iterable[Tree]) -> dict[str, Any]:
     return {
         "traces": traces,
         "sessions": len(set().union(*hours.values())),
+        **reduce(Cost.plus, (agent.cost for agent in agents.values()), Cost()).as_json(),
         "sessions_per_hour": [
             {"hour": hour.isoformat(), "sessions": len(hours[hour])} for hour in sorted(hours)
         ],
@@ -68,6 +73,7 @@ def _add(tree: Tree, agents: defaultdict[str, _Agent]) -> None:
         agent.input_tokens += read - cached
         agent.cached_tokens += cached
         agent.output_tokens += written
+        agent.cost = agent.cost.plus(cost_of(tree, [span]))
     for span in tree.spans:
         given = span.attributes
         if tree.roles.get(span) == "model":

@@ -23,14 +23,44 @@ class Format(StrEnum):
     OTLP = "otlp"
 
 
+class State(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    CANCELLED = "cancelled"
+    INPUT_REQUIRED = "input-required"
+    AUTH_REQUIRED = "auth-required"
+    INCOMPLETE = "incomplete"
+
+
 @app.command("list")
 def list_traces(
-    limit: Annotated[int, typer.Option(min=1, help="How many traces.")] = 20, verbose: Verbose = False
+    limit: Annotated[int, typer.Option(min=1, help="How many traces.")] = 20,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Such as 2h, today or 2026-01-31.")
+    ] = None,
+    state: Annotated[State | None, typer.Option(case_sensitive=False, help="How the trace ended.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="In this session.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Of this user.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="This agent took part.")] = None,
+    slower_than: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 500ms or 2s.")] = None,
+    search: Annotated[str | None, typer.Option(metavar="TEXT", help="In the question or the answer.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
+    verbose: Verbose = False,
 ) -> None:
-    """List the latest stored traces."""
-    from onetree.cli import trace_tools
+    """List the latest stored traces, or find some."""
+    from onetree.analysis.index import Wanted
+    from onetree.cli import listing
 
-    trace_tools.list_traces(limit)
+    wanted = Wanted(
+        since=None if since is None else listing.moment(since),
+        state=state and state.value,
+        session=session and session.strip(),
+        user=user and user.strip(),
+        agent=agent,
+        slower_than=None if slower_than is None else listing.length(slower_than),
+        text=search,
+    )
+    listing.list_traces(wanted, limit, as_json)
 
 
 @app.command()
@@ -40,13 +70,17 @@ def show(
         Format, typer.Option("--format", case_sensitive=False, help="mermaid is the sequence diagram.")
     ] = Format.TREE,
     everything: Annotated[bool, typer.Option("--all", help="Fold nothing in the tree.")] = False,
+    ids: Annotated[bool, typer.Option("--ids", help="Put each span's id before it.")] = False,
+    span: Annotated[
+        str | None, typer.Option(metavar="ID", help="Print this span alone: its chat, result or error.")
+    ] = None,
     html: Html = None,
     verbose: Verbose = False,
 ) -> None:
-    """Draw a trace, or export it."""
+    """Draw a trace, print one of its spans, or export it."""
     from onetree.cli import trace_tools
 
-    trace_tools.show(source, form, everything, html)
+    trace_tools.show(source, form, everything, html, span, ids)
 
 
 @app.command()

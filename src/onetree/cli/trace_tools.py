@@ -4,11 +4,7 @@ import gc
 import sys
 import time
 import traceback
-from collections.abc import Iterable
 from pathlib import Path
-
-from rich.console import Console, RenderableType
-from rich.text import Text
 
 from onetree.analysis import checks, cleaning, sources
 from onetree.analysis.difference import Difference
@@ -17,6 +13,8 @@ from onetree.analysis.stats import statistics
 from onetree.analysis.text import counted, json_text
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import reports, sequence, terminal
+from onetree.analysis.views.span import span_report
+from onetree.cli import printing
 from onetree.cli.logs import complain
 from onetree.errors import Problem, UsageProblem
 from onetree.python_files import run_file
@@ -24,15 +22,13 @@ from onetree.tracing.default_rules import default_rules
 from onetree.tracing.rules import Rule, Rules
 
 
-def list_traces(limit: int) -> None:
-    with sources.opened_store() as store:
-        trees = (sources.stored(store, trace_id) for trace_id in store.latest(limit))
-        table = reports.trace_list((tree for tree in trees if tree.spans), _console().width)
-    _print([table if table.rows else "No traces are stored yet. Run `onetree demo`."])
-
-
-def show(source: str | None, form: str, everything: bool, html: Path | None) -> None:
+def show(
+    source: str | None, form: str, everything: bool, html: Path | None, span_id: str | None, ids: bool
+) -> None:
+    if span_id is not None and form != "tree":
+        raise UsageProblem("--span prints one span as text. Leave out either it or --format.")
     name, _, tree = _load(source)
+    chosen = None if span_id is None else sources.span_in(tree, span_id)
     if html:
         from onetree.analysis.views.page import trace_page
 
@@ -41,8 +37,10 @@ def show(source: str | None, form: str, everything: bool, html: Path | None) -> 
         sys.stdout.writelines(json_lines(tree.spans))
     elif form == "mermaid":
         sys.stdout.write(sequence.mermaid(tree))
+    elif chosen:
+        printing.show(span_report(tree, chosen))
     else:
-        _print(terminal.waterfall(tree, _console().width, everything=everything))
+        printing.show(terminal.waterfall(tree, printing.width(), everything=everything, ids=ids))
     if html:
         complain(f"Wrote {html}.")
 
@@ -55,7 +53,7 @@ def check(source: str | None, rules_file: Path | None, as_json: bool) -> int:
             json_text({**reports.counts(loaded.tree), "findings": [found.as_json() for found in findings]}, 2)
         )
     else:
-        _print(reports.findings_report(loaded.tree, findings))
+        printing.show(reports.findings_report(loaded.tree, findings))
     return int(any(found.is_fault for found in findings))
 
 
@@ -82,7 +80,7 @@ def diff(before: str, after: str, rules_file: Path | None, html: Path | None) ->
         raise UsageProblem("Standard input can be only one of the two.")
     rules, old, new = _rules(rules_file), _load(before), _load(after)
     difference = Difference(old.tree, new.tree, rules)
-    _print([terminal.difference_table(difference), *terminal.changes(difference)])
+    printing.show([terminal.difference_table(difference), *terminal.changes(difference)])
     if html:
         write_difference(html, (old.name, new.name), difference, before, after, rules_file)
 
@@ -108,7 +106,7 @@ def stats(source: str | None, days: float | None, as_json: bool) -> None:
     if as_json:
         print(json_text(figures, 2))
     else:
-        _print(reports.stats_report(figures, _console().width))
+        printing.show(reports.stats_report(figures, printing.width()))
 
 
 def _load(source: str | None) -> sources.Source:
@@ -145,16 +143,3 @@ def _write(path: Path, texts: list[str], *inputs: str | Path | None) -> None:
             file.writelines(texts)
     except OSError as error:
         raise Problem(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def _console() -> Console:
-    console = Console(highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:  # A file or a pipe has room for whole names.
-        console.width = max(console.width, 200)
-    return console
-
-
-def _print(renderables: Iterable[RenderableType]) -> None:
-    with (console := _console()):
-        for renderable in renderables:
-            console.print(renderable, soft_wrap=isinstance(renderable, Text))

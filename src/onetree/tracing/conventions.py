@@ -33,6 +33,12 @@ _CACHED = (
     "llm.token_count.prompt_details.cache_read",
     "ai.usage.cachedInputTokens",
 )
+_CACHE_WRITTEN = (
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_write_input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+)
 _TOTAL = (
     "gen_ai.usage.total_tokens",
     "llm.usage.total_tokens",
@@ -62,8 +68,10 @@ def operation(name: str, attributes: Mapping[str, Any]) -> str:
 
 
 def role_of(name: str, attributes: Mapping[str, Any]) -> Role:
-    if role := OPERATION_ROLES.get(operation(name, attributes)):
+    if role := OPERATION_ROLES.get(named := operation(name, attributes)):
         return role
+    if named == "call_llm" and token_count(attributes):  # This is what any-agent and ADK call a model call.
+        return "model"
     if ROLE_KEYS.isdisjoint(attributes):
         return ""
     for key in sorted(_TYPE_KEYS.intersection(attributes)):
@@ -84,7 +92,13 @@ def usage_of(attributes: Mapping[str, Any]) -> tuple[int, int, int]:
         return langfuse_usage(parsed(attributes[LANGFUSE_USAGE]))
     # Some libraries leave cached input or reasoning out of the parts, but not out of the total.
     rest = max(total - read - written, 0)
-    return (read + rest, written, cached) if 0 < cached <= rest else (read, written + rest, cached)
+    is_input = rest and (0 < cached <= rest or 0 < cache_written(attributes) <= rest)
+    return (read + rest, written, cached) if is_input else (read, written + rest, cached)
+
+
+def cache_written(attributes: Mapping[str, Any]) -> int:
+    """The input tokens that were written to a cache, which cost more than others."""
+    return next((int(number(attributes[key])) for key in _CACHE_WRITTEN if key in attributes), 0)
 
 
 def token_count(attributes: Mapping[str, Any]) -> int:

@@ -4,12 +4,16 @@ The innermost report wins: a span keeps its usage only if nothing inside it has 
 exception is a model call that two libraries report, one directly inside the other. There the outer span is
 the one that stays, so it takes over the inner span's usage if it has none of its own.
 
+Microsoft Agent Framework puts an agent's span beside its model calls, not above them. So an agent's usage is
+also a repetition if the model calls that start next to it, one after another, add up to exactly that.
+
 A span gets a `Tally` when it starts, and closes it when it ends. That needs no knowledge of the future, so
 the same code serves live spans and finished traces.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onetree.tracing import keys
@@ -17,6 +21,7 @@ from onetree.tracing.conventions import (
     CACHED_TOKENS,
     MODEL_KEYS,
     USAGE_KEYS,
+    Role,
     operation,
     role_of,
     token_count,
@@ -34,6 +39,7 @@ _ALIASES = {
 
 # How near to a span a report inside it is, which decides whether both can be about the same work.
 _NOTHING, _BEYOND_A_TOOL, _BEYOND_AN_AGENT, _DIRECT = range(4)
+_MAX_CALLS_BESIDE = 200
 
 
 class Report(NamedTuple):
@@ -44,6 +50,15 @@ class Report(NamedTuple):
     tokens: int
     is_own: bool = True
     """False once it has been handed to an outer span."""
+
+
+@dataclass(slots=True)
+class _Sibling:
+    """An agent or a model call, in a chain of those that have one parent."""
+
+    usage: Sequence[tuple[int, int]] = ()
+    """The input and output tokens of a model call that has ended."""
+    next: "_Sibling | None" = None
 
 
 def is_repeat(span: Facts, outer: Facts) -> bool:
@@ -59,10 +74,25 @@ def is_repeat(span: Facts, outer: Facts) -> bool:
 class Tally:
     """What one span knows of the tokens that were reported inside it."""
 
-    __slots__ = ("_above", "_call", "_counts", "_facts", "_heard", "_is_open", "_outer", "_repeats", "_role")
+    __slots__ = (
+        "_above",
+        "_call",
+        "_counts",
+        "_facts",
+        "_heard",
+        "_is_open",
+        "_last",
+        "_outer",
+        "_repeats",
+        "_role",
+        "_sibling",
+    )
 
     def __init__(self, facts: Facts, above: "Tally | None") -> None:
         self._facts, self._role = facts, role_of(facts.name, facts.attributes)
+        # `_last` is the latest child in the chain of siblings, which begins at the first agent among them.
+        self._last: _Sibling | None = None
+        self._sibling = above._chain(self._role) if above and self._role in ("agent", "model") else None
         self._above = above = above._nearest_open() if above else None
         self._is_open, self._counts, self._heard = True, False, _NOTHING
         self._repeats: Sequence[Report] = ()
@@ -79,15 +109,39 @@ class Tally:
         reports, tokens = self._repeats, token_count(attributes)
         # Several repeats are several calls, such as retries, and the outer span may know only the last.
         knows_all = len(reports) < 2 or tokens >= sum(report.tokens for report in reports)
-        if tokens and knows_all and self._heard < self._overruled_from():
+        if tokens and knows_all and self._heard < self._overruled_from() and not self._is_beside(attributes):
             said = {key: value for key, value in attributes.items() if _is_usage(key) or key in MODEL_KEYS}
             reports = [Report(source, said, tokens)]
         self._counts = bool(reports) and self._tell_ancestors(reports)
+        if self._sibling and self._counts and self._role == "model":
+            self._sibling.usage = [usage_of(report.attributes)[:2] for report in reports]
         # A chain of spans that each outlive their parent must not keep all its ancestors alive.
         self._is_open, self._repeats = False, ()
         self._above = self._above._nearest_open() if self._above else None
-        self._call = self._outer = None
+        self._call = self._outer = self._sibling = None
         return reports if self._counts else ()
+
+    def _chain(self, role: Role) -> _Sibling | None:
+        """Add a starting child to the chain."""
+        if self._last:
+            self._last.next = _Sibling()
+            self._last = self._last.next
+        elif role == "agent":
+            self._last = _Sibling()
+        return self._last
+
+    def _is_beside(self, attributes: Mapping[str, Any]) -> bool:
+        """Whether this is an agent whose usage is that of the model calls beside it."""
+        sibling = self._sibling if self._role == "agent" else None
+        read, written, _ = usage_of(attributes) if sibling else (0, 0, 0)
+        for _ in range(_MAX_CALLS_BESIDE):
+            if not sibling or not (sibling := sibling.next) or min(read, written) < 0:
+                break
+            for call_read, call_written in sibling.usage:
+                read, written = read - call_read, written - call_written
+            if read == written == 0:
+                return True
+        return False
 
     def _tell_ancestors(self, reports: Sequence[Report]) -> bool:
         """Let the spans above know of the reports, and say whether this span is the one to carry them."""

@@ -37,7 +37,7 @@ def tokens(tree: Tree) -> Iterator[Finding]:
     for span in reversed(tree.downwards):
         if span in below or span in tree.counted:
             below[tree.parent(span)] += below[span] + tree.counted.get(span, 0)
-    if grown := [span for span in again if not span.is_model_call and reported[span] > below[span]]:
+    if grown := [span for span in again if not span.is_model_call and reported[span] > below[span] > 0]:
         yield Finding(
             "tokens-accumulated",
             grown,

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -11,14 +12,17 @@ from onetree.tracing import keys
 
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]+)")
 _BASE64 = re.compile(r"[\w+/-]{11}=?|[\w+/-]{22}(?:==)?", re.ASCII)
+_NUMBER = re.compile(r"\d{1,20}(?:\.\d+)?(?:e\+\d\d)?", re.ASCII)
 _SNAKE = re.compile(r"_([a-z])")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def identifier(value: Any, digits: int = 16, *, base64: bool = False) -> str:
     """In lower-case hex. An id of another form, such as Langfuse allows, stays as it is."""
+    if type(value) is int:
+        return f"{value % 16**digits:0{digits}x}"
     if not isinstance(value, str) or not (value := value.strip()):
-        raise ValueError("a span has no id, or one that is not text")
+        raise ValueError("a span has no id, or one that is neither text nor an integer")
     if found := _HEX.fullmatch(value):
         return found[1].lower().zfill(digits)
     if base64 and _BASE64.fullmatch(value):
@@ -26,12 +30,12 @@ def identifier(value: Any, digits: int = 16, *, base64: bool = False) -> str:
     return value
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024, typed=True)
 def trace_id(value: Any, *, base64: bool = False) -> str:
     return identifier(value, 32, base64=base64)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024, typed=True)
 def parent_id(value: Any, *, base64: bool = False) -> str | None:
     found = identifier(value, base64=base64) if value else ""
     return found if found.strip("0") else None
@@ -60,6 +64,26 @@ def moment(value: str | datetime) -> int:
     """An ISO 8601 time in nanoseconds. Without a zone it is UTC."""
     time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
     return nanoseconds((time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1), 1000)
+
+
+def any_time(value: str | float) -> int:
+    """In nanoseconds, from ISO 8601 or from a number in any usual unit."""
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        return moment(value)
+    return nanoseconds(Decimal(str(value)) * unit_of(value))
+
+
+def unit_of(time: str | float) -> int:
+    """How many nanoseconds are the unit of a time since 1970. Its size tells, for any date after 1973."""
+    if not _NUMBER.fullmatch(str(time)):
+        raise ValueError(f"the unit of a time or a duration cannot be told from {time!r}")
+    return next((unit for unit in (10**9, 10**6, 10**3) if float(time) * unit < 10**20), 1)
+
+
+def tagged_scope(tags: dict[str, Any], part: str) -> str:
+    """Takes the scope's "name" or "version" out of the tags, where Jaeger and Zipkin have it."""
+    new, old = tags.pop(f"otel.scope.{part}", ""), tags.pop(f"otel.library.{part}", "")
+    return str(new or old)
 
 
 def camel_case(key: str) -> str:

@@ -11,19 +11,26 @@ from typing import IO, Any
 
 from google.protobuf.message import DecodeError
 
-from onetree.analysis.formats import console, fields, jaeger, langfuse, otlp_json
-from onetree.analysis.spans import Span, from_otlp
+from onetree.analysis.formats import console, fields, jaeger, langfuse, otlp_json, records, zipkin
+from onetree.analysis.spans import Span, from_otlp, in_usual_terms
 from onetree.analysis.text import label
 from onetree.errors import Problem
+from onetree.tracing.conventions import parsed
 
 MAX_BYTES = 500_000_000
+_MAX_GZIP_RATIO = 300
+"""Traces unpack to between 5 and 100 times their size. One byte that is repeated unpacks to 1,000 times."""
+_BYTES_PER_OBJECT = 10
+"""The least that a trace has, on average, for each JSON object or list. Each takes 70 bytes of memory."""
 
 _FORMATS = (
-    "onetree reads OTLP (JSON or protobuf), Jaeger's JSON, Langfuse's download and Python's console exporter."
+    "onetree reads OTLP (JSON or protobuf), the JSON of Jaeger, Zipkin, Langfuse, Phoenix, CloudWatch and "
+    "Python's console exporter, and flat lists of spans."
 )
 _MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _COLLECTOR_DEBUG = re.compile(r"ResourceSpans #\d")
+_WRAPPERS = {*otlp_json.REQUEST_KEYS, "data", "trace", "traces", "result", "results", "events"}
 _SPACE = re.compile(r"\s*")
 
 
@@ -38,7 +45,7 @@ def read(stream: IO[bytes] | gzip.GzipFile, name: str) -> list[Span]:
     data = _bounded(stream, name)
     try:
         if data.startswith(b"\x1f\x8b"):
-            data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+            data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), name, packed=len(data))
         spans = _protobuf(data) if _is_protobuf(data) else _text(data, name)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise Problem(f"{name} is gzip that is truncated or damaged. Copy it again.") from None
@@ -54,14 +61,22 @@ def read(stream: IO[bytes] | gzip.GzipFile, name: str) -> list[Span]:
         raise Problem(f"{name} holds no spans.")
     for span in spans:
         span.scope = span.scope or fields.guess_scope(span)
-    return spans
+    return zipkin.one_span_for_each_id(list(map(in_usual_terms, spans)))
 
 
-def _bounded(stream: IO[bytes] | gzip.GzipFile, name: str) -> bytes:
-    held = io.BytesIO()
+def _bounded(stream: IO[bytes] | gzip.GzipFile, name: str, packed: int = MAX_BYTES) -> bytes:
+    """Refuses, before any of it is parsed, what would take far more memory than a trace of its size."""
+    held, objects = io.BytesIO(), 0
     while chunk := stream.read(1 << 20):
-        if held.tell() + len(chunk) > MAX_BYTES:
+        size, objects = held.tell() + len(chunk), objects + chunk.count(b"{") + chunk.count(b"[")
+        if size > MAX_BYTES:
             raise too_large(name)
+        if objects > 500_000 + size // _BYTES_PER_OBJECT:
+            raise Problem(f"{name} is not a trace: it is mostly empty objects or lists.")
+        if size > 4_000_000 + packed * _MAX_GZIP_RATIO:
+            raise Problem(
+                f"{name} unpacks to over {_MAX_GZIP_RATIO} times its size. If it is a trace, unzip it first."
+            )
         held.write(chunk)
     return held.getvalue()
 
@@ -146,7 +161,10 @@ def _pieces(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 def _early(given: dict[str, Any]) -> Any:
     """Makes each span as soon as it is parsed, since a large document's JSON takes four times the memory."""
-    if "startTimeUnixNano" in given or "start_time_unix_nano" in given or "operationName" in given:
+    is_otlp = "startTimeUnixNano" in given or "start_time_unix_nano" in given
+    # CloudWatch's records have OTLP's times, but hold their own resource, and their attributes as an object.
+    is_record = is_otlp and ("resource" in given or isinstance(given.get("attributes"), dict))
+    if (is_otlp and not is_record) or "operationName" in given:
         # A malformed item is tried again, and reported, once its place is known.
         with suppress(*_MALFORMED):
             return jaeger.span(given) if "operationName" in given else otlp_json.span(given)
@@ -154,7 +172,7 @@ def _early(given: dict[str, Any]) -> Any:
 
 
 def _spans_in(document: Any) -> Iterator[Span]:
-    stack = [document]
+    stack, trace_id = [document], None
     while stack:
         match found := stack.pop():
             case Span():
@@ -166,12 +184,31 @@ def _spans_in(document: Any) -> Iterator[Span]:
             case {"spans": _, "traceID": _} | {"spans": _, "processes": _}:
                 yield from jaeger.trace(found)
             case {"context": {"span_id": _}}:
-                yield console.span(found)
+                yield records.span(found, trace_id)
             case {"observations": _}:
                 yield from langfuse.download(found)
             case {"id": _, "type": _} if "startTime" in found or "start_time" in found:
                 yield langfuse.span(found)
-            case dict() if wrappers := found.keys() & {*otlp_json.REQUEST_KEYS, "data", "trace", "result"}:
+            case {"context.span_id": dict() | list()}:
+                stack.append(list(records.rows(found)))
+            case {"spans": list(spans)} if "span_id" not in found and "spanId" not in found:
+                trace_id = found.get("trace_id") or found.get("traceId")
+                stack.append(spans)
+            case {"severityNumber": _} | {"observedTimeUnixNano": _}:
+                # CloudWatch keeps log records beside the spans.
+                pass
+            case dict() if records.is_span(found, trace_id):
+                yield records.span(found, trace_id)
+            case (
+                {"@message": record}
+                | {"field": "@message", "value": record}
+                | {"message": record, "ingestionTime": _}
+            ):
+                # These are CloudWatch's wrappers, as its console, its queries and its log streams have them.
+                stack.append(parsed(record))
+            case {"field": str(), "value": _}:
+                pass
+            case dict() if wrappers := found.keys() & _WRAPPERS:
                 stack += [found[key] or [] for key in wrappers]
             case dict() if found.keys() <= {"resource", "schemaUrl", "resourceMetrics", "resourceLogs"}:
                 # This is an empty batch, or another signal in the Collector's file.

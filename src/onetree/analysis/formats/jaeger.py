@@ -40,13 +40,13 @@ def span(given: dict[str, Any]) -> Span:
         start,
         start + fields.nanoseconds(max(int(given.get("duration") or 0), 0), 1000),
         fields.kind(tags.pop("span.kind", 0)),
-        intern(str(tags.pop("otel.scope.name", None) or tags.pop("otel.library.name", ""))),
+        intern(fields.tagged_scope(tags, "name")),
         _resource(given["process"]) if given.get("process") else {_PROCESS: given.get(_PROCESS)},
         tags,
         tuple(map(_event, given.get("logs") or ())),
         description if failed else None,
         links=tuple(link for link in links if link is not parent),
-        scope_version=str(tags.pop("otel.scope.version", None) or tags.pop("otel.library.version", "")),
+        scope_version=fields.tagged_scope(tags, "version"),
         ok=code == "OK",
     )
 

@@ -1,20 +1,18 @@
-"""What `list`, `check` and `stats` print."""
+"""What `check` and `stats` print."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from onetree.analysis import summary
 from onetree.analysis.checks import Finding
-from onetree.analysis.text import counted, duration, label
+from onetree.analysis.cost import Cost
+from onetree.analysis.text import counted, label
 from onetree.analysis.tree import Tree
-from onetree.tracing import keys
+from onetree.analysis.views.tables import plain_table
 
-_STATE_STYLES = {"ok": "green", "error": "bold red", "incomplete": "red"}
 _NAMED_SPANS = 3
 _HOURS = 48
 
@@ -27,32 +25,6 @@ def counts(tree: Tree) -> dict[str, int]:
         "orphans": len(tree.orphans),
         "tokens": tree.tokens,
     }
-
-
-def trace_list(trees: Iterable[Tree], width: int) -> Table:
-    rows = []
-    for tree in sorted(trees, key=lambda tree: -tree.spans[0].start):
-        first, state = tree.downwards[0], summary.state(tree)
-        asked = label(summary.first_question(tree.downwards) or first.name, width // 2)
-        rows.append(
-            [
-                Text(first.trace_id if width >= 160 else first.trace_id[:8]),
-                Text(f"{summary.local_time(tree.spans[0].start):%m-%d %H:%M}", "dim"),
-                Text.assemble(("raw " if keys.RAW in first.attributes else "", "yellow"), asked),
-                Text(label(first.session, 12 if width < 100 else 40)),
-                Text(duration((max(span.end for span in tree.spans) - tree.spans[0].start) / 1e9)),
-                Text(f"{tree.tokens:,}"),
-                Text(state, _STATE_STYLES.get(state, "yellow")),
-            ]
-        )
-    headers = "trace", "started", "question", "session", "duration", "tokens", "state"
-    widths = [max([len(header), *(row[n].cell_len for row in rows)]) for n, header in enumerate(headers)]
-    table = _table(*headers, right=headers[4:6])
-    table.columns[2].no_wrap, table.columns[2].overflow = False, "fold"
-    table.columns[2].max_width = max(width - (sum(widths) - widths[2]) - 2 * len(headers), 8)
-    for row in rows:
-        table.add_row(*row)
-    return table
 
 
 def findings_report(tree: Tree, findings: Sequence[Finding]) -> Iterator[RenderableType]:
@@ -80,10 +52,13 @@ def findings_report(tree: Tree, findings: Sequence[Finding]) -> Iterator[Rendera
 
 
 def stats_report(stats: dict[str, Any], width: int) -> Iterator[RenderableType]:
-    yield Text(f"{counted(stats['traces'], 'trace')} in {counted(stats['sessions'], 'session')}\n", "bold")
+    total = f", {_cost(stats)}" if _cost(stats) else ""
+    yield Text(
+        f"{counted(stats['traces'], 'trace')} in {counted(stats['sessions'], 'session')}{total}\n", "bold"
+    )
     if hours := stats["sessions_per_hour"]:
         table, most = (
-            _table("hour, local time", "sessions", "", right=["sessions"]),
+            plain_table("hour, local time", "sessions", "", right=["sessions"]),
             max(h["sessions"] for h in hours),
         )
         for hour in hours[-_HOURS:]:
@@ -104,7 +79,7 @@ def stats_report(stats: dict[str, Any], width: int) -> Iterator[RenderableType]:
         "latency, ms\nmedian / p95": "latency_ms",
         "first token, ms\nmedian / p95": "time_to_first_token_ms",
     }
-    table = _table("agent", *numbers, *times, right=[*numbers, *times])
+    table = plain_table("agent", *numbers, *["cost"] * bool(total), *times, right=[*numbers, "cost", *times])
     if width < 100:
         table.padding = 0
     table.columns[0].no_wrap, table.columns[0].overflow = False, "fold"
@@ -113,11 +88,15 @@ def stats_report(stats: dict[str, Any], width: int) -> Iterator[RenderableType]:
         table.add_row(
             Text(agent["name"]),
             *(f"{agent[key]:,}" for key in numbers.values()),
+            *[_cost(agent) or "-"] * bool(total),
             *(text or "-" for text in spreads),
         )
     yield table if stats["agents"] else Text("There are no agent spans.", "dim")
+    if total and stats["unpriced_calls"]:
+        yield Text(
+            f"\n+ leaves out {counted(stats['unpriced_calls'], 'call')} of models with no known price.", "dim"
+        )
 
 
-def _table(*headers: str, right: Sequence[str]) -> Table:
-    columns = (Column(name, justify="right" if name in right else "left", no_wrap=True) for name in headers)
-    return Table(*columns, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False)
+def _cost(figures: dict[str, Any]) -> str:
+    return str(Cost(figures["cost_usd"], figures["unpriced_calls"]))

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from rich.table import Table
 from rich.text import Text
 
+from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
 from onetree.analysis.spans import Span
 from onetree.analysis.text import branches, counted, duration, label, one_line, outcome
@@ -38,14 +39,16 @@ def tree_table(tree: Tree) -> Table:
     return table
 
 
-def waterfall(tree: Tree, width: int, *, everything: bool = False) -> Iterator[Text]:
+def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = False) -> Iterator[Text]:
     """Each trace with timing bars, tokens and errors. Unless `everything` is asked for, runs are folded."""
     colours = dict(zip(dict.fromkeys(tree.agents[span] for span in tree.spans), cycle(_COLOURS)))
     rows = folding.rows(tree, fold=not everything)
     shown = list(islice(rows, None if everything else _MAX_ROWS))
     cells, extents = min(max(width // 8, 8), 24), folding.extents(tree)
     tokens = [_row_tokens(tree, row, " tokens" if width >= 100 else "") for row in shown]
-    room = max(width - cells - 11 - max(map(len, tokens), default=0), 20)
+    digits = _telling_digits(tree) if ids else 0
+    id_width = digits and digits + 1
+    room = max(width - id_width - cells - 11 - max(map(len, tokens), default=0), 20)
     drawn = branches(((row.depth, row) for row in shown), max_indent=room // 2)
     # A deep tree gets one column for each level instead of three.
     if 3 * max((row.depth for row in shown), default=0) > room * 0.55:
@@ -61,6 +64,7 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False) -> Iterator[T
             counted(len(spans), "span"),
             duration(length / 1e9),
             *[counted(total, "token")][: bool(total)],
+            *filter(None, [str(cost_of(tree, spans))]),
         ]
         yield Text.assemble((f"trace {label(trace_id)}", "bold"), (f"  {', '.join(facts)}", "dim"))
         for row, name, used in lines:
@@ -68,16 +72,23 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False) -> Iterator[T
             first = min((row.start - start) * cells // length, cells - 1)
             last = min(max(-((start - row.end) * cells // length), first + 1), cells)
             bar = " " * first + ("█" if len(row.spans) == 1 else "░") * (last - first) + " " * (cells - last)
-            line = name + " " * (room - name.cell_len + 1)
+            own_id = label(span.id)[:digits] if len(row.spans) == 1 else ""
+            line = Text.assemble((own_id.ljust(id_width), "dim")) + name + " " * (room - name.cell_len + 1)
             line.append(bar, "red" if span.error is not None else colours[tree.agents[span]])
             line.append(f" {duration(max(row.end - row.start, 0) / 1e9):>7}  {used}".rstrip(), "dim")
             yield line
             if span.error and not any(child.error == span.error for child in tree.children(span)):
-                indent = " " * min(row.depth * 3 + 3, room // 2)
+                indent = " " * (id_width + min(row.depth * 3 + 3, room // 2))
                 yield Text(indent + label(span.error, max(width - len(indent), 20)), "red")
         yield Text()
     if more := sum(1 for _ in rows):
         yield Text(f"… and {counted(more, 'more row')}. Add --all to see every span.", "dim")
+
+
+def _telling_digits(tree: Tree) -> int:
+    """How much of their ids tells the spans apart."""
+    every = {span.id for span in tree.spans}
+    return 8 if len({span_id[:8] for span_id in every}) == len(every) else max(map(len, every))
 
 
 def _name(tree: Tree, branch: str, row: folding.Row, colour: str, room: int) -> Text:
@@ -101,7 +112,7 @@ def _name(tree: Tree, branch: str, row: folding.Row, colour: str, room: int) -> 
 def _row_tokens(tree: Tree, row: folding.Row, unit: str) -> str:
     read, written = (sum(half) for half in zip(*(span.tokens for span in row.spans), strict=True))
     note = unit if row.spans[0] in tree.counted else " again"
-    return f"{read:,} → {written:,}{note}" if read or written else ""
+    return f"{read:,} → {written:,}{note}  {cost_of(tree, row.spans)}".rstrip() if read or written else ""
 
 
 def changes(difference: Difference) -> Iterator[Text]:

@@ -1,0 +1,71 @@
+"""What one span says, in the order in which people look for it. The terminal and the page both show this."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from onetree.analysis.spans import Span
+from onetree.tracing import keys
+from onetree.tracing.conventions import parsed
+from onetree.tracing.messages import Chat, read_chat
+
+_ASKED = ("gen_ai.tool.call.arguments", keys.INPUT, "langfuse.observation.input")
+_ANSWERED = ("gen_ai.tool.call.result", keys.OUTPUT, "langfuse.observation.output")
+
+
+class Details(NamedTuple):
+    """The texts are whole and as recorded. Whoever shows them masks them."""
+
+    exceptions: list[str]
+    chat: Chat | None
+    content: dict[str, str]
+    """What went in and came out, by heading, if it is not a chat."""
+    attributes: dict[str, Any]
+    """Those that the other fields do not show."""
+    events: list[tuple[str, int, Mapping[str, Any]]]
+
+
+def details(span: Span) -> Details:
+    given, role = span.attributes, span.role
+    halves = ("arguments", "result") if role == "tool" else ("input", "output")
+    found = {
+        heading: key
+        for heading, names in zip(halves, (_ASKED, _ANSWERED), strict=True)
+        for key in reversed(names)
+        if key in given
+    }
+    chat = read_chat(given, span.events) if role == "model" or not found else None
+    if chat:
+        found = {heading: key for heading, key in found.items() if key not in chat.sources}
+    shown = {*found.values(), *(chat.sources if chat else ()), "exception"}
+    return Details(
+        [_exception(event.attributes) for event in span.events if event.name == "exception"],
+        chat,
+        {heading: readable(given[key]) for heading, key in found.items()},
+        {key: value for key, value in given.items() if key not in shown},
+        [event for event in span.events if event.name not in shown],
+    )
+
+
+def readable(value: Any) -> str:
+    """Text as it is. JSON, also inside a text, is indented, with escaped characters decoded."""
+    if isinstance(value, str):
+        inner = parsed(value)
+        match inner:
+            case [{"text": str(text), **others}] if not others:  # Strands wraps a tool's result like this.
+                inner = parsed(value := text)
+        if not isinstance(inner, dict | list):
+            return inner if isinstance(inner, str) else value
+        value = inner
+    try:
+        return json.dumps(value, indent=2, ensure_ascii=False, default=lambda data: f"[{len(data):,} bytes]")
+    except RecursionError:
+        return "[nested too deeply to show]"
+
+
+def _exception(given: Mapping[str, Any]) -> str:
+    kind, message, stack = (
+        str(given.get(f"exception.{part}") or "") for part in ("type", "message", "stacktrace")
+    )
+    summary = ": ".join(filter(None, (kind, message)))
+    return stack.rstrip() if stack and message in stack else f"{summary}\n{stack}".strip()

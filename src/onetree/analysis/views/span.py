@@ -1,0 +1,73 @@
+"""One span in the terminal: what `onetree show --span` prints."""
+
+from collections.abc import Iterator
+from textwrap import indent
+
+from rich.text import Text
+
+from onetree.analysis.cost import cost_of
+from onetree.analysis.details import details, readable
+from onetree.analysis.spans import Span
+from onetree.analysis.summary import local_time
+from onetree.analysis.text import duration, encodable, label, outcome, printable, redactor
+from onetree.analysis.tree import Tree
+from onetree.tracing.messages import Chat, Message
+from onetree.tracing.redaction import MASK, is_credential
+
+_ROLE_STYLES = {"system": "dim", "user": "cyan", "assistant": "green", "tool": "magenta"}
+
+
+def span_report(tree: Tree, span: Span) -> Iterator[Text]:
+    mark, found = outcome(span), details(span)
+    yield Text.assemble(
+        (label(span.name), "bold"), (f" {mark}".rstrip(), "bold red" if mark == "error" else "yellow")
+    )
+    used = "{:,} → {:,} tokens".format(*span.tokens) if any(span.tokens) else ""
+    facts = (label(span.service), f"{local_time(span.start):%Y-%m-%d %H:%M:%S}", duration(span.seconds), used)
+    yield Text(", ".join(filter(None, (*facts, str(cost_of(tree, [span]))))), "dim")
+    if span.error:
+        yield from _section("error", span.error, "red")
+    for exception in found.exceptions:
+        yield from _section("exception", exception, "red")
+    if found.chat:
+        yield from _chat(found.chat)
+    for heading, text in found.content.items():
+        yield from _section(heading, text)
+    if found.attributes:
+        yield from _section("attributes", _pairs(found.attributes))
+    for name, time, attributes in found.events:
+        after = duration(max(time - span.start, 0) / 1e9)
+        yield from _section(f"event {name}, after {after}", _pairs(dict(attributes)))
+    ids = {"span": span.id, "parent": span.parent_id, "trace": span.trace_id}
+    yield Text("\n" + ", ".join(f"{name} {label(value)}" for name, value in ids.items() if value), "dim")
+
+
+def _chat(chat: Chat) -> Iterator[Text]:
+    if chat.tools:
+        yield from _section("tools on offer", ", ".join(tool.name for tool in chat.tools), "dim")
+    names = {call.id: call.name for message in chat.input for call in message.tool_calls}
+    for message in chat.input:
+        heading = f"{message.role} {names.get(message.call_id, '') if message.call_id else ''}"
+        yield from _section(heading, _said(message), _ROLE_STYLES.get(message.role, ""))
+    for message in chat.output:
+        yield from _section(f"{message.role}, in this call", _said(message), "green")
+
+
+def _said(message: Message) -> str:
+    calls = (f"→ {call.name} {readable(call.arguments)}" for call in message.tool_calls)
+    text = readable(message.text) if message.role == "tool" else message.text
+    return "\n".join(filter(None, (text, *calls)))
+
+
+def _pairs(attributes: dict[str, object]) -> str:
+    return "\n".join(
+        f"{label(key)}: {MASK if is_credential(encodable(key), value) else readable(value)}"
+        for key, value in sorted(attributes.items())
+    )
+
+
+def _section(heading: str, text: str, style: str = "") -> Iterator[Text]:
+    yield Text(f"\n{label(heading)}", f"bold {style}")
+    if text:
+        # The indent keeps a line of the content from passing for a heading.
+        yield Text(indent(printable(redactor().mask(encodable(text))), "  "))
