@@ -15,6 +15,7 @@ from tests.harness.environments import python_of
 from tests.harness.masking_corpus import cases, is_held_out
 
 TOOLS = ("onetree", "Logfire", "detect-secrets")
+HOSTILE = ("password=", "token=${", '{"secret":', '["token","', "pwd=1234 ", "://a:b@", "cookie:a=b;")
 
 
 def docstrings():
@@ -63,19 +64,38 @@ def caught(title, secrets):
     )
 
 
+def milliseconds(function, text, repeats):
+    """The least CPU time of several calls."""
+
+    def once():
+        started = time.process_time()
+        function(text)
+        return (time.process_time() - started) * 1000
+
+    return min(once() for _ in range(repeats))
+
+
 def cost():
-    def history(last):
-        message = {"role": "user", "content": 'How do I count the tokens of "this" text?\n' * 10}
-        return json.dumps([message] * 120 + [{"role": "user", "content": last}])
+    def history(each="", last=""):
+        message = {"role": "user", "content": 'How do I count the tokens of "this" text?\n' * 10 + each}
+        return json.dumps([message] * 110 + [{"role": "user", "content": last}])
 
     mask = Redactor().mask
-    print("\n| a chat history of 60 kB | CPU, ms |\n|---|--:|")
-    for title, text in (("with no secret", history("Thanks")), ("with one", history("password=Tulip2026"))):
-        shorten(text, MAX_VALUE, mask)
-        started = time.process_time()
-        for _ in range(200):
-            shorten(text, MAX_VALUE, mask)
-        print(f"| {title} | {(time.process_time() - started) * 1000 / 200:.2f} |")
+    print("\n| a chat history of 55 kB | CPU, ms |\n|---|--:|")
+    for title, text in (
+        ("with no secret", history()),
+        ("with one", history(last="password=Tulip2026")),
+        ("with one in each of its 110 messages", history(each="password=Tulip2026")),
+    ):
+        print(f"| {title} | {milliseconds(lambda t: shorten(t, MAX_VALUE, mask), text, 50):.2f} |")
+
+
+def growth():
+    mask = Redactor().mask
+    print("\n| repeated | 32 kB, ms | 320 kB, ms | times |\n|---|--:|--:|--:|")
+    for piece in HOSTILE:
+        small, large = (milliseconds(mask, piece * (size // len(piece)), 3) for size in (32_000, 320_000))
+        print(f"| `{piece}` | {small:.0f} | {large:.0f} | {large / small:.1f} |")
 
 
 def main():
@@ -85,6 +105,7 @@ def main():
         changed(f"harmless texts, {part}", [case.text for case in cases("harmless", held_out=held_out)])
     changed("docstrings, held out", list(filter(is_held_out, docstrings())))
     cost()
+    growth()
 
 
 if __name__ == "__main__":

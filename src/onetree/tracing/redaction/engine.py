@@ -43,6 +43,9 @@ class Pattern:
         if (regexp := _compiled.get((self.source, capture))) is None:
             options = re2.Options()
             options.log_errors, options.never_capture = False, not capture
+            # RE2 remembers the states that texts led it to. Varied prose needs about 6 MB of them, and with
+            # the default limit it keeps starting over, which doubles the time.
+            options.max_mem = 32 << 20
             try:
                 regexp = _compiled[self.source, capture] = re2.compile(self.source.encode(), options)
             except re2.error as error:

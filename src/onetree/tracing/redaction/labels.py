@@ -29,7 +29,7 @@ def _cue(after_colon: str = "", after_equals: str = "") -> Pattern:
     closing = rf"(?:{quote}|[\]*])*"
     space = r"(?:\s|\\+[nrt])"
     entry = rf"{quote}?,?{space}+{quote}?value{quote}? ?[:=]"
-    no_word = r"(?:[a-z_.+/-]*[\d!@#$%^&*]|[a-z_+/-]{20})"
+    no_word = r"(?:[a-z_.+/-]+[\d!@#$%^&*]|[\d!@#$%^&*]\S{4}|[a-z_+/-]{20})"
     marks = _in_any_spelling("「", "“", "\u3000")
     # A secret is not in Japanese, so a sentence that goes on in Japanese is no cue.
     japanese = rf"(?:{_in_any_spelling('：', 'は')})[ \t]*(?:[!-\[\]-~]|{quote}|{marks})"
