@@ -1,7 +1,7 @@
 """The application's settings: the library's, and those of the agents."""
 
 from functools import cache
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -13,6 +13,9 @@ class Settings(TracingSettings):
     """`docs/settings.md` says what each one means."""
 
     model: str = "offline"
+    model_timeout: Positive = 180
+    max_output_tokens: int | None = Field(default=None, ge=16)
+    openai_api: Literal["auto", "chat", "responses"] = "auto"
     agent_urls: Urls = Field(default=["http://127.0.0.1:9001", "http://127.0.0.1:9002"], min_length=1)
     agent_timeout: Positive = 600
     strands_mcp: str | None = None
@@ -40,6 +43,11 @@ class Settings(TracingSettings):
         if provider in ("bedrock", "anthropic", "openai") and model_id:
             return f"{provider}:{model_id}"
         raise ValueError("use offline, bedrock[:ID], anthropic:ID or openai:ID")
+
+    @field_validator("openai_api", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return value.strip().lower()
 
     @model_validator(mode="after")
     def _whole_issuer(self) -> Self:

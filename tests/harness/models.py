@@ -4,6 +4,8 @@ As a parent it lists its children, asks those that the question names, and repea
 As an expert it searches and then says "w0 w1 …". Words in the question steer an expert:
 `words=N`, `pause=SECONDS` between words, `vague` to ask back, `fail` for HTTP 400.
 `stop=REASON` is why its words end, in its provider's terms. `url=URL` makes a parent call that address.
+`omit=reason`, `omit=mark` or `omit=both` leaves that out of the end of its words.
+`busy=N` throttles the question's first N requests, and `delay=SECONDS` holds each response back.
 """
 
 import json
@@ -13,12 +15,23 @@ import time
 import uuid
 import zlib
 from dataclasses import dataclass
+from functools import partial
 
+from tests.harness import responses_api
 from tests.harness.doubles import Double
 
 FRESH_INPUT, CACHED_INPUT, OUTPUT = 70, 30, 20
 TOKENS_PER_CALL = FRESH_INPUT + CACHED_INPUT + OUTPUT
 API_KEY = "model-key-0123456789"
+RESPONSES_MODEL = "gpt-6-astra"
+"""It takes tools only through the Responses API."""
+_RESPONSES_USAGE = {
+    "input_tokens": FRESH_INPUT + CACHED_INPUT,
+    "input_tokens_details": {"cached_tokens": CACHED_INPUT, "cache_write_tokens": 0},
+    "output_tokens": OUTPUT,
+    "output_tokens_details": {"reasoning_tokens": 5},
+    "total_tokens": TOKENS_PER_CALL,
+}
 
 
 @dataclass
@@ -58,6 +71,8 @@ class Turn:
 
 class Models(Double):
     def env(self, provider="openai"):
+        if provider == "responses":
+            return self.env() | {"ONETREE_MODEL": f"openai:{RESPONSES_MODEL}"}
         return {
             "openai": {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": API_KEY},
             "anthropic": {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": API_KEY},
@@ -77,24 +92,45 @@ class Models(Double):
 
     def answer(self, request):
         api = {"completions": _openai, "messages": _anthropic, "converse-stream": _bedrock}
-        speak = api.get(request.route.rpartition("/")[2])
-        if not speak:
+        route = request.route.rpartition("/")[2]
+        if route not in (*api, "responses"):
             return request.reply(404, {"message": "Not found"})
-        turn = request.turn = _read(request.json)
+        body = request.json
+        speak = api.get(route) or partial(responses_api.stream, body, _RESPONSES_USAGE)
+        turn = request.turn = _read(body)
         if speak is not _bedrock and API_KEY not in str(request.headers):
             return request.reply(
                 401, {"error": {"type": "authentication_error", "message": "Incorrect API key"}}
             )
+        if refusal := _refusal(route, body):
+            return request.reply(400, {"error": {"type": "invalid_request_error", "message": refusal}})
+        is_expert = "a2a_send_message" not in turn.tools
+        if is_expert and (busy := turn.option("busy", 0)) and len(self.about(turn.questions[-1])) <= busy:
+            error = {"type": "rate_limit_error", "code": "rate_limit_exceeded", "message": "Slow down."}
+            headers = {"x-amzn-errortype": "ThrottlingException"}
+            return request.reply(429, {"type": "error", "error": error, "message": "Slow down."}, headers)
+        time.sleep(turn.option("delay", 0.0) if is_expert else 0)
         if re.search(r"\bfail\b", turn.questions[-1]) and "a2a_send_message" not in turn.tools:
             error = {"type": "invalid_request_error", "message": f"Cannot answer {turn.questions[-1]}"}
             headers = {"x-amzn-errortype": "ValidationException"}
             return request.reply(400, {"type": "error", "error": error, "message": error["message"]}, headers)
         calls, words = turn.step()
         calls = [(uuid.uuid4().hex, name, json.dumps(arguments)) for name, arguments in calls]
-        reason = "" if "a2a_send_message" in turn.tools else turn.option("stop", "")
+        ending = [turn.option(name, "") for name in ("stop", "omit") if is_expert and not calls]
         kind = "application/vnd.amazon.eventstream" if speak is _bedrock else "text/event-stream"
         headers = {"content-type": kind, "transfer-encoding": "chunked"}  # or boto3 would wait for the end
-        request.stream(_chunked(speak(calls, turn.paced(words), reason)), headers=headers)
+        request.stream(_chunked(speak(calls, turn.paced(words), *ending)), headers=headers)
+
+
+def _refusal(route, body):
+    if route == "responses":
+        return responses_api.refusal(body)
+    if route == "completions" and body["model"] == RESPONSES_MODEL and body.get("tools"):
+        return (
+            f"Function tools with reasoning_effort are not supported for {RESPONSES_MODEL} in "
+            "/v1/chat/completions. Please use /v1/responses instead."
+        )
+    return None
 
 
 def _chunked(pieces):
@@ -108,7 +144,7 @@ def _read(body):
 
     tools = body.get("tools") or body.get("toolConfig", {}).get("tools", [])
     turn = Turn([tool.get("function", tool.get("toolSpec", tool))["name"] for tool in tools], [], [])
-    for message in body["messages"]:
+    for message in body.get("messages") or responses_api.as_messages(body):
         content = message.get("content") or ""
         if message["role"] == "tool":
             turn.results.append(text(content))
@@ -120,7 +156,7 @@ def _read(body):
     return turn
 
 
-def _openai(calls, words, reason=""):
+def _openai(calls, words, reason="", omit=""):
     def chunk(choices, **more):
         body = {"id": "c1", "object": "chat.completion.chunk", "created": 0, "model": "test-model"}
         return f"data: {json.dumps({**body, 'choices': choices, **more})}\n\n".encode()
@@ -129,18 +165,22 @@ def _openai(calls, words, reason=""):
         return chunk([{"index": 0, "delta": fields, "finish_reason": finish_reason}])
 
     yield delta(role="assistant")
-    yield from (delta(content=word) for word in words)
+    yield from (delta(**{"refusal" if reason == "refusal" else "content": word}) for word in words)
     for index, (call_id, name, arguments) in enumerate(calls):
         function = {"name": name, "arguments": arguments}
         yield delta(tool_calls=[{"index": index, "id": call_id, "type": "function", "function": function}])
-    yield delta("tool_calls" if calls else reason or "stop")
+    if omit == "both":
+        return
+    if omit != "reason":
+        yield delta("tool_calls" if calls else "stop" if reason in ("", "refusal") else reason)
     usage = {"prompt_tokens": FRESH_INPUT + CACHED_INPUT, "completion_tokens": OUTPUT}
     usage |= {"total_tokens": TOKENS_PER_CALL, "prompt_tokens_details": {"cached_tokens": CACHED_INPUT}}
     yield chunk([], usage=usage)
-    yield b"data: [DONE]\n\n"
+    if omit != "mark":
+        yield b"data: [DONE]\n\n"
 
 
-def _anthropic(calls, words, reason=""):
+def _anthropic(calls, words, reason="", omit=""):
     def event(kind, **fields):
         return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
@@ -160,12 +200,16 @@ def _anthropic(calls, words, reason=""):
             "content_block_delta", index=index, delta={"type": "input_json_delta", "partial_json": arguments}
         )
         yield event("content_block_stop", index=index)
-    stop = {"stop_reason": "tool_use" if calls else reason or "end_turn", "stop_sequence": None}
+    if omit == "both":
+        return
+    reason = None if omit == "reason" else "tool_use" if calls else reason or "end_turn"
+    stop = {"stop_reason": reason, "stop_sequence": None}
     yield event("message_delta", delta=stop, usage={**usage, "output_tokens": OUTPUT})  # all are cumulative
-    yield event("message_stop")
+    if omit != "mark":
+        yield event("message_stop")
 
 
-def _bedrock(calls, words, reason=""):
+def _bedrock(calls, words, reason="", omit=""):
     def event(kind, **fields):
         named = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
         headers = b"".join(
@@ -186,6 +230,8 @@ def _bedrock(calls, words, reason=""):
         yield event("contentBlockStart", contentBlockIndex=index, start=start)
         yield event("contentBlockDelta", contentBlockIndex=index, delta={"toolUse": {"input": arguments}})
         yield event("contentBlockStop", contentBlockIndex=index)
+    if omit == "both":
+        return
     yield event("messageStop", stopReason="tool_use" if calls else reason or "end_turn")
     usage = {"inputTokens": FRESH_INPUT, "outputTokens": OUTPUT, "totalTokens": TOKENS_PER_CALL}
     usage |= {"cacheReadInputTokens": 20, "cacheWriteInputTokens": 10}

@@ -1,6 +1,8 @@
 """How a running turn tells of its progress, whichever framework runs it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple, Protocol
 
 LISTENER = "onetree_listener"
@@ -24,3 +26,22 @@ def report(invocation_state: Mapping[str, Any], update: Progress) -> None:
     """For tools: tell whoever follows the turn what is going on."""
     if listener := invocation_state.get(LISTENER):
         listener.progress(update)
+
+
+_follower = ContextVar[tuple[Listener, str] | None]("follower", default=None)
+
+
+@contextmanager
+def showing_waits(listener: Listener, agent: str) -> Iterator[None]:
+    """While a model call that began in this block waits, `listener` gets that as the progress of `agent`."""
+    token = _follower.set((listener, agent))
+    try:
+        yield
+    finally:
+        _follower.reset(token)
+
+
+def show_wait(note: str) -> None:
+    if follower := _follower.get():
+        listener, agent = follower
+        listener.progress(Progress(agent, "working", note))

@@ -1,9 +1,10 @@
 """The application's part of `onetree doctor`. Each check returns what is well, or raises a `Problem`."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterator
 
-from strands import Agent
+from strands import Agent, tool
 from strands.multiagent.a2a import A2AServer
 
 from onetree.agents.commands.children import is_listening
@@ -13,10 +14,13 @@ from onetree.agents.models import explain, load_model
 from onetree.agents.models.offline import OfflineModel
 from onetree.agents.storage.database import Database
 from onetree.agents.strands_runtime.patches import stock_parts
+from onetree.agents.turn import Progress, showing_waits
 from onetree.errors import Problem
 from onetree.settings import Settings
 from onetree.tracing.patches import langchain
 from onetree.urls import is_loopback, origin
+
+_TRIAL = 'Call search_docs with the query "hooks". Then say OK and nothing else.'
 
 
 def checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
@@ -36,15 +40,36 @@ async def _model(settings: Settings) -> str:
     model = load_model()
     if settings.model == "offline":
         return "The offline model needs no key, and is not an LLM. Set ONETREE_MODEL to use one."
+    queries = []
+
+    @tool
+    def search_docs(query: str) -> str:
+        """Search the documentation."""
+        queries.append(query)
+        return "Hooks are callbacks."
+
+    # The second call matters too, since a server may take a tool and still refuse its result.
+    agent = Agent(model=model, tools=[search_docs], callback_handler=None)
     try:
-        async with asyncio.timeout(60):
-            async for _ in model.stream(
-                [{"role": "user", "content": [{"text": "Say OK and nothing else."}]}]
-            ):
-                pass
+        with showing_waits(_WaitsOnScreen(), settings.model):
+            await agent.invoke_async(_TRIAL, limits={"turns": 2})
     except Exception as error:
         raise Problem(explain(error)) from error
-    return f"{settings.model} answers."
+    if not queries:
+        raise Problem(
+            f"{settings.model} answers, but did not call the tool that it was told to call. "
+            "The agents need tools: turn tool calling on in its server, or set another ONETREE_MODEL."
+        )
+    return f"{settings.model} answers, and calls tools."
+
+
+class _WaitsOnScreen:
+    def text(self, chunk: str) -> None:
+        pass
+
+    def progress(self, update: Progress) -> None:
+        if sys.stderr.isatty():
+            print(f"{update.agent}: {update.note}", file=sys.stderr)
 
 
 async def _child(url: str, settings: Settings) -> str:

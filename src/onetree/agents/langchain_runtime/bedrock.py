@@ -10,19 +10,22 @@ from langchain_aws import ChatBedrockConverse
 from langchain_core.outputs import ChatGenerationChunk
 
 from onetree.agents import models
+from onetree.agents.langchain_runtime.watched import Watched
+from onetree.agents.models.endings import note_reason
 
 
 def bedrock(model_id: str) -> ChatBedrockConverse:
-    # Starting from Strands' model gives both runtimes the same credentials, region and default model.
+    # Starting from Strands' model gives both runtimes the same credentials, region, model and limits.
     checked = models.bedrock(model_id)
     model_id = checked.get_config()["model_id"]
-    return _StoppableBedrock(
+    return _Bedrock(
         client=checked.client,
         model=model_id,
         # It refuses an ARN without a provider, and streams only from the models that it has heard of.
         provider="unknown" if model_id.startswith("arn:") else "",
         base_model=model_id,
         disable_streaming=False,
+        max_tokens=checked.get_config().get("max_tokens"),
     )
 
 
@@ -38,8 +41,14 @@ class _StoppableBedrock(ChatBedrockConverse):
 
         try:
             while chunk := await asyncio.wrap_future(reader.submit(read)):
+                if reason := chunk.message.response_metadata.get("stopReason"):
+                    note_reason(reason)
                 yield chunk
         finally:
             # The reader's one thread closes the stream after the read that is under way.
             reader.submit(chunks.close)
             reader.shutdown(wait=False)
+
+
+class _Bedrock(Watched, _StoppableBedrock):
+    pass

@@ -15,9 +15,9 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 from opentelemetry import trace
-from strands.types.exceptions import MaxTokensReachedException
 
 from onetree.agents.models import explain
+from onetree.agents.models.endings import Ending, cut_short
 from onetree.tracing import keys
 
 CallModel = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -41,14 +41,14 @@ class ForgetOnOverflow(AgentMiddleware[Any, Any]):
 
 
 class FailWhenCutOff(AgentMiddleware[Any, Any]):
-    """An answer that the model's token limit cut off would pass for a whole one."""
+    """For a model of your own. One from `load_chat_model` fails by itself, and sees more kinds of ending."""
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: CallModel) -> ModelResponse[Any]:
         response = await handler(request)
         about = response.result[0].response_metadata
         reason = about.get("finish_reason") or about.get("stop_reason") or about.get("stopReason")
-        if reason in ("length", "max_tokens"):
-            raise MaxTokensReachedException("The model reached its token limit.")
+        if fault := Ending(reason, has_end_mark=True).fault:
+            raise cut_short(fault)
         return response
 
 

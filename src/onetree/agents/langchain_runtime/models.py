@@ -20,7 +20,18 @@ from strands.types.tools import ToolSpec
 
 from onetree.agents import models
 from onetree.agents.langchain_runtime.history import to_stored
+from onetree.agents.langchain_runtime.watched import Watched
 from onetree.agents.models.offline_plan import next_step
+from onetree.agents.models.providers import needs_responses_api, output_limit, uses_responses_api
+from onetree.agents.models.wire import http_options
+
+# `Watched` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks can also
+# keep a cancelled call going.
+_LEFT_TO_WATCHED: dict[str, Any] = {
+    "stream_chunk_timeout": None,
+    "max_retries": 0,
+    "require_finish_signal": False,
+}
 
 
 def load_chat_model() -> BaseChatModel:
@@ -29,24 +40,48 @@ def load_chat_model() -> BaseChatModel:
         from onetree.agents.langchain_runtime.bedrock import bedrock
 
         return bedrock(model_id)
-    # LangChain's timeout between chunks can keep a cancelled call going. The SDKs' own timeouts remain.
     if provider == "anthropic":
-        from langchain_anthropic import ChatAnthropic
-
-        return ChatAnthropic(  # type: ignore[call-arg]
-            model=model_id, max_tokens=models.MAX_TOKENS, stream_chunk_timeout=None
-        )
+        return _anthropic(model_id)
     if provider == "openai":
-        from langchain_openai import ChatOpenAI
-
-        # With OPENAI_BASE_URL set, it would not ask for the token counts.
-        return ChatOpenAI(
-            model=model_id,
-            api_key=SecretStr(models.openai_key()),
-            stream_usage=True,
-            stream_chunk_timeout=None,
-        )
+        return _openai(model_id)
     return OfflineChatModel()
+
+
+def _anthropic(model_id: str) -> BaseChatModel:
+    import langchain_anthropic
+    from anthropic import DefaultAsyncHttpxClient
+
+    class ChatAnthropic(Watched, langchain_anthropic.ChatAnthropic):
+        pass
+
+    return ChatAnthropic(
+        model=model_id,
+        max_tokens=output_limit("anthropic", model_id),
+        http_async_client=DefaultAsyncHttpxClient(**http_options()),
+        **_LEFT_TO_WATCHED,
+    )
+
+
+def _openai(model_id: str) -> BaseChatModel:
+    import langchain_openai
+    from openai import DefaultAsyncHttpxClient
+
+    class ChatOpenAI(Watched, langchain_openai.ChatOpenAI):
+        pass
+
+    responses = uses_responses_api(model_id)
+    return ChatOpenAI(
+        model=model_id,
+        api_key=SecretStr(models.openai_key()),
+        max_completion_tokens=output_limit("openai", model_id),
+        http_async_client=DefaultAsyncHttpxClient(**http_options()),
+        stream_usage=True,  # With OPENAI_BASE_URL set, it would not ask for the token counts.
+        use_responses_api=responses,
+        # As under Strands, OpenAI keeps nothing. The model's reasoning then travels in the messages.
+        store=False if responses else None,
+        include=["reasoning.encrypted_content"] if responses and needs_responses_api(model_id) else None,
+        **_LEFT_TO_WATCHED,
+    )
 
 
 class OfflineChatModel(BaseChatModel):

@@ -10,7 +10,7 @@ from strands.types.interrupt import InterruptResponseContent
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
 from onetree.agents.storage.conversations import Conversation
-from onetree.agents.turn import LISTENER, Listener, Progress
+from onetree.agents.turn import LISTENER, Listener, Progress, showing_waits
 from onetree.errors import Problem
 from onetree.tracing import keys
 
@@ -52,7 +52,8 @@ async def take_turn(
                 for i in waiting["ids"]
             ]
         try:
-            outcome = await _run(agent, prompt, said, listener)
+            with showing_waits(listener, agent.name):
+                outcome = await _run(agent, prompt, said, listener)
         except BaseException:
             if resuming:
                 await conversation.save(stored)

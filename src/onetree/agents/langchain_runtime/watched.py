@@ -1,0 +1,59 @@
+"""Makes a LangChain model report a long wait, and fail when its answer is cut short."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models.chat_models import agenerate_from_stream
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult, LLMResult
+
+from onetree.agents.models.endings import BROKEN_OFF, Ending, cut_short
+from onetree.agents.models.waiting import patiently
+
+_FAULT = "onetree_cut_short"
+
+
+class Watched(BaseChatModel):
+    """Put it before a provider's class among the bases of a model. It watches the asynchronous calls.
+
+    The last chunk only notes that the answer was cut short. The error comes once LangChain has ended the
+    call, so that its span still gets the tokens that were billed.
+    """
+
+    async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
+        ending = Ending()
+        call: Any = partial(super()._astream, *args, **options)
+        async with aclosing(patiently(call, _is_output, ending)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+        if ending.fault == BROKEN_OFF:
+            raise cut_short(BROKEN_OFF)
+        if ending.fault:
+            yield ChatGenerationChunk(message=AIMessageChunk("", response_metadata={_FAULT: ending.fault}))
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, *_: Any, **options: Any
+    ) -> ChatResult:
+        return await agenerate_from_stream(self._astream(messages, stop, **options))
+
+    async def agenerate(self, *args: Any, **options: Any) -> LLMResult:
+        result = await super().agenerate(*args, **options)
+        for first, *_ in result.generations:
+            if fault := first.message.response_metadata.get(_FAULT):  # type: ignore[union-attr]
+                raise cut_short(fault)
+        return result
+
+    async def astream(self, *args: Any, **options: Any) -> AsyncIterator[AIMessageChunk]:
+        fault = None
+        async for chunk in super().astream(*args, **options):
+            fault = fault or chunk.response_metadata.get(_FAULT)
+            yield chunk
+        if fault:
+            raise cut_short(fault)
+
+
+def _is_output(chunk: ChatGenerationChunk) -> bool:
+    return bool(chunk.message.content or getattr(chunk.message, "tool_call_chunks", None))

@@ -1,0 +1,288 @@
+"""Each provider's API under each runtime, over HTTP: tool calls, limits, endings and waits."""
+
+import asyncio
+import gzip
+import json
+import secrets
+from importlib import resources
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.tools import tool as langchain_tool
+from strands import Agent, tool
+
+from onetree.agents.commands import checkup
+from onetree.agents.langchain_runtime import load_chat_model
+from onetree.agents.models import explain, load_model, providers, waiting
+from onetree.agents.turn import showing_waits
+from onetree.errors import Problem
+from onetree.settings import load_settings
+from tests.harness.client import words
+from tests.harness.doubles import Double, Request
+from tests.harness.models import RESPONSES_MODEL, _chunked, _openai
+
+APIS = ("openai", "responses", "anthropic", "bedrock")
+WHOLE = words(5).strip()
+EVENTS = {"content-type": "text/event-stream"}
+each_api = pytest.mark.parametrize("api", APIS)
+
+
+def search_docs(query: str) -> str:
+    """Search the documentation."""
+    return "A passage."
+
+
+class Trial:
+    """Asks a plain agent of one runtime, which has nothing of ours but its model."""
+
+    def __init__(self, runtime, models, monkeypatch):
+        self._runtime, self._models, self._monkeypatch = runtime, models, monkeypatch
+        self.notes = []
+
+    def use(self, api, **env):
+        for name, value in (self._models.env(api) | env).items():
+            self._monkeypatch.setenv(name, str(value))
+        load_settings.cache_clear()
+        load_model.cache_clear()
+        return self
+
+    def progress(self, update):
+        self.notes.append(update.note)
+
+    def ask(self, question, tools=False):
+        """The answer, or why there is none."""
+        self._question = f"{secrets.token_hex(4)} {question}"
+        try:
+            with showing_waits(self, "expert"):
+                return asyncio.run(getattr(self, f"_{self._runtime}")(tools)).strip()
+        except Exception as error:
+            return explain(error)
+
+    @property
+    def requests(self):
+        return self._models.about(self._question)
+
+    async def _strands(self, tools):
+        agent = Agent(model=load_model(), tools=[tool(search_docs)] * tools, callback_handler=None)
+        return str(await agent.invoke_async(self._question))
+
+    async def _langchain(self, tools):
+        agent = create_agent(load_chat_model(), [langchain_tool(search_docs)] * tools)
+        return (await agent.ainvoke({"messages": [self._question]}))["messages"][-1].text
+
+
+@pytest.fixture
+def start(models, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # The developer's .env must not be read.
+    monkeypatch.setattr(waiting, "_FIRST_PAUSE", 0.01)
+    yield lambda runtime: Trial(runtime, models, monkeypatch)
+    load_settings.cache_clear()
+    load_model.cache_clear()
+
+
+@pytest.fixture(params=["strands", "langchain"])
+def trial(request, start):
+    return start(request.param)
+
+
+def limit_in(request):
+    body = request.json | request.json.get("inferenceConfig", {})
+    names = ("max_completion_tokens", "max_output_tokens", "max_tokens", "maxTokens")
+    return next((body[name] for name in names if name in body), None)
+
+
+@each_api
+def test_a_tool_is_called_within_the_set_limit_of_tokens(trial, api):
+    assert trial.use(api, ONETREE_MAX_OUTPUT_TOKENS=777).ask("hooks", tools=True) == WHOLE
+    assert [(r.turn.results, limit_in(r)) for r in trial.requests] == [([], 777), (["A passage."], 777)]
+    assert trial.notes == []
+
+
+def test_the_responses_api_stores_nothing_and_gets_its_reasoning_back(trial):
+    trial.use("responses").ask("hooks", tools=True)
+    body = trial.requests[1].json
+    assert body["store"] is False
+    assert [item["encrypted_content"] for item in body["input"] if item.get("type") == "reasoning"] == [
+        "gAAAAB"
+    ]
+
+
+def test_the_api_can_be_chosen_and_a_wrong_choice_names_the_setting(trial):
+    assert trial.use("openai", ONETREE_OPENAI_API=" Responses ").ask("hooks", tools=True) == WHOLE
+    assert {request.route for request in trial.requests} == {"/v1/responses"}
+    said = trial.use("responses", ONETREE_OPENAI_API="chat").ask("hooks", tools=True)
+    assert said.endswith("Set ONETREE_OPENAI_API=responses.")
+
+
+def test_every_model_that_strands_knows_to_need_the_responses_api_gets_it():
+    known = json.loads(resources.files("strands.models").joinpath("model_info.json").read_text())["models"]
+    needy = [name for name, facts in known.items() if "chatCompletionsTools" in facts.get("capabilities", {})]
+    assert RESPONSES_MODEL in needy
+    needy += ["openai/gpt-6-sol-2026-09-01", "gpt-5-pro", "o3-pro", "gpt-5.1-codex-max", "gpt-7", "gpt-5.10"]
+    others = ["gpt-4o", "gpt-5.5", "gpt-35-turbo", "gpt-oss-120b", "gpt-6b", "gemini-2.5-pro", "qwen3"]
+    assert [name for name in needy + others if providers.needs_responses_api(name)] == needy
+
+
+@pytest.mark.parametrize(
+    ("api", "model", "limit"),
+    [
+        ("anthropic", "anthropic:claude-of-tomorrow", 32_000),
+        ("anthropic", "anthropic:claude-3-5-haiku-20241022", 8192),
+        ("bedrock", "bedrock:global.anthropic.claude-sonnet-4-6", 32_000),
+        ("bedrock", "bedrock:amazon.nova-pro-v1:0", None),
+        ("openai", "openai:qwen3", None),
+    ],
+)
+def test_the_default_limit_is_one_that_the_model_accepts(trial, api, model, limit):
+    assert trial.use(api, ONETREE_MODEL=model).ask("hooks") == WHOLE
+    assert limit_in(trial.requests[0]) == limit
+
+
+LIMIT, FILTER, WINDOW = "raise ONETREE_MAX_OUTPUT_TOKENS", "content filter", "filled its context window"
+ENDINGS = {
+    "openai": {
+        "stop=length": LIMIT,
+        "stop=content_filter": FILTER,
+        "stop=refusal": "refused to answer",
+        "stop=abort": "before its answer was whole (abort)",
+        "omit=reason": WHOLE,
+        "omit=mark": WHOLE,
+    },
+    "responses": {
+        "stop=max_output_tokens": LIMIT,
+        "stop=content_filter": FILTER,
+        "stop=refusal": "refused to answer",
+        "stop=reasoning_deadline_exceeded": "(reasoning_deadline_exceeded)",
+        "stop=any omit=reason": "(incomplete)",
+    },
+    "anthropic": {
+        "stop=max_tokens": LIMIT,
+        "stop=refusal": "refused to answer",
+        "stop=model_context_window_exceeded": WINDOW,
+        "stop=stop_sequence": WHOLE,
+        "omit=reason": WHOLE,
+        "omit=mark": WHOLE,
+    },
+    "bedrock": {
+        "stop=max_tokens": LIMIT,
+        "stop=content_filtered": FILTER,
+        "stop=guardrail_intervened": FILTER,
+        "stop=model_context_window_exceeded": WINDOW,
+        "stop=malformed_model_output": "(malformed_model_output)",
+    },
+}
+
+
+@each_api
+def test_only_a_whole_answer_passes(trial, api):
+    trial.use(api)
+    for ending, expected in (ENDINGS[api] | {"omit=both": "broke off"}).items():
+        assert expected in trial.ask(ending), ending
+        assert len(trial.requests) == 1, ending
+
+
+def test_the_end_is_found_in_a_compressed_or_torn_stream_and_never_in_the_words(trial):
+    text = '{"finish_reason": "length"}\ndata: [DONE]'
+    whole, cut = (b"".join(_openai([], [text], omit=omit)) for omit in ("", "both"))
+    replies = [
+        ([gzip.compress(whole)], {"content-encoding": "gzip"}),
+        (_chunked(whole[at : at + 7] for at in range(0, len(whole), 7)), {"transfer-encoding": "chunked"}),
+        ([cut], {}),
+        ([cut], {"content-length": len(whole)}),
+    ]
+
+    def answer(request):
+        pieces, headers = replies.pop(0)
+        request.stream(pieces, headers=EVENTS | headers)
+
+    with Double(answer) as server:
+        trial.use("openai", OPENAI_BASE_URL=server.url)
+        assert [trial.ask("hooks") for _ in range(2)] == [text, text]
+        assert ["broke off" in trial.ask("hooks") for _ in range(2)] == [True, True]
+
+
+@each_api
+def test_a_throttled_model_is_asked_again_and_the_wait_is_shown(trial, api):
+    assert trial.use(api).ask("busy=3") == WHOLE
+    assert len(trial.requests) == 4
+    assert [note.partition(" (")[0] for note in (trial.notes[0], trial.notes[-1])] == [
+        "waiting for the model, which is throttled",
+        "answering",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("api", "question"), [("openai", "delay=5"), ("anthropic", "pause=5"), ("bedrock", "pause=5")]
+)
+def test_a_silent_model_is_reported_with_a_remedy(trial, api, question):
+    said = trial.use(api, ONETREE_MODEL_TIMEOUT=0.2).ask(question)
+    assert "sent nothing for 0.2 s. Check that its server is well, or raise ONETREE_MODEL_TIMEOUT" in said
+    assert "waiting for the model (0 s of 0.2)" in trial.notes
+
+
+def test_the_timeout_is_for_silence_and_not_for_the_whole_answer(start):
+    assert (
+        start("strands").use("openai", ONETREE_MODEL_TIMEOUT=1).ask("words=24 pause=0.05")
+        == words(24).strip()
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "headers", "tries", "remedy"),
+    [
+        (
+            429,
+            "rate_limit_exceeded",
+            {"retry-after": 900},
+            1,
+            "raise its quota, or raise ONETREE_MODEL_TIMEOUT",
+        ),
+        (429, "insufficient_quota", {}, 1, "is out of credit"),
+        (500, "server_error", {}, 3, "Check OPENAI_BASE_URL"),
+        (400, "context_length_exceeded", {}, 1, "does not fit in the context window"),
+        (400, "max_completion_tokens is too large", {}, 1, "Set ONETREE_MAX_OUTPUT_TOKENS"),
+    ],
+)
+def test_a_refusal_is_repeated_only_while_that_can_help(trial, status, code, headers, tries, remedy):
+    with Double(lambda r: r.reply(status, {"error": {"code": code, "message": code}}, headers)) as server:
+        assert remedy in trial.use("openai", OPENAI_BASE_URL=server.url).ask("hooks")
+    assert len(server.requests) == tries
+
+
+def test_a_model_that_stays_throttled_is_given_up(trial):
+    assert "is throttled or overloaded" in trial.use("anthropic", ONETREE_MODEL_TIMEOUT=0.5).ask("busy=999")
+
+
+def test_throttling_in_the_middle_of_an_answer_does_not_repeat_its_words(trial):
+    error = b'data: {"error": {"code": "rate_limit_exceeded", "message": "Rate limit reached"}}\n\n'
+    with Double(lambda r: r.stream([*_openai([], ["Half"], omit="both"), error], headers=EVENTS)) as server:
+        assert "broke off" in trial.use("openai", OPENAI_BASE_URL=server.url).ask("hooks")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_one_model_serves_a_second_event_loop_after_a_kept_connection(start, api, monkeypatch):
+    monkeypatch.setattr(Request, "protocol_version", "HTTP/1.1")
+    trial = start("strands").use(api)
+    assert [trial.ask("hooks", tools=True) for _ in range(2)] == [WHOLE, WHOLE]
+
+
+def check_model():
+    return next(check for name, check in checkup.checks(load_settings()) if name == "model")()
+
+
+@each_api
+def test_doctor_tries_a_tool_call(start, api, models):
+    start("strands").use(api)
+    assert check_model().endswith("answers, and calls tools.")
+    assert models.about("Hooks are callbacks.")
+
+
+def test_doctor_fails_a_model_that_answers_only_without_tools(start):
+    start("strands").use("responses", ONETREE_OPENAI_API="chat")
+    with pytest.raises(Problem, match="Set ONETREE_OPENAI_API=responses"):
+        check_model()
+    with Double(lambda request: request.stream(_openai([], ["OK"]), headers=EVENTS)) as server:
+        start("strands").use("openai", OPENAI_BASE_URL=server.url)
+        with pytest.raises(Problem, match="did not call the tool"):
+            check_model()
