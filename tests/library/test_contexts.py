@@ -118,14 +118,16 @@ note("after two took turns")
 
 def test_pools_run_each_job_in_the_tree_of_whoever_submitted_it(world):
     program = """
-from concurrent.futures import ThreadPoolExecutor
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
+fork = multiprocessing.get_context("fork")
 async def in_executor(user):
     await asyncio.get_running_loop().run_in_executor(None, note, user)
 
 with onetree.session("first", user="first"), tracer.start_as_current_span("first"):
-    pools = [ThreadPoolExecutor(1), ThreadPool(1)]
+    pools = [ThreadPoolExecutor(1), ThreadPool(1), ProcessPoolExecutor(1, fork), fork.Pool(1)]
     for pool in pools:
         list(pool.map(note, ["first"]))
 for user in ("ada", "bob"):
@@ -142,10 +144,10 @@ for pool in pools:
     roots = {span.name: span.id for span in spans if not span.parent_id and span.name != "nobody"}
     jobs = [span for span in spans if span.id not in roots.values()]
     assert sorted((span.name, span.attributes.get("user.id"), span.parent_id) for span in jobs) == [
-        *[("ada", "ada", roots["ada"])] * 4,
-        *[("bob", "bob", roots["bob"])] * 4,
-        *[("first", "first", roots["first"])] * 2,
-        *[("nobody", None, None)] * 2,
+        *[("ada", "ada", roots["ada"])] * 6,
+        *[("bob", "bob", roots["bob"])] * 6,
+        *[("first", "first", roots["first"])] * 4,
+        *[("nobody", None, None)] * 4,
     ]
 
 

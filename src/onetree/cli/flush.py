@@ -27,6 +27,8 @@ def flush(adopt: bool) -> None:
                     troubles.append(f"{sender.destination} is busy with another process's spans. Try again.")
             except Undelivered as error:
                 troubles.append(str(error))
+            if sender.rejected:
+                troubles.append(f"{sender.destination} rejected {sender.rejected:,} spans for good.")
             if sender.sent:
                 print(f"{sender.destination} took {sender.sent:,} spans.")
         waiting = store.unsent_counts()

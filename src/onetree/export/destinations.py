@@ -4,7 +4,7 @@ import base64
 import hashlib
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urlsplit
 
@@ -12,7 +12,7 @@ from opentelemetry.util.re import parse_env_headers
 
 from onetree.tracing.boundary import warn_once
 from onetree.tracing.settings import TracingSettings
-from onetree.urls import origin
+from onetree.urls import is_loopback, origin
 
 _LANGFUSE_PATH = "/api/public/otel/v1/traces"
 
@@ -25,15 +25,18 @@ class Destination:
     """What tells one project from another at that address."""
     certificate: str | None = None
     timeout: float = 10
+    client_certificate: str | tuple[str, str] | None = None
+    """A file, or a certificate's file and its key's."""
+    compression: str = "none"
 
     @property
     def is_langfuse(self) -> bool:
-        return self.url.endswith(_LANGFUSE_PATH)
+        return self.url.rstrip("/").endswith(_LANGFUSE_PATH)
 
     @cached_property
     def id(self) -> str:
         """Unsent spans are filed under this, so they can never go to another host or project."""
-        parts = (origin(self.url), urlsplit(self.url)[2:4]), self.project
+        parts = (origin(self.url), urlsplit(self.url.rstrip("/"))[2:4]), self.project
         return "-".join(hashlib.sha256(repr(part).encode()).hexdigest()[:12] for part in parts)
 
     def shares_address_with(self, other_id: str) -> bool:
@@ -69,20 +72,39 @@ def _otlp(settings: TracingSettings, alone: bool) -> Destination | None:
                 "endpoint. A Collector takes http/protobuf on port 4318."
             )
         return None
-    return _destination(
-        url, dict(parse_env_headers(_otlp_option("HEADERS"), liberal=True)), _otlp_option("CERTIFICATE")
+    plain = _destination(url, dict(parse_env_headers(_otlp_option("HEADERS"), liberal=True)))
+    return replace(
+        plain,
+        certificate=_otlp_option("CERTIFICATE") or None,
+        client_certificate=_client_certificate(),
+        compression=_compression() or plain.compression,
     )
 
 
-def _destination(url: str, headers: dict[str, str], certificate: str = "") -> Destination:
+def _destination(url: str, headers: dict[str, str]) -> Destination:
     project = repr(sorted(headers.items()))
-    if url.endswith(_LANGFUSE_PATH):
+    if url.rstrip("/").endswith(_LANGFUSE_PATH):
         headers = {"x-langfuse-ingestion-version": "4", **headers}
         # Only the public key names the project, so spans held up by a wrong secret key go once it is mended.
         with suppress(ValueError):
             pair = base64.b64decode(headers.get("authorization", "").removeprefix("Basic ")).decode()
             project = pair.partition(":")[0]
-    return Destination(url, headers, project, certificate or None, _timeout())
+    compression = "none" if is_loopback(origin(url)[1]) else "gzip"
+    return Destination(url, headers, project, timeout=_timeout(), compression=compression)
+
+
+def _client_certificate() -> str | tuple[str, str] | None:
+    certificate, key = _otlp_option("CLIENT_CERTIFICATE"), _otlp_option("CLIENT_KEY")
+    if key and not certificate:
+        warn_once("OTEL_EXPORTER_OTLP_CLIENT_KEY is set without _CLIENT_CERTIFICATE. onetree ignores it.")
+    return (certificate, key) if certificate and key else certificate or None
+
+
+def _compression() -> str:
+    if (name := _otlp_option("COMPRESSION").lower()) in ("", "gzip", "deflate", "none"):
+        return name
+    warn_once("OTEL_EXPORTER_OTLP_COMPRESSION is not gzip, deflate or none. onetree ignores it.")
+    return ""
 
 
 def _timeout() -> float:

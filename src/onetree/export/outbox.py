@@ -1,61 +1,78 @@
 """The span processor that stores finished spans, and delivers them from the store.
 
-Three kinds of thread take part, in this order:
+A span moves from `_pending` to the spool, and from there to each destination. Three kinds of thread move it:
 
 1. The program's own thread ends a span, and appends it to `_pending`. If that span completes this process's
-   part of a trace, the thread also writes the pending spans to the store, so that a caller who has the answer
-   finds them there. It waits at most 50 ms for a locked store, and never for the network.
-2. The writer thread stores whatever else is pending, four times a second, and prunes the store.
+   part of a trace, the thread also writes the pending spans to the spool, so that a caller who has the answer
+   finds them in the store. It waits at most 50 ms for a locked store, and never for the network. If that was
+   not enough, it sets `_congested`, and no such thread tries again until the writer has succeeded.
+2. The writer thread stores whatever else is pending, four times a second. If the disk fails, it puts the
+   spans in memory instead. It also keeps the spool within its limits, and replaces a deleted store.
 3. One sender thread for each destination posts the unsent spans once a second, and marks them as sent. It
-   backs off while the destination fails. Processes that share a store take turns through a file lock.
+   backs off while the destination fails.
 
-If the store on disk cannot be used, spans wait in a store in memory, which the senders drain as well.
-`shutdown()` writes once more, and waits for the senders for as long as they make progress.
+Three locks keep them apart, and are taken in this order. `_writing` is for whoever empties `_pending` or
+adds to the spool. A destination's turn lasts from reading a batch to marking it, and on disk it is a file
+lock, so no two processes send the same span. A store's own lock lasts for one transaction. Only a turn is
+ever held across the network.
+
+`deliver()` and `shutdown()` write what is pending, wake the senders and watch them. They send nothing
+themselves, so they can always give up in time.
+
+A fork waits until no thread is inside a store (see `tracing/forks.py`). It starts with nothing pending and
+nothing in memory, and starts threads of its own with its first span. A pool may kill its worker in the middle
+of a request, so a worker's senders rest, and its unsent spans go to the parent with each job's result.
 """
 
 import logging
-import os
-import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import Timeout
+from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from onetree.errors import Problem
 from onetree.export.destinations import Destination
-from onetree.export.sender import Sender, Undelivered
-from onetree.export.store import Store
+from onetree.export.sender import BadSpans
+from onetree.export.sender_thread import SenderThread
+from onetree.export.spool import STORE_ERRORS, Spool
+from onetree.export.store import Store, Waiting
+from onetree.tracing.forks import ForkAware
 from onetree.urls import origin
 
 log = logging.getLogger(__name__)
 
-_STORE_ERRORS = (sqlite3.Error, OSError, Problem)
-_WRITE_EVERY, _SEND_EVERY, _PRUNE_EVERY = 0.25, 1.0, 5.0
-_MAX_BACKOFF = 10.0
+_WRITE_EVERY, _PRUNE_EVERY = 0.25, 5.0
 _MAX_WAIT = 0.05
 """The seconds that the program's own thread may wait for a locked store."""
-_EXIT_PATIENCE = 1.0
-"""The seconds that the exit waits for a sender that makes no progress."""
-_MEMORY_BYTES = 64 << 20
+_PATIENCE = 2.0
+"""The same for the writer thread."""
+_MAX_EXIT = 10.0
+_REST = 10.0
+"""The seconds after the start or the end of a job for which a pool's worker sends nothing by itself."""
 
 
-class Outbox(SpanProcessor):
+class Outbox(ForkAware, SpanProcessor):
     """Spans go to the store in `home`. With no `home`, or a disk that fails, they wait in memory."""
 
     def __init__(
         self, home: Path | None, destinations: Sequence[Destination], *, max_bytes: float, max_age: float
     ) -> None:
-        self._home, self._destinations = home, destinations
-        self._max_bytes, self._max_age = max_bytes, max_age
-        self._inherited: list[Store] = []
+        self._destinations = destinations
+        self.destination_ids = [destination.id for destination in destinations]
+        self._spool = Spool(home, max_bytes=max_bytes, max_age=max_age, is_exported=bool(destinations))
+        self._prepare()
+        super().__init__()
         self._start()
-        if register_at_fork := getattr(os, "register_at_fork", None):  # Windows cannot fork.
-            register_at_fork(after_in_child=self._restart)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if not self._is_started:
+            self._start()
 
     def on_end(self, span: ReadableSpan) -> None:
         if not span.context.trace_flags.sampled:  # Some samplers record spans that they do not sample.
@@ -73,152 +90,172 @@ class Outbox(SpanProcessor):
         with suppress(ValueError):
             place = origin(endpoint if "://" in endpoint else f"//{endpoint}")[1:]
             self._destinations = [each for each in self._destinations if origin(each.url)[1:] != place]
+            self.destination_ids = [destination.id for destination in self._destinations]
+
+    def write(self, wait: float = _MAX_WAIT, *, or_to_memory: bool = False) -> bool:
+        """Store the pending spans, spending at most `wait` seconds on a locked store. Says whether it did."""
+        with self._alone(wait) as left:
+            if left is None:
+                self._congested = True
+                return False
+            spans = [self._pending.popleft() for _ in range(len(self._pending))]
+            rows = [row for span in spans if (row := self._encode(span))]
+            if or_to_memory:
+                self._congested = bool(rows) and not self._spool.add(rows, self.destination_ids, left)
+            elif rows:
+                try:
+                    self._spool.add_to_disk(rows, self.destination_ids, left)
+                except STORE_ERRORS:  # The writer thread will try again, and wait longer.
+                    self._congested = True
+                    self._pending.extendleft(reversed(spans))
+                    return False
+            return True
 
     def deliver(self, timeout: float, *, through_outage: bool = True) -> bool:
-        """Wait up to `timeout` seconds for every destination to have every span."""
+        """Wait up to `timeout` seconds for every destination to have the spans that have ended by now."""
         deadline = time.monotonic() + timeout
-        self.write(min(timeout, 2))
-        while self._unsent():
-            if time.monotonic() > deadline or (self._failing and not through_outage):
+        if not self.write(min(max(timeout / 2, 0), _PATIENCE), or_to_memory=True):
+            return False
+        if not self._is_started:
+            return True
+        hopeless = BadSpans if through_outage else Exception
+        last_ids: dict[Store, int] = {}
+        for each in self._senders:
+            each.hurry()
+        while behind := [each for each in self._senders if self._is_behind(each, last_ids)]:
+            is_over = time.monotonic() > deadline or self._closing.is_set()
+            if is_over or all(isinstance(each.failure, hopeless) for each in behind):
                 return False
-            for wake in self._wakes:
-                wake.set()
             time.sleep(0.01)
+            for each in behind:
+                if not each.failure:  # Another process may have had the turn.
+                    each.hurry()
         return True
+
+    def take_losses(self) -> int:
+        """How many spans were rejected or dropped since the last call."""
+        total = self._spool.losses + sum(each.sender.rejected for each in self._senders)
+        new, self._losses_taken = total - self._losses_taken, total
+        return new
 
     def shutdown(self) -> None:
         if self._closing.is_set():
             return
-        self.write(0.2)
         self._closing.set()
-        for wake in self._wakes:
-            wake.set()
-        give_up, progress = time.monotonic() + 10, -1
-        while progress < (progress := sum(s.sent for s in self._senders)) and time.monotonic() < give_up:
-            deadline = time.monotonic() + _EXIT_PATIENCE
-            for thread in self._threads:
-                thread.join(max(deadline - time.monotonic(), 0))
-        if lost := sum(self._memory.unsent_counts().values()):
+        if not self._is_started:
+            return
+        self._tend(0.2)
+        for each in self._senders:
+            each.close(time.monotonic() + _MAX_EXIT)
+        for each in self._senders:
+            each.wait_until_closed()
+        self._tend(0.2)
+        self._spool.tell_memory_losses()
+        if lost := self._spool.count_stranded() + len(self._pending):
             log.warning("%d spans could not be sent or stored, and are lost.", lost)
 
-    def _start(self) -> None:
-        self._pending: deque[ReadableSpan] = deque()
-        self._writing, self._closing = threading.Lock(), threading.Event()
-        self._congested = False
-        self._told = False
-        self._failing: set[Sender] = set()
-        self._memory = Store(None)
-        self._disk: Store | None = None
-        try:
-            self._disk = Store(self._home) if self._home else None
-        except _STORE_ERRORS as error:
-            self._tell_disk_failed(error)
-        self._senders = [Sender(destination) for destination in self._destinations]
-        self._wakes = [threading.Event() for _ in self._senders]
-        self._threads = [
-            threading.Thread(target=self._keep_sending, args=pair, name="onetree-sender", daemon=True)
-            for pair in zip(self._senders, self._wakes, strict=True)
-        ]
-        writer = threading.Thread(target=self._keep_writing, name="onetree-writer", daemon=True)
-        for thread in (writer, *self._threads):
-            thread.start()
-
-    def _restart(self) -> None:
-        """Threads do not survive a fork, and a SQLite connection must be neither used nor closed after it."""
+    def in_fork(self) -> None:
         if not self._closing.is_set():
-            self._inherited += self._stores()
-            self._start()
+            self._spool.start_anew()
+            self._prepare()
 
-    def _stores(self) -> list[Store]:
-        return [self._memory, self._disk] if self._disk else [self._memory]
+    def rest(self) -> None:
+        for each in self._senders:
+            each.resting_until = time.monotonic() + _REST
 
-    def _unsent(self) -> bool:
-        return any(store.has_unsent(d.id) for store in self._stores() for d in self._destinations)
+    def hand_over(self) -> list[Waiting]:
+        if self._pending:
+            self.write(_PATIENCE, or_to_memory=True)
+        spans: list[Waiting] = []
+        with suppress(Timeout):  # After a long job, a sender may be busy with them.
+            while self._spool.memory and (more := self._spool.memory.take_unsent(wait=_PATIENCE)):
+                spans += more
+        return spans
 
-    def write(self, wait: float = _MAX_WAIT) -> None:
-        """Store the pending spans, spending at most about `wait` seconds on a locked store."""
+    def take_over(self, spans: Sequence[Waiting]) -> None:
+        with self._alone(5 * _PATIENCE) as left:
+            if left is None or self._closing.is_set():
+                self._spool.losses += len(spans)
+                log.warning("%d spans of a pool's worker came too late to be kept, and are lost.", len(spans))
+            else:
+                self._start()
+                self._spool.add_waiting(spans)
+
+    def send_own(self) -> None:
+        if self._pending:
+            self.write(_PATIENCE, or_to_memory=True)
+        if self._spool.count_stranded():
+            self.deliver(_PATIENCE, through_outage=False)
+
+    def _prepare(self) -> None:
+        self._pending: deque[ReadableSpan] = deque()
+        self._writing, self._starting = threading.RLock(), threading.Lock()
+        self._closing = threading.Event()
+        self._congested = self._is_started = False
+        self._losses_taken = 0
+        self._senders = [SenderThread(destination, self._spool) for destination in self._destinations]
+
+    def _start(self) -> None:
+        if self._starting.acquire(blocking=False):  # It is never released, so only the first caller gets it.
+            threading.Thread(target=self._keep_writing, name="onetree-writer", daemon=True).start()
+            for each in self._senders:
+                each.start()
+            self._is_started = True
+
+    @contextmanager
+    def _alone(self, wait: float) -> Iterator[float | None]:
+        """Hold `_writing`, and yield what is left of `wait`, or None if it was not to be had."""
+        deadline = time.monotonic() + wait
         if not self._writing.acquire(timeout=wait):
-            self._congested = True
+            yield None
             return
         try:
-            spans = [self._pending.popleft() for _ in range(len(self._pending))]
-            rows = [row for span in spans if (row := _row(span))]
-            ids = [destination.id for destination in self._destinations]
-            if rows and self._disk:
-                try:
-                    self._disk.add(rows, ids, wait)
-                    rows, self._congested = [], False
-                except _STORE_ERRORS as error:
-                    self._congested = True
-                    if wait <= _MAX_WAIT:  # The writer thread will try again, and wait longer.
-                        self._pending.extendleft(reversed(spans))
-                        return
-                    self._tell_disk_failed(error)
-            if rows and ids:
-                self._memory.add(rows, ids)
+            yield max(deadline - time.monotonic(), 0)
         finally:
             self._writing.release()
+
+    def _is_behind(self, thread: SenderThread, last_ids: dict[Store, int]) -> bool:
+        """Whether it still has spans to send that were there when a store was first entered in `last_ids`."""
+        destination = thread.sender.destination.id
+        if destination not in self.destination_ids:
+            return False
+        with suppress(*STORE_ERRORS):
+            stores = self._spool.stores
+            last_ids.update({store: store.last_id() for store in stores if store not in last_ids})
+            has_unsent = any(store.has_unsent(destination, last_ids[store]) for store in stores)
+            if not self._spool.deleted and stores == self._spool.stores:
+                return has_unsent
+        last_ids.clear()  # Spans are on their way out of a deleted store, and get new ids.
+        return True
 
     def _keep_writing(self) -> None:
         next_prune = 0.0
         while not self._closing.wait(_WRITE_EVERY):
-            try:
-                self.write(2)
-                if time.monotonic() > next_prune:
-                    next_prune = time.monotonic() + _PRUNE_EVERY
-                    self._prune()
-            except Exception as error:
-                self._tell_disk_failed(error)
+            self._tend(_PATIENCE)
+            if time.monotonic() > next_prune:
+                next_prune = time.monotonic() + _PRUNE_EVERY
+                self._spool.tell_memory_losses()
+                with self._reporting():
+                    self._spool.limit_disk()
 
-    def _prune(self) -> None:
-        lost = self._memory.prune(_MEMORY_BYTES, self._max_age)
-        if self._disk:
-            lost += self._disk.prune(self._max_bytes, self._max_age)
-        if lost:
-            log.warning(
-                "The trace store reached its limit and dropped %d unsent spans. "
-                "Mend the export, or raise ONETREE_STORE_MAX_MB or ONETREE_RETENTION_DAYS.",
-                lost,
-            )
+    def _tend(self, wait: float) -> None:
+        with self._reporting(), self._alone(wait + _PATIENCE) as left:
+            if left is not None:
+                self._spool.replace_if_deleted()
+                self.write(wait, or_to_memory=True)
+                self._spool.limit_memory()
 
-    def _keep_sending(self, sender: Sender, wake: threading.Event) -> None:
-        backoff, trouble = 0.0, ""
-        while True:
-            closing = self._closing.is_set()
-            try:
-                for store in self._stores():
-                    sender.drain(store, wait=_EXIT_PATIENCE if closing else 0)
-                backoff, trouble = 0.0, ""
-                self._failing.discard(sender)
-            except Undelivered as error:
-                self._failing.add(sender)
-                if not trouble or ("refused" in str(error) and str(error) != trouble):
-                    log.warning("%s Spans wait and are sent later.", error)
-                backoff, trouble = min(max(backoff * 2, _SEND_EVERY), _MAX_BACKOFF), str(error)
-            except Exception as error:
-                self._tell_disk_failed(error)
-                backoff = _MAX_BACKOFF
-            if closing:
-                return
-            if backoff:
-                self._closing.wait(backoff)
-            else:
-                wake.wait(_SEND_EVERY)
-                wake.clear()
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._spool.report(error)
 
-    def _tell_disk_failed(self, error: Exception) -> None:
-        if not self._told:
-            self._told = True
-            log.warning(
-                "Cannot use the trace store in %s (%s). Spans are still exported, but not kept.",
-                self._home,
-                error,
-            )
-
-
-def _row(span: ReadableSpan) -> tuple[str, bytes] | None:
-    try:
-        return f"{span.context.trace_id:032x}", encode_spans([span]).SerializeToString()
-    except Exception as error:
-        log.warning("The span %r cannot be encoded, and is left out: %s", span.name, error)
-        return None
+    def _encode(self, span: ReadableSpan) -> tuple[str, bytes] | None:
+        try:
+            return f"{span.context.trace_id:032x}", encode_spans([span]).SerializeToString()
+        except Exception as error:
+            self._spool.losses += 1
+            log.warning("The span %r cannot be encoded, and is left out: %s", span.name, error)
+            return None

@@ -4,20 +4,19 @@ Format 1 (`PRAGMA user_version`). A row's `data` is an OTLP `ExportTraceServiceR
 span, so rows can be joined into a request by concatenation.
 """
 
-import sqlite3
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock
+from typing import Any, NamedTuple
 
 from onetree.errors import Problem
+from onetree.export.store_file import StoreFile
 
 FORMAT = 1
 FILE_NAME = "traces.db"
+MAX_SPANS = 2000
+"""The most spans that are read at once."""
 
 _SCHEMA = (
     "CREATE TABLE spans (id INTEGER PRIMARY KEY AUTOINCREMENT, trace_id TEXT NOT NULL,"
@@ -29,36 +28,44 @@ _SCHEMA = (
     "CREATE TABLE pauses (destination TEXT PRIMARY KEY, until REAL NOT NULL)",
     f"PRAGMA user_version = {FORMAT}",
 )
+_UNSENT = "SELECT id, data FROM unsent JOIN spans ON id = span WHERE destination = ?"
+
+
+class Waiting(NamedTuple):
+    """An unsent span on its way from one store to another."""
+
+    trace_id: str
+    data: bytes
+    destinations: list[str]
 
 
 class Store:
-    """Safe to share between threads and, through SQLite's locks, between processes."""
+    """Safe to share between threads and, through SQLite's locks, between processes and their forks."""
 
     def __init__(self, home: Path | None) -> None:
         """Open the store in `home`, or one in memory."""
         self.path = home / FILE_NAME if home else None
-        if self.path:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self.path.exists():
-                self.path.touch(mode=0o600)  # SQLite gives its side files the same mode.
-        self._lock = threading.Lock()
-        self._db = sqlite3.connect(self.path or ":memory:", isolation_level=None, check_same_thread=False)
-        if self._version() == 0:
-            self._create()
-        if (version := self._version()) != FORMAT:
+        self._file = StoreFile(self.path, _SCHEMA)
+        if (version := self._file.version()) != FORMAT:
+            self.close()
             raise Problem(
                 f"{self.path} has format {version}, but this onetree reads {FORMAT}. Upgrade onetree."
             )
-        self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
 
     def close(self) -> None:
-        with self._lock:
-            self._db.close()
+        self._file.close()
+
+    def is_deleted(self) -> bool:
+        return self._file.is_deleted()
+
+    def turn(self, destination: str, wait: float) -> AbstractContextManager[None]:
+        """Whoever sends to `destination` holds this. It raises `filelock.Timeout` after `wait` seconds."""
+        return self._file.turn(destination, wait)
 
     def add(self, spans: Sequence[tuple[str, bytes]], destinations: Sequence[str], wait: float = 2) -> None:
         """Store (trace id, data) pairs, giving up after `wait` seconds if the store is locked."""
         now = time.time()
-        with self._writing(wait) as db:
+        with self._file.writing(wait) as db:
             (last,) = db.execute("SELECT coalesce(max(id), 0) FROM spans").fetchone()
             db.executemany(
                 "INSERT INTO spans (trace_id, stored_at, data) VALUES (?, ?, ?)",
@@ -75,7 +82,7 @@ class Store:
     def latest(self, limit: int | None = None, since: float = 0) -> list[str]:
         """The ids of the traces that got a span most recently, latest first, back to the time `since`."""
         found: dict[str, None] = {}
-        with self._lock, closing(self._db.cursor()) as rows:
+        with self._file.reading() as db, closing(db.cursor()) as rows:
             for trace_id, stored_at in rows.execute("SELECT trace_id, stored_at FROM spans ORDER BY id DESC"):
                 if stored_at < since or len(found) == limit:
                     break
@@ -99,30 +106,62 @@ class Store:
         )
         return [other for (other,) in rows]
 
-    def unsent(self, destination: str, max_bytes: int) -> list[tuple[int, bytes]]:
+    def unsent(
+        self,
+        destination: str,
+        max_bytes: int,
+        *,
+        limit: int = MAX_SPANS,
+        skip: Container[int] = (),
+        newest_first: bool = False,
+    ) -> list[tuple[int, bytes]]:
         """The oldest spans that `destination` waits for: as many as fit, and at least one."""
         batch: list[tuple[int, bytes]] = []
-        with self._lock:
-            rows = self._db.execute(
-                "SELECT id, data FROM unsent JOIN spans ON id = span WHERE destination = ? ORDER BY span",
-                (destination,),
-            )
+        query = f"{_UNSENT} ORDER BY span DESC" if newest_first else f"{_UNSENT} ORDER BY span"
+        with self._file.reading() as db, closing(db.execute(query, (destination,))) as rows:
             for row in rows:
-                max_bytes -= len(row[1])
-                if batch and (max_bytes < 0 or len(batch) == 2000):
-                    break
-                batch.append(row)
-            rows.close()
+                if row[0] not in skip:
+                    max_bytes -= len(row[1])
+                    if batch and (max_bytes < 0 or len(batch) == limit):
+                        break
+                    batch.append(row)
         return batch
 
-    def has_unsent(self, destination: str) -> bool:
-        return bool(self._rows("SELECT 1 FROM unsent WHERE destination = ? LIMIT 1", destination))
+    def unsent_span(self, destination: str, span: int) -> list[tuple[int, bytes]]:
+        """A batch of that one span, or an empty one if `destination` no longer waits for it."""
+        return self._rows(f"{_UNSENT} AND span = ?", destination, span)
+
+    def has_unsent(self, destination: str, up_to: int = 2**63 - 1) -> bool:
+        query = "SELECT 1 FROM unsent WHERE destination = ? AND span <= ? LIMIT 1"
+        return bool(self._rows(query, destination, up_to))
+
+    def last_id(self) -> int:
+        return int(self._rows("SELECT coalesce(max(id), 0) FROM spans")[0][0])
+
+    def count_unsent(self) -> int:
+        """How many spans wait for at least one destination."""
+        return int(self._rows("SELECT count(DISTINCT span) FROM unsent")[0][0])
+
+    def take_unsent(self, wait: float = 0) -> list[Waiting]:
+        """Remove some unsent spans, and return them. It raises `filelock.Timeout` if they are being sent."""
+        if not (destinations := sorted(self.unsent_counts())):
+            return []
+        with ExitStack() as turns:
+            for destination in destinations:
+                turns.enter_context(self.turn(destination, wait))
+            with self._file.writing() as db:
+                rows = db.execute(
+                    "SELECT id, trace_id, data, group_concat(destination) FROM unsent JOIN spans ON id = span"
+                    " GROUP BY span ORDER BY span LIMIT 200"
+                ).fetchall()
+                db.executemany("DELETE FROM spans WHERE id = ?", [row[:1] for row in rows])
+        return [Waiting(trace_id, data, waiting.split(",")) for _, trace_id, data, waiting in rows]
 
     def unsent_counts(self) -> dict[str, int]:
         return dict(self._rows("SELECT destination, count(*) FROM unsent GROUP BY destination"))
 
     def mark_sent(self, destination: str, ids: Sequence[int]) -> None:
-        with self._writing() as db:
+        with self._file.writing() as db:
             db.executemany(
                 "DELETE FROM unsent WHERE span = ? AND destination = ?", [(i, destination) for i in ids]
             )
@@ -133,12 +172,12 @@ class Store:
                 )
 
     def reassign(self, old: str, new: str) -> None:
-        with self._writing() as db:
+        with self._file.writing() as db:
             db.execute("UPDATE OR REPLACE unsent SET destination = ? WHERE destination = ?", (new, old))
 
-    def pause(self, destination: str, seconds: float) -> None:
+    def pause(self, destination: str, seconds: float, wait: float = 2) -> None:
         """Note a `Retry-After`, for every process to honour."""
-        with self._writing() as db:
+        with self._file.writing(wait) as db:
             db.execute("REPLACE INTO pauses VALUES (?, ?)", (destination, time.time() + seconds))
 
     def is_paused(self, destination: str) -> bool:
@@ -153,7 +192,7 @@ class Store:
             trace_id, stored_at = oldest[0]
             if stored_at > time.time() - max_age and self._size() <= max_bytes:
                 break
-            with self._writing() as db:
+            with self._file.writing() as db:
                 lost += db.execute(
                     "SELECT count(DISTINCT id) FROM spans JOIN unsent ON id = span WHERE trace_id = ?",
                     (trace_id,),
@@ -167,30 +206,6 @@ class Store:
             self._rows(f"{query} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")[0][0]
         )
 
-    def _version(self) -> int:
-        return int(self._rows("PRAGMA user_version")[0][0])
-
-    def _create(self) -> None:
-        # SQLite does not wait for a lock when it changes the journal mode, so processes take turns.
-        with FileLock(f"{self.path}.lock", timeout=5, mode=0o600) if self.path else nullcontext():
-            if self._version() == 0:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                with self._writing() as db:
-                    for statement in _SCHEMA:
-                        db.execute(statement)
-
     def _rows(self, query: str, *values: object) -> list[Any]:
-        with self._lock:
-            return self._db.execute(query, values).fetchall()
-
-    @contextmanager
-    def _writing(self, wait: float = 2) -> Iterator[sqlite3.Connection]:
-        if not self._lock.acquire(timeout=wait):
-            raise sqlite3.OperationalError("database is locked")
-        try:
-            self._db.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield self._db
-        finally:
-            self._lock.release()
+        with self._file.reading() as db:
+            return db.execute(query, values).fetchall()

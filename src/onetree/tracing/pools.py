@@ -33,9 +33,18 @@ class Courier(Protocol):
 
     @property
     def destination_ids(self) -> Sequence[str]: ...
-    def hand_over(self) -> Sequence[Any]: ...
-    def take_over(self, spans: Sequence[Any]) -> None: ...
-    def force_flush(self, timeout_millis: int) -> bool: ...
+
+    def rest(self) -> None:
+        """Send nothing for a while."""
+
+    def hand_over(self) -> Sequence[Any]:
+        """Give up the spans that would die with this process."""
+
+    def take_over(self, spans: Sequence[Any]) -> None:
+        """Keep and send what a worker has handed over."""
+
+    def send_own(self) -> None:
+        """Try now to send the spans that would die with this process."""
 
 
 courier: Courier | None = None
@@ -103,18 +112,28 @@ def _context_of(parent: trace.SpanContext, entries: dict[str, str]) -> Context:
 def _run_in_worker(inside: Any, destinations: Sequence[str], job: Job, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(inside, _Unpickled):  # A subclass of the pool has chosen to run the job in this process.
         return job(*args, **kwargs)
+    _rest_if_same(destinations)
     try:
         result = _run_in(inside, job, *args, **kwargs)
     except Exception:
         with _returning:  # Nothing can travel with an exception, so the worker sends its spans itself.
-            if courier and (spans := courier.hand_over()):
-                courier.take_over(spans)
-                courier.force_flush(1000)
+            if courier:
+                courier.send_own()
         raise
     with _returning:
-        if courier and courier.destination_ids == destinations and (spans := courier.hand_over()):
+        if courier and not _rest_if_same(destinations):
+            courier.send_own()
+        elif courier and (spans := courier.hand_over()):
             return _Unpickled(_receive, result, spans)
     return result
+
+
+def _rest_if_same(destinations: Sequence[str]) -> bool:
+    """Leave the sending to the parent, if it has the same destinations as this worker."""
+    if not courier or courier.destination_ids != destinations:
+        return False
+    courier.rest()
+    return True
 
 
 def _receive(result: object, spans: Sequence[Any]) -> object:

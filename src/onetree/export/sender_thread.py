@@ -1,0 +1,94 @@
+"""The thread that keeps one destination supplied, and backs off while it fails."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from onetree.export.destinations import Destination
+from onetree.export.sender import Sender, SetAside, Undelivered, next_backoff
+from onetree.export.spool import STORE_ERRORS, Spool
+
+log = logging.getLogger(__name__)
+
+_SEND_EVERY = 1.0
+_EXIT_PATIENCE = 1.0
+
+
+class SenderThread(threading.Thread):
+    def __init__(self, destination: Destination, spool: Spool) -> None:
+        super().__init__(name="onetree-sender", daemon=True)
+        self.sender, self._spool = Sender(destination), spool
+        self.failure: Exception | None = None
+        """What went wrong in the last round."""
+        self.resting_until = 0.0
+        """Until then, the process that started this one does the sending."""
+        self._wake = threading.Event()
+        self._is_hurried = False
+        self._closed_at: float | None = None
+        self._told = ""
+
+    def hurry(self) -> None:
+        """Try at once, even while backing off or resting."""
+        self.failure, self._is_hurried = None, True
+        self._wake.set()
+
+    def close(self, stop_at: float) -> None:
+        """Have it make a last round."""
+        self._closed_at, self.sender.stop_at = time.monotonic(), stop_at
+        self._wake.set()
+
+    def wait_until_closed(self) -> None:
+        """Wait for that round for as long as it makes progress."""
+        sender, at_least = self.sender, (self._closed_at or 0) + _EXIT_PATIENCE
+        while self.is_alive():
+            if time.monotonic() > min(max(at_least, sender.endpoint.worth_waiting_until), sender.stop_at):
+                sender.stop_at = 0
+                if self._spool.disk and sender.endpoint.is_waiting:
+                    message = "%s did not answer in time. To send what waits, run `onetree flush`."
+                    log.warning(message, sender.destination)
+                    with suppress(*STORE_ERRORS):
+                        sender.leave_unanswered(self._spool.disk)
+                return
+            self.join(0.02)
+
+    def run(self) -> None:
+        backoff = 0.0
+        while True:
+            is_last = self._closed_at is not None
+            self.failure = failure = self._round(is_last)
+            self._tell(failure)
+            if is_last:
+                return
+            backoff = next_backoff(backoff) if failure and not isinstance(failure, SetAside) else 0
+            self._wake.wait(backoff or _SEND_EVERY)
+            self._wake.clear()
+
+    def _round(self, is_last: bool) -> Exception | None:
+        is_hurried, self._is_hurried = self._is_hurried, False
+        stores = self._spool.stores
+        if is_hurried or is_last:
+            self.sender.stop_waiting()
+        if time.monotonic() < self.resting_until and not is_hurried:
+            # At the exit, nobody else can send what is in memory.
+            stores = [store for store in stores if is_last and not store.path]
+        set_aside = None
+        for store in stores:
+            try:
+                self.sender.drain(store, wait=_EXIT_PATIENCE if is_last else 0)
+            except SetAside as error:
+                set_aside = error
+            except Exception as error:
+                if store in self._spool.stores:  # Otherwise it was deleted, and its spans have moved.
+                    return error
+        return set_aside
+
+    def _tell(self, failure: Exception | None) -> None:
+        """Once for each spell of trouble, and again if it turns out that the user must act."""
+        if failure and (not self._told or ("refused" in str(failure) and str(failure) != self._told)):
+            if isinstance(failure, Undelivered):
+                log.warning("%s Spans wait and are tried again.", failure)
+            else:
+                message = "Spans for %s are held up (%r). They are tried again."
+                log.warning(message, self.sender.destination, failure)
+        self._told = str(failure or "")
