@@ -15,7 +15,7 @@ from contextlib import closing
 import pytest
 
 from onetree.errors import Problem
-from onetree.export.sender import retry_after
+from onetree.export.endpoint import retry_after
 from onetree.export.store import Store
 from tests.harness.client import Caller
 from tests.harness.collector import Collector

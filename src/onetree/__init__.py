@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onetree.pipeline import instrument_app, setup, shutdown
+    from onetree.pipeline import flush, instrument_app, setup, shutdown
     from onetree.tracing.default_rules import default_rules
     from onetree.tracing.foreign import should_export_span
     from onetree.tracing.processor import FilteringSpanProcessor
@@ -16,6 +16,7 @@ __all__ = [
     "Rules",
     "default_rules",
     "drop",
+    "flush",
     "instrument_app",
     "keep",
     "rename",
@@ -31,6 +32,7 @@ _MODULES = {
     "Rules": "tracing.rules",
     "default_rules": "tracing.default_rules",
     "drop": "tracing.rules",
+    "flush": "pipeline",
     "instrument_app": "pipeline",
     "keep": "tracing.rules",
     "rename": "tracing.rules",

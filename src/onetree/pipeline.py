@@ -3,8 +3,8 @@
 import atexit
 import sys
 import threading
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 
 from onetree.export.destinations import destinations
 from onetree.export.outbox import Outbox
-from onetree.tracing import foreign, generators, keys, pools
+from onetree.tracing import foreign, forks, generators, keys, pools
 from onetree.tracing.boundary import Boundary, warn_once
 from onetree.tracing.default_rules import default_rules
 from onetree.tracing.hops.install import trace_calls
@@ -33,11 +33,60 @@ if TYPE_CHECKING:
 App = TypeVar("App", bound="Starlette")
 
 
-@dataclass
 class _Pipeline:
-    processor: FilteringSpanProcessor
-    outbox: Outbox | None
-    meters: "MeterProvider | None" = None
+    """What is installed once in a process. Each `setup()` after a `shutdown()` gives it new settings."""
+
+    def __init__(
+        self, provider: TracerProvider, processor: FilteringSpanProcessor, *, is_alone: bool
+    ) -> None:
+        self.provider, self.processor, self.is_alone = provider, processor, is_alone
+        self.outbox: Outbox | None = None
+        self.meters: MeterProvider | None = None
+        self._was_opened = False
+        self._own: list[SpanProcessor] = []
+        """The processors that `setup()` made. The others behind `processor` are the program's."""
+        self.change_rules = opentelemetry.quieten_tracers(provider, processor.policy.rules)
+        self.neighbours = foreign.Neighbours(provider, processor, self._leave_to_others)
+        self.hops = trace_calls(provider.get_tracer("onetree"), ())
+        strands.adapt()
+        pools.keep_jobs_in_their_trees()
+        generators.excuse_early_exits()
+        atexit.register(self._exit)
+        forks.run_at_hard_exit(self._exit, lambda: processor.has_seen_spans)
+
+    @property
+    def is_open(self) -> bool:
+        """The provider's own `shutdown()` closes it too."""
+        return self._was_opened and not self.processor.is_shut_down
+
+    @property
+    def others(self) -> list[SpanProcessor]:
+        """Every processor but the outbox that may hold spans back."""
+        everyone = (*self.processor.downstream, *self.neighbours.beside)
+        return [each for each in everyone if each is not self.outbox]
+
+    def open(self, outbox: Outbox | None, exporting: Sequence[SpanProcessor]) -> None:
+        self.outbox = pools.courier = outbox
+        self.neighbours.introduce(self.others)
+        self.change_rules(self.processor.policy.rules)
+        self._own = [*([outbox] if outbox else []), *exporting]
+        self.processor.downstream = (*self._own, *self.processor.downstream)
+        self._was_opened, self.processor.is_shut_down = True, False
+
+    def close(self) -> None:
+        self._was_opened = False
+        self.processor.end_open_spans()
+        self.processor.close(self._own)
+
+    def _leave_to_others(self, endpoint: str) -> None:
+        if self.outbox:
+            self.outbox.leave_to_others(endpoint)
+
+    def _exit(self) -> None:
+        self.processor.shutdown()
+        if self.meters:
+            with Boundary("send the last metrics"):
+                self.meters.shutdown()
 
 
 _lock = threading.Lock()
@@ -57,7 +106,9 @@ def setup(
     store: bool = False,
     exporter: SpanExporter | None = None,
 ) -> None:
-    """Trace this process. Where spans go is read from the environment. Later calls do nothing.
+    """Trace this process. Where spans go is read from the environment.
+
+    Later calls do nothing, unless `shutdown()` came between.
 
     Args:
         service: The agent's name.
@@ -73,28 +124,21 @@ def setup(
         exporter: One more exporter, which gets the same filtered, redacted spans.
     """
     global _pipeline
-    with _lock:
+    with forks.unforked, _lock:
+        if (_pipeline and _pipeline.is_open) or is_disabled():
+            return
         existing = trace.get_tracer_provider()
         provider = existing if isinstance(existing, TracerProvider) else None
-        if _pipeline or is_disabled():
-            return
         # With a provider of its own, the program has others who use the settings that onetree cannot.
-        settings = read_tracing_settings(warn=provider is None)
+        is_alone = _pipeline.is_alone if _pipeline else provider is None
+        settings = read_tracing_settings(warn=is_alone)
         rules = default_rules() if rules is None else Rules(*rules)
-        outbox = _outbox(settings, store, alone=provider is None)
-        processor = FilteringSpanProcessor(
-            *([outbox] if outbox else []),
-            *_exporting(exporter, console="console" in settings.exporters and provider is None),
-            rules=rules,
-            service=service,
-            role=role,
-            redact=redact,
-        )
-        provider = provider or _new_provider(service, settings)
-        _pipeline = _Pipeline(processor, outbox)
-        atexit.register(shutdown)
-        opentelemetry.quieten_tracers(provider, rules)
-        foreign.go_in_front(provider, processor, outbox.leave_to_others if outbox else lambda _: None)
+        if _pipeline:
+            _pipeline.processor.configure(rules, service, role, redact)
+        else:
+            processor = FilteringSpanProcessor(rules=rules, service=service, role=role, redact=redact)
+            _pipeline = _Pipeline(provider or _new_provider(service, settings), processor, is_alone=is_alone)
+        _pipeline.hops.peers = configured_peers() if peers is None else peers
         opentelemetry.keep_wrapping_propagators(
             partial(
                 PeerPropagator,
@@ -104,12 +148,12 @@ def setup(
                 baggage_keys=baggage_keys,
             )
         )
-        trace_calls(provider.get_tracer("onetree"), configured_peers() if peers is None else peers)
-        strands.adapt()
-        pools.keep_jobs_in_their_trees()
-        generators.excuse_early_exits()
-        if settings.otlp_metrics_endpoint:
-            _pipeline.meters = _export_metrics(settings.otlp_metrics_endpoint, provider.resource)
+        _pipeline.open(
+            _outbox(settings, store, alone=is_alone),
+            _exporting(exporter, console="console" in settings.exporters and is_alone),
+        )
+        if settings.otlp_metrics_endpoint and not _pipeline.meters:
+            _pipeline.meters = _export_metrics(settings.otlp_metrics_endpoint, _pipeline.provider.resource)
 
 
 def instrument_app(app: App) -> App:
@@ -125,17 +169,33 @@ def instrument_app(app: App) -> App:
     return app
 
 
-def shutdown() -> None:
-    """End what is open and send what is left. It runs at exit by itself.
+def flush(timeout: float = 10) -> bool:
+    """Send the spans that have ended, and say whether every backend took them all.
 
-    With a dead backend it takes about a second.
+    It returns within `timeout` seconds, and tracing goes on. Call it before a function is frozen. After a
+    False, spans are still waiting, or some were rejected or dropped since the last call. The log says which.
+    """
+    with Boundary("flush its spans"):
+        is_delivered = deliver(timeout)
+        losses = _pipeline.outbox.take_losses() if _pipeline and _pipeline.outbox else 0
+        return is_delivered and not losses
+    return False
+
+
+def shutdown() -> None:
+    """End what is open, send what is left, and stop exporting until the next `setup()`.
+
+    It runs at exit by itself. With a dead backend it takes about a second. Exporters that the program added
+    to the provider are flushed, and go on working.
     """
     if _pipeline:
-        meters, _pipeline.meters = _pipeline.meters, None
-        _pipeline.processor.shutdown()
-        if meters:
+        _pipeline.close()
+        for other in _pipeline.others:
+            with Boundary("flush the program's own exporters"):
+                other.force_flush()
+        if _pipeline.meters:
             with Boundary("send the last metrics"):
-                meters.shutdown()
+                _pipeline.meters.force_flush()
 
 
 def store_now() -> None:
@@ -145,13 +205,23 @@ def store_now() -> None:
 
 
 def deliver(timeout: float) -> bool:
-    """Wait for the finished spans to reach every backend, and say whether they did.
+    """Wait until no finished span is waiting for a backend any more, and say whether that was reached."""
+    deadline, provider = time.monotonic() + timeout, trace.get_tracer_provider()
+    others: list[SpanProcessor | TracerProvider] = [provider] if isinstance(provider, TracerProvider) else []
+    if _pipeline:
+        others = [*_pipeline.others]
+    flushed: list[bool] = []
 
-    That includes the exporters of a provider that is not ours, which may take longer than `timeout`.
-    """
-    provider = trace.get_tracer_provider()
-    flushed = not isinstance(provider, TracerProvider) or provider.force_flush(int(timeout * 1000))
-    return (not (_pipeline and _pipeline.outbox) or _pipeline.outbox.deliver(timeout)) and flushed
+    @Boundary("flush the program's own exporters")
+    def flush_others() -> None:
+        flushed.extend([other.force_flush(int(timeout * 1000)) is not False for other in others])
+
+    if others:  # Stock exporters do not keep to a timeout, so they get a thread that can be left behind.
+        (flushing := threading.Thread(target=flush_others, name="onetree-flush", daemon=True)).start()
+    is_delivered = not (_pipeline and _pipeline.outbox) or _pipeline.outbox.deliver(timeout)
+    if others:
+        flushing.join(max(deadline - time.monotonic(), 0))
+    return is_delivered and sum(flushed) == len(others)
 
 
 def live_policy() -> Policy | None:

@@ -153,6 +153,8 @@ class Outbox(ForkAware, SpanProcessor):
         self._spool.tell_memory_losses()
         if lost := self._spool.count_stranded() + len(self._pending):
             log.warning("%d spans could not be sent or stored, and are lost.", lost)
+        if self._spool.disk:
+            self._spool.disk.close()
 
     def in_fork(self) -> None:
         if not self._closing.is_set():

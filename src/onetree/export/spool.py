@@ -72,7 +72,9 @@ class Spool:
         """In a long outage spans are dropped all the time, so they are told in sums."""
         if dropped := self._dropped_from_memory:
             self._dropped_from_memory = 0
-            message = "Spans may wait in memory up to %d MB, so %d unsent spans were dropped. Mend the export."
+            message = (
+                "Spans may wait in memory up to %d MB, so %d unsent spans were dropped. Mend the export."
+            )
             log.warning(message, _MEMORY_MB, dropped)
 
     def limit_disk(self) -> None:

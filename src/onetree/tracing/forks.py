@@ -81,14 +81,14 @@ def keep_untouched(inherited: object) -> None:
     _untouched.append(inherited)
 
 
-def run_at_hard_exit(finish: Callable[[], object]) -> None:
+def run_at_hard_exit(finish: Callable[[], object], is_needed: Callable[[], bool]) -> None:
     """Forks and the workers of `multiprocessing` end by `os._exit`, which skips `atexit`."""
     stock = os._exit
 
     def _exit(status: int) -> NoReturn:
         processes: Any = sys.modules.get("multiprocessing")
         try:
-            if _is_fork or (processes and processes.parent_process()):
+            if is_needed() and (_is_fork or (processes and processes.parent_process())):
                 # In a thread, because a signal handler may have interrupted the holder of a lock.
                 finishing = threading.Thread(target=finish, name="onetree-exit", daemon=True)
                 finishing.start()

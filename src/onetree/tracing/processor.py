@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from asyncio import CancelledError
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -19,6 +19,7 @@ from onetree.tracing import keys, langfuse_sdk, sessions
 from onetree.tracing.boundary import Boundary
 from onetree.tracing.conventions import operation
 from onetree.tracing.default_rules import default_rules
+from onetree.tracing.forks import ForkAware, unforked
 from onetree.tracing.patches.opentelemetry import announce_ending
 from onetree.tracing.policy import Place, Policy
 from onetree.tracing.quiet import KIND_NAMES
@@ -50,7 +51,7 @@ class _State:
     passed_on: bool = False
 
 
-class FilteringSpanProcessor(SpanProcessor):
+class FilteringSpanProcessor(ForkAware, SpanProcessor):
     """Goes in front of the processor that exports: `FilteringSpanProcessor(BatchSpanProcessor(...))`.
 
     Behind `onetree.setup()` little noise reaches it. On another provider it does all the dropping, and gives
@@ -65,20 +66,31 @@ class FilteringSpanProcessor(SpanProcessor):
         role: str | None = None,
         redact: Iterable[str] = (),
     ) -> None:
-        settings = read_tracing_settings(warn=False)
         self.downstream = downstream
-        self.policy = Policy(
-            default_rules() if rules is None else rules,
-            [*redact, *settings.redact_patterns],
-            capture_content=settings.capture_content,
-        )
-        self._service, self._role = service, role
-        self._resources: tuple[Resource, Resource, Resource] | None = None
+        self.configure(rules, service, role, redact)
         # Weak, so that a span which the program forgets to end is not kept alive.
         self._spans = WeakValueDictionary[int, Span]()
         self._lock = threading.RLock()
+        self.is_shut_down = False
+        self.has_seen_spans = False
+        """In this process, that is, and not in the one that it was forked from."""
+        super().__init__()
+
+    def configure(
+        self, rules: Rules | None, service: str | None, role: str | None, redact: Iterable[str]
+    ) -> None:
+        settings = read_tracing_settings(warn=False)
+        with unforked:
+            self.policy = Policy(
+                default_rules() if rules is None else rules,
+                [*redact, *settings.redact_patterns],
+                capture_content=settings.capture_content,
+            )
+        self._service, self._role = service, role
+        self._resources: tuple[Resource, Resource, Resource] | None = None
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        self.has_seen_spans = True
         with _starting:
             if not self._begin(span, parent_context).place.rule:
                 for processor in self.downstream:
@@ -108,12 +120,30 @@ class FilteringSpanProcessor(SpanProcessor):
         return False
 
     def shutdown(self) -> None:
+        self.is_shut_down = True
+        self.end_open_spans()
+        self.close(self.downstream)
+
+    def end_open_spans(self) -> None:
         with _ending:
-            _end_as_cancelled([span for reference in self._spans.valuerefs() if (span := reference())])
-        closing, self.downstream = self.downstream, ()
+            _end_as_cancelled(self._live_spans())
+
+    def close(self, processors: Sequence[SpanProcessor]) -> None:
+        """Shut down those of `processors` that are still downstream, and give them no more spans."""
+        closing = [each for each in self.downstream if each in processors]
+        self.downstream = tuple(each for each in self.downstream if each not in closing)
         for processor in closing:
             with Boundary("shut a span processor down"):
                 processor.shutdown()
+
+    def in_fork(self) -> None:
+        """The spans that are open are the parent's to send, even if the fork ends them too."""
+        self._lock, self.has_seen_spans = threading.RLock(), False
+        for span in self._live_spans():
+            vars(span)[_STATES][self].passed_on = True
+
+    def _live_spans(self) -> list[Span]:
+        return [span for reference in self._spans.valuerefs() if (span := reference())]
 
     def _known(self, context: SpanContext | None) -> _State | None:
         span = self._spans.get(context.span_id) if context and not context.is_remote else None
@@ -183,7 +213,8 @@ class FilteringSpanProcessor(SpanProcessor):
             state.passed_on = True
             state.place.close(attributes)
         if not state.place.rule:
-            copy = self._copy(state, span, attributes)
+            with unforked:  # Masking runs on RE2.
+                copy = self._copy(state, span, attributes)
             for processor in self.downstream:
                 with _passing_on:
                     processor.on_end(copy)

@@ -28,7 +28,11 @@ class QuietTracer:
     """Its two methods replace those of a stock tracer, and pass on whatever arguments they get."""
 
     def __init__(self, scope: str, start_span: Callable[..., Span], rules: Rules) -> None:
-        self._scope, self._start, self._rules = scope, start_span, rules
+        self._scope, self._start = scope, start_span
+        self.obey(rules)
+
+    def obey(self, rules: Rules) -> None:
+        self._rules = rules
         self._unattached = lru_cache(maxsize=512)(self._find_unattached)
 
     def start_span(self, *args: Any, **options: Any) -> Span:

@@ -36,12 +36,18 @@ def _header_safe(value: str) -> str:
     return value
 
 
+def _with_its_slash(value: str) -> str:
+    """OTLP wants the address of one signal to be used as it is given."""
+    return http_url(value) + value[len(value.rstrip("/")) :]
+
+
 def _named(name: str, default: Any = None, **options: Any) -> Any:
     """A setting whose name does not start with ONETREE_."""
     return Field(default, validation_alias=name, **options)
 
 
 Url = Annotated[str, AfterValidator(http_url)]
+ExactUrl = Annotated[str, AfterValidator(_with_its_slash)]
 Key = Annotated[str, AfterValidator(_header_safe)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Urls = Annotated[list[Url], NoDecode, BeforeValidator(_split)]
@@ -67,8 +73,8 @@ class TracingSettings(BaseSettings):
     langfuse_enabled: bool = _named("LANGFUSE_TRACING_ENABLED", True)
 
     otlp_endpoint: Url | None = _named("OTEL_EXPORTER_OTLP_ENDPOINT")
-    otlp_traces_endpoint: Url | None = _named("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-    otlp_metrics_endpoint: Url | None = _named("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT")
+    otlp_traces_endpoint: ExactUrl | None = _named("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    otlp_metrics_endpoint: ExactUrl | None = _named("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT")
     exporters: Words = _named("OTEL_TRACES_EXPORTER", ["otlp"])
     sdk_disabled: bool = _named("OTEL_SDK_DISABLED", False)
 

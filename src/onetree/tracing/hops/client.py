@@ -29,7 +29,7 @@ class ClientHops:
     """What a process knows of the agents that it calls, whichever client library it uses."""
 
     def __init__(self, tracer: trace.Tracer, peers: Sequence[str] | None) -> None:
-        self._tracer, self._peers = tracer, peers
+        self._tracer, self.peers = tracer, peers
         self._cards: dict[str, dict[str, str]] = {}
         self._bases = bindings.Bases()
 
@@ -47,10 +47,10 @@ class ClientHops:
 
     def context_for(self, url: str, *, in_process: bool = False) -> Context:
         """The context to send to an agent, which has the session only if the agent is a peer."""
-        if self._peers is None:
+        if self.peers is None:
             is_peer = is_loopback(urlsplit(url).hostname)
         else:
-            is_peer = any(is_under(url, peer) for peer in self._peers)
+            is_peer = any(is_under(url, peer) for peer in self.peers)
         return to_peer() if is_peer or in_process else context.get_current()
 
     def headers_for(

@@ -8,7 +8,7 @@ from onetree.tracing.hops.client import ClientHops
 from onetree.tracing.patches import a2a, aiohttp, grpc, httpx, requests
 
 
-def trace_calls(tracer: Tracer, peers: Sequence[str] | None) -> None:
+def trace_calls(tracer: Tracer, peers: Sequence[str] | None) -> ClientHops:
     hops = ClientHops(tracer, peers)
     httpx.wrap_requests(hops)
     requests.wrap_requests(hops)
@@ -18,3 +18,4 @@ def trace_calls(tracer: Tracer, peers: Sequence[str] | None) -> None:
     a2a.learn_context_ids()
     a2a.learn_addresses(hops)
     a2a.replace_plugin_client_spans()
+    return hops

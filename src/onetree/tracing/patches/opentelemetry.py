@@ -1,8 +1,9 @@
 """OpenTelemetry has no public way to stand in front of a provider's tracers, processors or propagator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
+from weakref import WeakSet
 
 from opentelemetry import propagate
 from opentelemetry.propagators.textmap import TextMapPropagator
@@ -23,13 +24,24 @@ PROPAGATORS = Patch("keeping the session from strangers when a propagator is set
 _WRAPPED = ("span_exporter", "_exporter", "_delegate", "downstream")
 
 
-def quieten_tracers(provider: TracerProvider, rules: Rules) -> None:
-    """Make a provider's tracers skip what the rules drop, also the tracers that it has handed out."""
+def quieten_tracers(provider: TracerProvider, rules: Rules) -> Callable[[Rules], None]:
+    """Make a provider's tracers skip what the rules drop, also the tracers that it has handed out.
+
+    Returns a function that gives them other rules.
+    """
+    tracers = WeakSet[QuietTracer]()
+
+    def change_rules(new: Rules) -> None:
+        nonlocal rules
+        rules = new
+        for quiet in list(tracers):
+            quiet.obey(new)
 
     def quieten(tracer: Any) -> Any:
         with QUIET.guard():
             if isinstance(tracer, Tracer) and "start_span" not in vars(tracer):
                 quiet = QuietTracer(tracer._instrumentation_scope.name, tracer.start_span, rules)
+                tracers.add(quiet)
                 vars(tracer).update(
                     start_span=quiet.start_span,
                     start_as_current_span=partial(quiet.start_as_current_span, tracer.start_as_current_span),
@@ -50,6 +62,7 @@ def quieten_tracers(provider: TracerProvider, rules: Rules) -> None:
         # Older SDKs keep no list of their tracers. The processor then drops those tracers' noise.
         for tracer in list(getattr(provider, "_tracers", {}).values()):
             quieten(tracer)
+    return change_rules
 
 
 def divert_processors(provider: TracerProvider, to: Callable[[SpanProcessor], None]) -> None:
@@ -63,8 +76,26 @@ def divert_processors(provider: TracerProvider, to: Callable[[SpanProcessor], No
         to(processor)
 
 
-def merge_late_providers(provider: TracerProvider, to: Callable[[SpanProcessor], None]) -> None:
+def merge_late_providers(
+    provider: TracerProvider,
+    to: Callable[[SpanProcessor], None],
+    on_shutdown: Callable[[Sequence[SpanProcessor]], None],
+) -> None:
     """OpenTelemetry ignores a second global provider. Here it joins the first, with its exporters."""
+
+    def merge(late: TracerProvider) -> None:
+        theirs: list[SpanProcessor] = []
+
+        def add(processor: SpanProcessor) -> None:
+            theirs.append(processor)
+            to(processor)
+
+        divert_processors(late, add)
+        vars(late).update(
+            get_tracer=provider.get_tracer,
+            force_flush=provider.force_flush,
+            shutdown=partial(on_shutdown, theirs),
+        )
 
     def set_provider(set_global: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
         late = next((each for each in (*args, *kwargs.values()) if isinstance(each, TracerProvider)), None)
@@ -72,8 +103,7 @@ def merge_late_providers(provider: TracerProvider, to: Callable[[SpanProcessor],
             set_global(*args, **kwargs)
         elif late is not provider:
             with LATE_PROVIDERS.guard():
-                divert_processors(late, to)
-                vars(late).update(get_tracer=provider.get_tracer, force_flush=provider.force_flush)
+                merge(late)
 
     LATE_PROVIDERS.wrap("_set_tracer_provider", set_provider)
 
