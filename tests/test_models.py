@@ -275,7 +275,7 @@ def check_model():
 def test_doctor_tries_a_tool_call(start, api, models):
     start("strands").use(api)
     assert check_model().endswith("answers, and calls tools.")
-    assert models.about("Hooks are callbacks.")
+    assert models.requests[-1].turn.results == ["Hooks are callbacks."]
 
 
 def test_doctor_fails_a_model_that_answers_only_without_tools(start):

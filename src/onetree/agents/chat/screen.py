@@ -41,8 +41,10 @@ class _Streaming:
         for line in lines[-room:]:
             yield from (*line, Segment.line())
         working = [each for each in list(self._agents.values()) if each.state == "working"]
-        # The first is the parent, which is shown only until a child or the answer has something to say.
-        shown = working[1:] or ([] if self._chunks else working)
+        # The first is the parent, which is shown only until a child or the answer has something to say,
+        # and while it waits for its model.
+        waiting = [each for each in working if each.note.startswith("waiting")]
+        shown = working[1:] or (waiting if self._chunks else working)
         status = "   ".join(f"{each.agent}: {each.note or 'working'}" for each in shown) or "answering"
         self._spinner.update(text=Text(one_line(status), "dim", no_wrap=True, overflow="ellipsis"))
         yield self._spinner

@@ -20,6 +20,7 @@ from onetree.agents.serving.answer import Answer
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
 from onetree.agents.storage.tasks import CANCELED, owner_of
+from onetree.agents.turn import showing_waits
 
 log = logging.getLogger(__name__)
 
@@ -113,6 +114,10 @@ class Executor(AgentExecutor):
             if not taking.cancel() and not taking.cancelled():
                 self._slots.release()
 
+    async def _run(self, job: Job) -> list[Part] | None:
+        with showing_waits(job.answer, self._agent):
+            return await self._work(job)
+
     async def _work_through(
         self, inbox: _Inbox, updater: TaskUpdater, conversation: Conversation
     ) -> tuple[TaskState, list[Part]]:
@@ -122,7 +127,7 @@ class Executor(AgentExecutor):
             job = Job(
                 message, updater.task_id, updater.context_id, conversation, Answer(updater, self._agent)
             )
-            running = inbox.running = request.run(asyncio.ensure_future, self._work(job))
+            running = inbox.running = request.run(asyncio.ensure_future, self._run(job))
             try:
                 await asyncio.wait([running])
             finally:
