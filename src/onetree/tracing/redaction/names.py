@@ -68,7 +68,7 @@ def kind_of(name: str) -> Kind | None:
     for ending, kind in JAPANESE.items():
         if name.endswith(ending):
             return kind
-    words = []
+    words: list[str] = []
     for word in words_of(name[-100:]):
         words += parts.groups() if (parts := _RUN_TOGETHER.fullmatch(word)) else [word]
     while words and words[-1] in SUFFIXES:
