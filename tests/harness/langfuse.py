@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import uuid
 from datetime import UTC, datetime
 
@@ -16,6 +17,11 @@ from tests.harness.waiting import eventually
 PUBLIC_KEY, SECRET_KEY, PROJECT = "pk-lf-test-public", "sk-lf-test-0123456789", "project-1"
 INGESTION = "/api/public/otel/v1/traces"
 _TYPES = {"chat": "GENERATION", "invoke_agent": "AGENT", "execute_tool": "TOOL", "embeddings": "EMBEDDING"}
+_OPENINFERENCE_TYPES = {
+    "LLM": "GENERATION",
+    **{kind: kind for kind in ("AGENT", "TOOL", "CHAIN", "EMBEDDING")},
+}
+_EXPERIMENT = ("id", "name", "dataset.id", "item.id", "item.root_observation_id")
 
 
 class Langfuse(Double):
@@ -23,6 +29,8 @@ class Langfuse(Double):
         self.spans, self.bodies = [], []
         self.scores = {}
         """By id."""
+        self.datasets = {}
+        """The inputs of each dataset, by its name."""
         self.fault = None
         """A function of a request. If it returns something true, it has replied in Langfuse's place."""
         self.page_size, self.version, self.over_limit = 1000, 4, False
@@ -62,6 +70,10 @@ class Langfuse(Double):
             request.reply(200, {"data": [project]})
         elif route == "/api/public/v2/observations" and self.version >= 4:
             self._page(request)
+        elif (name := route.removeprefix("/api/public/v2/datasets/")) in self.datasets:
+            request.reply(200, _record(f"{name}-id", name=name, projectId=PROJECT))
+        elif route == "/api/public/dataset-items":
+            self._items(request, request.query["datasetName"])
         else:
             request.reply(404, {"message": "Not found"})
 
@@ -77,6 +89,25 @@ class Langfuse(Double):
 
     def observations(self, trace_id):
         return [observation(span) for span in self.spans if span.trace_id == trace_id]
+
+    def experiment_tokens(self, trace_id):
+        """What an experiment's cost is made of: the usage of the spans that have all its attributes."""
+        rows = (
+            observation(span)
+            for span in self.spans
+            if span.trace_id == trace_id
+            and all(f"langfuse.experiment.{key}" in span.attributes for key in _EXPERIMENT)
+        )
+        return sum(row["totalUsage"] for row in rows if row["environment"] == "sdk-experiment")
+
+    def _items(self, request, name):
+        shared = {"status": "ACTIVE", "datasetId": f"{name}-id", "datasetName": name, "mediaReferences": []}
+        items = [
+            _record(f"item-{number}", input=given, expectedOutput=None, **shared)
+            for number, given in enumerate(self.datasets[name])
+        ]
+        meta = {"page": 1, "limit": 50, "totalItems": len(items), "totalPages": 1}
+        request.reply(200, {"data": items, "meta": meta})
 
     def _ingest(self, request):
         if len(request.body) > 5_000_000:
@@ -115,6 +146,10 @@ class Langfuse(Double):
         request.reply(200, {"data": rows[start:end], "meta": meta})
 
 
+def _record(record_id, **fields):
+    return {"id": record_id, "metadata": None, "createdAt": _iso(0), "updatedAt": _iso(0), **fields}
+
+
 def observation(span):
     """The row that Langfuse makes of a span. Nothing is inherited from a parent."""
     given = span.attributes
@@ -124,11 +159,15 @@ def observation(span):
 
     operation, model = (
         given.get("gen_ai.operation.name"),
-        first("gen_ai.response.model", "gen_ai.request.model"),
+        first("langfuse.observation.model.name", "gen_ai.response.model", "gen_ai.request.model"),
     )
     fallback = "TOOL" if "gen_ai.tool.name" in given else "GENERATION" if model else "SPAN"
-    kind = given.get("langfuse.observation.type", "").upper() or _TYPES.get(operation, fallback)
-    content_keys, content = _content(given)
+    kind = (
+        given.get("langfuse.observation.type", "").upper()
+        or _OPENINFERENCE_TYPES.get(given.get("openinference.span.kind"))
+        or _TYPES.get(operation, fallback)
+    )
+    content_keys, content = _content(given, span.events)
     usage = {} if operation == "invoke_agent" else _usage(given)
     if kind == "GENERATION" and model not in (None, "offline") and not usage:
         usage = _estimate(content)
@@ -177,18 +216,30 @@ def observation(span):
     }
 
 
-def _content(given):
+def _content(given, events):
     """The first source with either half supplies both."""
-    for keys in (
-        ("langfuse.observation.input", "langfuse.observation.output"),
-        ("input.value", "output.value"),
-        ("gen_ai.input.messages", "gen_ai.output.messages"),
-        ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result"),
+    messages = "gen_ai.input.messages", "gen_ai.output.messages"
+    details = (e.attributes for e in events if e.name == "gen_ai.client.inference.operation.details")
+    said = {
+        half: found
+        for half, names in (
+            ("input", r"gen_ai\.(system|user|assistant|tool)\.message"),
+            ("output", "gen_ai.choice"),
+        )
+        if (found := [event.attributes for event in events if re.fullmatch(names, event.name)])
+    }
+    for holder, keys in (
+        (given, ("langfuse.observation.input", "langfuse.observation.output")),
+        *((attributes, messages) for attributes in details),
+        (said, ("input", "output")),
+        (given, ("input.value", "output.value")),
+        (given, messages),
+        (given, ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")),
     ):
-        if any(key in given for key in keys):
-            halves = (given.get(key) for key in keys)
+        if any(key in holder for key in keys):
+            halves = (holder.get(key) for key in keys)
             texts = (half if half is None or isinstance(half, str) else json.dumps(half) for half in halves)
-            return keys, dict(zip(("input", "output"), texts, strict=True))
+            return keys if holder is given else (), dict(zip(("input", "output"), texts, strict=True))
     return (), {"input": None, "output": None}
 
 
@@ -206,6 +257,8 @@ def _estimate(content):
 
 
 def _usage(given):
+    if details := parsed(given.get("langfuse.observation.usage_details")):
+        return {"total": sum(details.values()), **details}
     used = {
         key.removeprefix("gen_ai.usage."): v for key, v in given.items() if key.startswith("gen_ai.usage.")
     }

@@ -69,6 +69,8 @@ class RemoteAgent:
         card = self.card or await self.discover()
         try:
             async with asyncio.timeout(_CARD_TIMEOUT), self._http(None) as http:
+                # The flag 00 means "not sampled", so the child records no trace of the expected error.
+                http.headers["traceparent"] = f"00-{uuid.uuid4().hex}-{uuid.uuid4().hex[:16]}-00"
                 await Transport(http, card.interface).perform("tasks/get", {"id": uuid.uuid4().hex})
         except TimeoutError as error:
             raise Problem(f"{self.name} did not answer within {_CARD_TIMEOUT} s. Look at its log.") from error
