@@ -10,6 +10,7 @@ Edit them, and the demo and its table change. The library's `default_rules()` ar
 from onetree import Rules, drop, keep, rename
 
 ASGI = "opentelemetry.instrumentation.*"
+LANGFUSE_API = tuple(f"*/api/public/{route}*" for route in ("projects", "v2/", "dataset", "scores", "media"))
 
 RULES = Rules(
     # Three spans for every chunk of an answer. Matched by scope: the names change between releases.
@@ -26,6 +27,7 @@ RULES = Rules(
     # Nobody asked a question here, so there should be no trace.
     drop("health checks", path=("*/ping", "*/health", "*/healthz")),
     drop("discovery outside a question", path="*/.well-known/agent*.json", root=True),
+    drop("requests of Langfuse's SDK", path=LANGFUSE_API, kind="client", root=True),
     # The caller's GetAgentCard span says it all.
     drop("serving the agent card", path="*/.well-known/agent*.json", kind="server"),
     # Of MCP, keep the work and drop the handshakes, which would be four traces per child.

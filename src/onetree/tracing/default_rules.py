@@ -2,6 +2,8 @@
 
 from onetree.tracing.rules import Rules, drop, keep, rename
 
+_LANGFUSE_API = tuple(f"*/api/public/{route}*" for route in ("projects", "v2/", "dataset", "scores", "media"))
+
 _RULES = Rules(
     drop("a2a-sdk internals", scope="a2a-python-sdk"),
     drop(
@@ -15,6 +17,7 @@ _RULES = Rules(
     drop("model calls reported twice", repeat=True),
     drop("health checks", path=("*/ping", "*/health", "*/healthz")),
     drop("discovery outside a question", path="*/.well-known/agent*.json", root=True),
+    drop("requests of Langfuse's SDK", path=_LANGFUSE_API, kind="client", root=True),
     drop("serving the agent card", path="*/.well-known/agent*.json", kind="server"),
     keep("MCP calls", attributes={"mcp.method.name": ("tools/call", "resources/read", "prompts/get")}),
     drop("MCP handshakes", scope="mcp-python-sdk"),
