@@ -42,7 +42,8 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
     except Problem as problem:
         words = ["--", masked] if masked.startswith("-") else [masked] if masked else []
         again = shlex.join(["onetree", "feedback", trace_id, verdict, *words])
-        raise Problem(f"The score was not sent. {problem} Then run: {again}") from problem
+        kind = UsageProblem if isinstance(problem, UsageProblem) else Problem
+        raise kind(f"The score was not sent. {problem} Then run: {again}") from problem
     said = [f"Scored trace {trace_id} as {verdict}."]
     if comment and not masked:
         said.append("The comment was left out, because ONETREE_CAPTURE_CONTENT is false.")
@@ -53,9 +54,9 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
 
 def _require_langfuse(settings: TracingSettings) -> None:
     if not settings.langfuse_public_key:
-        raise Problem("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.")
+        raise UsageProblem("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.")
     if not settings.langfuse_enabled:
-        raise Problem("LANGFUSE_TRACING_ENABLED is false: remove it.")
+        raise UsageProblem("LANGFUSE_TRACING_ENABLED is false: remove it.")
 
 
 def _masked(comment: str, settings: TracingSettings) -> str:
