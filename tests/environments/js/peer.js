@@ -50,7 +50,7 @@ class Echo {
     if (said === "vague") return this.update(bus, taskId, "TASK_STATE_INPUT_REQUIRED", "Which part?");
     if (said === "forever") return new Promise(() => {});
     await inSpan("invoke_agent echo", SpanKind.INTERNAL, async () =>
-      artifact(said === "data" ? [{ data: { primes: [2, 3] } }] : [{ text: `You said: ${said}` }]),
+      artifact(said === "data" ? [{ data: { prime: true } }] : [{ text: `You said: ${said}` }]),
     );
     this.update(bus, taskId, "TASK_STATE_COMPLETED");
   }
@@ -79,6 +79,7 @@ function serve(port) {
   for (const [name, protocolBinding, protocolVersion] of [
     ["jsonrpc-1.0", "JSONRPC", "1.0"],
     ["http-1.0", "HTTP+JSON", "1.0"],
+    ["jsonrpc-0.3", "JSONRPC", "0.3"],
     ["http-0.3", "HTTP+JSON", "0.3"],
   ]) {
     const card = a2a.AgentCard.fromJSON({
@@ -110,8 +111,9 @@ async function call(url, binding, token, webhook) {
     for await (const event of stream) events.push(a2a.StreamResponse.toJSON(event));
     return events;
   };
-  const { securitySchemes } = a2a.AgentCard.toJSON(await client.getAgentCard());
-  const told = { version: client.protocolVersion, securitySchemes };
+  // The client does not parse a card whose security has the fields of 0.3 as well.
+  const { securitySchemes } = a2a.AgentCard.toJSON(a2a.AgentCard.fromJSON(await client.getAgentCard()));
+  const told = { securitySchemes };
 
   await inSpan("invoke_agent caller", SpanKind.INTERNAL, async (root) => {
     told.traceId = root.spanContext().traceId;
@@ -127,7 +129,7 @@ async function call(url, binding, token, webhook) {
 
     const subscription = client.resubscribeTask({ id });
     const first = a2a.StreamResponse.toJSON((await subscription.next()).value);
-    told.answered = a2a.Task.toJSON(await client.sendMessage(request("hooks", { taskId: id })));
+    await client.sendMessage(request("hooks", { taskId: id }));
     told.subscribed = await all(subscription, [first]);
 
     told.got = a2a.Task.toJSON(await client.getTask({ id }));
