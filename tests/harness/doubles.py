@@ -61,14 +61,16 @@ class _Server(ThreadingHTTPServer):
 class Double:
     """Records every request. Give it an `answer` function, or subclass it."""
 
-    def __init__(self, answer=None, port=0):
+    def __init__(self, answer=None, port=0, tls=None):
         self.requests = []
         if answer:
             self.answer = answer
         self._server = _Server(("127.0.0.1", port), Request)
         self._server.double = self
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def answer(self, request):
