@@ -15,6 +15,8 @@ LANGFUSE_API = tuple(f"*/api/public/{route}*" for route in ("projects", "v2/", "
 RULES = Rules(
     # Three spans for every chunk of an answer. Matched by scope: the names change between releases.
     drop("a2a-sdk internals", scope="a2a-python-sdk"),
+    # Pydantic AI's A2A server has a span for each task, which says nothing that the hop does not.
+    drop("fasta2a's worker", scope="fasta2a.*"),
     # One span for every chunk on the wire.
     drop("ASGI send and receive", scope=ASGI, name=("* http send", "* http receive")),
     # FastAPI traces itself as well, so a mounted app reports each request a second time.

@@ -19,7 +19,7 @@ from onetree.tracing import foreign, forks, generators, keys, pools
 from onetree.tracing.boundary import Boundary, warn_once
 from onetree.tracing.default_rules import default_rules
 from onetree.tracing.hops.install import trace_calls
-from onetree.tracing.patches import asgi, opentelemetry, strands
+from onetree.tracing.patches import asgi, langchain, opentelemetry, strands
 from onetree.tracing.policy import Policy
 from onetree.tracing.processor import FilteringSpanProcessor
 from onetree.tracing.propagation import PeerPropagator
@@ -49,6 +49,7 @@ class _Pipeline:
         self.neighbours = foreign.Neighbours(provider, processor, self._leave_to_others)
         self.hops = trace_calls(provider.get_tracer("onetree"), ())
         strands.adapt()
+        langchain.adapt()
         pools.keep_jobs_in_their_trees()
         generators.excuse_early_exits()
         atexit.register(self._exit)

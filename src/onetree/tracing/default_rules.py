@@ -6,6 +6,7 @@ _LANGFUSE_API = tuple(f"*/api/public/{route}*" for route in ("projects", "v2/", 
 
 _RULES = Rules(
     drop("a2a-sdk internals", scope="a2a-python-sdk"),
+    drop("fasta2a's worker", scope="fasta2a.*"),
     drop(
         "ASGI send and receive",
         scope="opentelemetry.instrumentation.*",

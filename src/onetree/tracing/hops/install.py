@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from opentelemetry.trace import Tracer
 
 from onetree.tracing.hops.client import ClientHops
-from onetree.tracing.patches import a2a, aiohttp, grpc, httpx, requests
+from onetree.tracing.patches import a2a, aiohttp, fasta2a, grpc, httpx, requests
 
 
 def trace_calls(tracer: Tracer, peers: Sequence[str] | None) -> ClientHops:
@@ -15,6 +15,7 @@ def trace_calls(tracer: Tracer, peers: Sequence[str] | None) -> ClientHops:
     aiohttp.wrap_requests(hops)
     grpc.wrap_channels(hops)
     grpc.wrap_servers(tracer)
+    fasta2a.carry_sessions()
     a2a.learn_context_ids()
     a2a.learn_addresses(hops)
     a2a.replace_plugin_client_spans()

@@ -1,4 +1,4 @@
-"""Two changes to OpenTelemetry's instrumentation for LangChain."""
+"""Two changes to OpenTelemetry's instrumentation for LangChain. The second serves its siblings too."""
 
 from typing import Any
 
@@ -10,7 +10,9 @@ INLINE = Patch(
     "opentelemetry.instrumentation.genai.langchain.callback_handler",
 )
 UNICODE = Patch(
-    "readable Japanese in LangChain's messages", "opentelemetry-util-genai", "opentelemetry.util.genai.utils"
+    "readable Japanese in the messages of GenAI spans",
+    "opentelemetry-util-genai",
+    "opentelemetry.util.genai.utils",
 )
 
 
