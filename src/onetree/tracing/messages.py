@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from onetree.tracing import keys
@@ -26,6 +27,7 @@ _FLAT = {
     "llm.request.functions.": keys.TOOL_DEFINITIONS,
 }
 _FLAT_PREFIXES = tuple(_FLAT)
+_ADK_REQUEST, _ADK_RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
 _WRAPPERS = frozenset({"message", "message_content", "tool_call", "tool"})
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
 _MEDIA_SIZE = re.compile(r"\[[\w ./+-]+, (\d+ bytes)\]")
@@ -87,6 +89,7 @@ def read_chat(attributes: Mapping[str, Any], events: Iterable[Event] = ()) -> Ch
         _in_attributes(attributes),
         _in_flat_keys(attributes),
         _in_events(events),
+        _in_adk(attributes),
         _in_pair(attributes, LANGFUSE_INPUT, LANGFUSE_OUTPUT),
         _in_pair(attributes, keys.INPUT, keys.OUTPUT),
     )
@@ -143,6 +146,29 @@ def _in_events(events: Iterable[Event]) -> Iterator[_Found]:
                 content = {"content": content if isinstance(content, list) else body}
             message = {"role": named[1] or "assistant", "tool_call_id": given.get("id"), **given, **content}
             yield [event.name], keys.INPUT_MESSAGES if named[1] else keys.OUTPUT_MESSAGES, [message]
+
+
+def _in_adk(attributes: Mapping[str, Any]) -> Iterator[_Found]:
+    """Google's ADK records its whole request and response, or "{}" when it is told to record no content."""
+    match request := parsed(attributes.get(_ADK_REQUEST)):
+        case {"contents": contents, "config": dict(config)}:
+            yield [_ADK_REQUEST], keys.INPUT_MESSAGES, contents
+            if instruction := config.get("system_instruction"):
+                yield [_ADK_REQUEST], keys.SYSTEM_PROMPT, instruction
+            if isinstance(groups := config.get("tools"), list):
+                yield [_ADK_REQUEST], keys.TOOL_DEFINITIONS, chain.from_iterable(map(_declared, groups))
+        case _ if request:
+            yield [_ADK_REQUEST], keys.INPUT_MESSAGES, request
+    match response := parsed(attributes.get(_ADK_RESPONSE)):
+        case {"content": content}:
+            yield [_ADK_RESPONSE], keys.OUTPUT_MESSAGES, content
+        case str():
+            yield [_ADK_RESPONSE], keys.OUTPUT_MESSAGES, response
+
+
+def _declared(group: dict[str, Any]) -> Any:
+    """Gemini's tools come in groups. A built-in one, such as `google_search`, is only a key."""
+    return group.get("function_declarations") or [{"name": name} for name in group]
 
 
 def _in_flat_keys(attributes: Mapping[str, Any]) -> Iterator[_Found]:
@@ -215,7 +241,7 @@ def _result(given: dict[str, Any]) -> Message:
 def _tool(given: dict[str, Any]) -> Tool:
     given = parsed(given.get("json_schema", given))
     given = given.get("function") or given
-    schema = parsed(_first(given, "parameters", "input_schema", "inputSchema"))
+    schema = parsed(_first(given, "parameters", "parameters_json_schema", "input_schema", "inputSchema"))
     if isinstance(schema, dict) and schema.keys() == {"json"}:  # Strands and Bedrock wrap the schema.
         schema = schema["json"]
     return Tool(_text(given.get("name") or given["type"]), _text(given.get("description")), schema)

@@ -12,7 +12,7 @@ from onetree.analysis.spans import Event
 from onetree.export.langfuse_mapping import for_langfuse
 from onetree.testing import from_otlp
 from onetree.tracing.messages import read_chat
-from tests.fast.library.test_messages import FUNCTION, STRANDS_TOOL, genai
+from tests.fast.library.test_messages import FUNCTION, SHAPES, STRANDS_TOOL, genai
 from tests.harness.langfuse import observation
 from tests.harness.traces import IN, OUT, agent, chat, node, read, trace
 
@@ -49,6 +49,7 @@ def model_call(attributes, **fields):
     [
         model_call(STRANDS),
         model_call(LANGCHAIN),
+        model_call(SHAPES["ADK"]),
         model_call({}, events=[Event("gen_ai.client.inference.operation.details", 1, STRANDS)]),
     ],
 )

@@ -59,7 +59,29 @@ OPENAI_REQUEST = {
     "tools": [{"type": "function", "function": FUNCTION}],
 }
 OPENAI_ANSWER = {"role": "assistant", "content": "It is sunny."}
+ADK_CONTENTS = [
+    {"role": "user", "parts": [{"text": "Weather?"}]},
+    {
+        "role": "model",
+        "parts": [{"function_call": {"id": "c1", "name": "weather", "args": {"city": "東京"}}}],
+    },
+    {"role": "user", "parts": [{"function_response": {"id": "c1", "name": "weather", "response": "Sunny"}}]},
+]
 SHAPES = {
+    "ADK": as_json(
+        {
+            "gcp.vertex.agent.llm_request": {
+                "config": {
+                    "system_instruction": "Be brief.",
+                    "tools": [{"function_declarations": [FUNCTION]}],
+                },
+                "contents": ADK_CONTENTS,
+            },
+            "gcp.vertex.agent.llm_response": {
+                "content": {"role": "model", "parts": [{"text": "It is sunny."}]}
+            },
+        }
+    ),
     "LangChain": genai("tool", "Sunny", {"type": "function", **FUNCTION}),
     "Strands": genai("user", [{"text": "Sunny"}], STRANDS_TOOL),
     "Langfuse": as_json(
