@@ -4,23 +4,12 @@ import asyncio
 import json
 
 import pytest
-from strands import Agent
 
 from onetree.agents.delegation import ChildrenToolProvider
-from onetree.agents.offline import OfflineModel
 from tests.harness.client import Caller
 from tests.harness.doubles import Double
+from tests.harness.foreign_agent import parent_of, send
 from tests.harness.processes import free_port, http
-
-
-def parent_of(*urls, **options):
-    tools = ChildrenToolProvider(urls, **options).tools
-    return Agent(model=OfflineModel(), tools=tools, callback_handler=None, record_direct_tool_call=False)
-
-
-def send(parent, url, text="hooks"):
-    result = parent.tool.a2a_send_message(message_text=text, target_agent_url=url)
-    return result["status"], result["content"][0]["text"]
 
 
 def test_the_model_sees_the_stock_names_and_arguments():

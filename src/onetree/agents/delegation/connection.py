@@ -3,8 +3,9 @@
 import asyncio
 import json
 import ssl
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from typing import Any
 from urllib.parse import urljoin
@@ -17,6 +18,7 @@ MAX_BODY = 32 << 20
 """Bytes in a response, or in one event of a stream."""
 AGENTCORE_SESSION = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 _MAX_REDIRECTS, _MAX_ERROR_BODY, _MAX_REASON = 3, 64 << 10, 300
+_KEEP_ALIVES = (b"ping", b"heartbeat", b"keepalive", b"keep-alive")
 
 
 class TooLarge(ValueError):
@@ -89,29 +91,40 @@ async def read_events(response: httpx.Response) -> AsyncGenerator[Any]:
     if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
         yield await read_json(response)
         return
-    line, event = bytearray(), bytearray()
-    async for data in response.aiter_bytes():
-        *ends, rest = data.split(b"\n")
-        for end in ends:
-            line += end
-            if line.startswith(b"data:"):
-                event += line[5:]
+    name, event = b"", bytearray()
+    async with aclosing(_lines(response)) as lines:
+        async for line in lines:
+            field, _, value = line.removeprefix(BOM_UTF8).partition(b":")
+            if field == b"data":
+                event += value
+                _check_size(len(event), MAX_BODY)
+            elif field == b"event":
+                name = value.strip().lower()
             elif not line.strip():
-                if event.strip() and event.strip() != b"[DONE]":
+                if name not in _KEEP_ALIVES and event.strip() not in (b"", b"{}", b"[DONE]"):
                     yield json.loads(event)
-                event.clear()
-            line.clear()
-        line += rest
-        _check_size(len(line) + len(event), MAX_BODY)
+                name, event = b"", bytearray()
     # Some servers leave out the blank line after the last event. Half an event means that the stream broke.
-    if line.startswith(b"data:"):
-        event += line[5:]
-    if event.strip():
-        try:
-            last = json.loads(event)
-        except ValueError:
-            return
-        yield last
+    try:
+        last = json.loads(event)
+    except ValueError:
+        return
+    yield last
+
+
+async def _lines(response: httpx.Response) -> AsyncGenerator[bytes]:
+    """httpx's own lines have no limit of size, and also end at characters that JSON may hold unescaped."""
+    line, after_cr = bytearray(), False
+    async for data in response.aiter_bytes():
+        for piece in data.removeprefix(b"\n" if after_cr else b"").splitlines(keepends=True):
+            line += piece
+            if piece.endswith((b"\n", b"\r")):
+                yield bytes(line).rstrip(b"\r\n")
+                line.clear()
+        after_cr = data.endswith(b"\r")
+        _check_size(len(line), MAX_BODY)
+    if line:
+        yield bytes(line)
 
 
 def is_broken(error: Exception) -> bool:

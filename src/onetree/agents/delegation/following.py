@@ -11,6 +11,7 @@ import httpx
 from onetree.agents.delegation.connection import Refusal, is_broken
 from onetree.agents.delegation.transport import Transport
 from onetree.tracing.hops.reply import COMPLETED, Reply
+from onetree.tracing.hops.wire import RUNNING
 
 MAX_ANSWER = 200_000
 """Characters of an answer that the model gets. A mark says how many more there were."""
@@ -20,6 +21,7 @@ _RETRY_DELAYS = (0.1, 0.5, 2)
 _MAX_POLL_SECONDS = 10
 # These are the error codes for "method not found" and "unsupported operation".
 _NOT_OFFERED = (-32601, -32004)
+_INTERNAL_ERROR = -32603
 
 
 class Call:
@@ -43,6 +45,7 @@ class Call:
         except (Refusal, httpx.HTTPError) as error:
             if not (self._heard.is_set() and is_broken(error)):
                 raise
+            self.reply.running = not self._has_stopped()
         finally:
             sending.cancel()
             await asyncio.gather(sending, return_exceptions=True)
@@ -50,7 +53,7 @@ class Call:
             raise httpx.ReadError("The response ended before the answer did.")
         await self._wait_for_end()
         if self._streaming and self.reply.state == COMPLETED and not self.reply.text:
-            with suppress(Refusal, httpx.HTTPError):  # The answer may be only in the stored task.
+            with suppress(Refusal, httpx.HTTPError, ValueError):  # The answer may be only in the stored task.
                 await self._read("tasks/get", {"id": self.reply.task_id})
         return self.reply
 
@@ -85,7 +88,7 @@ class Call:
                 failures = 0
             except (Refusal, httpx.HTTPError) as error:
                 failures = 0 if self._heard.is_set() else failures + 1
-                if not is_broken(error) or failures == len(_RETRY_DELAYS):
+                if not _may_pass(error) or failures == len(_RETRY_DELAYS):
                     raise
 
     async def _pick_up(self) -> None:
@@ -107,16 +110,24 @@ class Call:
         """Read a response until it ends. One that stays open after its task has stopped is soon left."""
         # The stream of a reply may open with the task as it was, still asking.
         may_be_stale = "taskId" in params.get("message", ())
-        with suppress(TimeoutError):
+        stopped = False
+        try:
             async with (
                 asyncio.timeout(None) as limit,
                 aclosing(self._transport.call(method, params)) as results,
             ):
                 async for result in results:
                     self._take(result)
-                    stopped = not self.reply.running and (self.reply.over or not may_be_stale)
+                    stopped = self._has_stopped() and (self.reply.over or not may_be_stale)
                     now = asyncio.get_running_loop().time()
                     limit.reschedule(now + _LAST_WORDS_TIMEOUT if stopped else None)
+        except (TimeoutError, Refusal, httpx.HTTPError, ValueError):
+            if not stopped:  # Nothing that goes wrong after the end takes the answer away.
+                raise
+
+    def _has_stopped(self) -> bool:
+        """After a message, a task that is still working may yet go on."""
+        return self._heard.is_set() and not self.reply.running and self.reply.state not in RUNNING
 
     def _take(self, result: dict[str, Any]) -> None:
         reply, note = self.reply, self.reply.note
@@ -130,3 +141,10 @@ class Call:
             self._has_gap = False
         if reply.running and reply.note != note:
             self._on_status(reply.note)
+
+
+def _may_pass(error: Exception) -> bool:
+    """Asking for a task changes nothing, so it is safe to ask again after any fault of the server."""
+    if isinstance(error, Refusal):
+        return error.status >= 500 or error.status in (408, 429) or error.code == _INTERNAL_ERROR
+    return is_broken(error)

@@ -13,7 +13,7 @@ from onetree.agents.delegation.cards import in_brief
 from onetree.agents.delegation.remote import RemoteAgent, Unfinished
 from onetree.agents.turn import Progress, report
 from onetree.errors import Problem
-from onetree.tracing.hops.reply import AUTH_REQUIRED, COMPLETED, INPUT_REQUIRED, Reply
+from onetree.tracing.hops.reply import AUTH_REQUIRED, INPUT_REQUIRED, Reply
 from onetree.urls import is_under
 
 _MAX_NOTE = 500
@@ -69,7 +69,7 @@ class ChildrenToolProvider(A2AClientToolProvider):
             return _failure(tool_context, child.name, str(problem), problem.partial)
         except Problem as problem:
             return _failure(tool_context, child.name, str(problem))
-        if reply.state not in (COMPLETED, None):
+        if reply.state and not reply.answered:
             state = reply.state.removeprefix("TASK_STATE_").lower().replace("_", "-")
             ended = "waits for a sign-in" if reply.state == AUTH_REQUIRED else f"ended as {state}"
             reason = f"{child.name}'s task {ended}. {reply.note[:_MAX_NOTE]}"

@@ -12,7 +12,8 @@ BROKEN_OFF = "broken_off"
 """Stands for the reason of a stream that closed with neither a reason nor its end mark."""
 
 # Any reason that is not listed here counts as a failure, since providers keep adding new ones.
-_WHOLE = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "tool_calls", "tool_use", "function_call"}
+_FINISHED = ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed")
+_WHOLE = (*_FINISHED, "tool_calls", "tool_use", "function_call")
 _TOKEN_LIMIT = ("length", "max_tokens", "max_output_tokens")
 _FILTERED = ("content_filter", "content_filtered", "guardrail_intervened")
 _WINDOW_FULL = ("model_context_window_exceeded", "model_length")

@@ -7,6 +7,7 @@ It reads the JSON of A2A 0.3 and 1.0. Agents put their answer in different place
 3. the messages of `working` statuses, which a whole task holds in its history.
 """
 
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,9 @@ INPUT_REQUIRED = "TASK_STATE_INPUT_REQUIRED"
 AUTH_REQUIRED = "TASK_STATE_AUTH_REQUIRED"
 _UNDER_WAY = wire.RUNNING | {"TASK_STATE_UNSPECIFIED"}
 _ADK_TOOL_PARTS = ("function_call", "function_response", "tool_call", "tool_response")
+_CONTENT_KEYS = ("data", "file", "raw", "url")
+_SIGN_OFF = re.compile(r"\b(done|complete|finish|succe)|完了", re.IGNORECASE)
+_LONGEST_SIGN_OFF = 60
 
 
 class Reply:
@@ -69,9 +73,13 @@ class Reply:
         answer = _paragraphs(self._artifacts.text(), self._messages.text(), closing)
         if self.state != COMPLETED or self._artifacts.size or self._messages.size:
             return answer
-        # Nothing tells an answer from a remark such as "Done", so the statuses stay if they say more.
         said = self._statuses.text().removesuffix(answer).strip()
-        return _paragraphs(said, answer) if len(said) > len(answer) else answer
+        return answer if _is_only_progress(said, closing) else _paragraphs(said, answer)
+
+    @property
+    def answered(self) -> bool:
+        """The task is completed, or a message ended the reply, after which no SDK updates the task."""
+        return self.state == COMPLETED or (not self.running and self.state in (None, *_UNDER_WAY))
 
     @property
     def said(self) -> str:
@@ -167,12 +175,19 @@ class _Texts:
                 runs.append([])
             runs[-1].append("".join(text.chunks))
             before = text
-        whole = "\n\n".join(_join(run, "\n\n").strip("\n") for run in runs)
+        whole = "\n\n".join(_merge(run).strip("\n") for run in runs)
         cut = self._cut + sum(text.cut for text in self._texts.values())
         return f"{whole}…[cut: {cut:,} more characters]" if cut else whole
 
 
-def _join(pieces: Sequence[str], separator: str) -> str:
+def _is_only_progress(said: str, closing: str) -> bool:
+    """Nothing in A2A tells an answer from a remark, so in doubt the working statuses are kept."""
+    if not closing or (len(closing) <= _LONGEST_SIGN_OFF and _SIGN_OFF.search(closing)):
+        return False
+    return len(said) <= len(closing) or all(remark.endswith(("...", "…")) for remark in said.split("\n\n"))
+
+
+def _merge(pieces: Sequence[str]) -> str:
     """Pieces are snapshots of a growing text, chunks of one text, or texts of their own."""
     if len(pieces) < 2:
         return "".join(pieces)
@@ -181,7 +196,11 @@ def _join(pieces: Sequence[str], separator: str) -> str:
         or "".join(pieces[:-1]).strip() == pieces[-1].strip()
     ):
         return pieces[-1]
-    if any(_is_mid_sentence(a, b) for a, b in pairwise(pieces)):
+    return _join(pieces, "\n\n")
+
+
+def _join(pieces: Sequence[str], separator: str) -> str:
+    if len(pieces) < 2 or any(_is_mid_sentence(a, b) for a, b in pairwise(pieces)):
         return "".join(pieces)
     return separator.join(piece.strip("\n") for piece in pieces)
 
@@ -208,17 +227,23 @@ def _texts_of(holder: dict[str, Any]) -> list[str]:
         about = part.get("metadata")
         if about and (about.get("adk_thought") or about.get("adk_type") in _ADK_TOOL_PARTS):
             continue
-        text = part.get("text")
-        texts.append(text if isinstance(text, str) else f"\n{_describe(part)}\n")
+        if isinstance(text := part.get("text"), str):
+            texts.append(text)
+        elif any(part.get(key) is not None for key in _CONTENT_KEYS):
+            texts.append(f"\n{_describe(part)}\n")
     return texts
 
 
 def _describe(part: dict[str, Any]) -> str:
     """Data as JSON, or a file as its name, then its type and its size or address."""
     part = {key: value for key, value in part.items() if value is not None}
-    name = part.get("filename") or part.get("file", {}).get("name")
+    file = part.get("file", part)
+    name, address = file.get("filename") or file.get("name"), str(file.get("uri") or file.get("url"))
+    if address.startswith("data:"):  # Such an address is the whole file.
+        kind, _, content = address.removeprefix("data:").partition(",")
+        part = {"mediaType": kind.partition(";")[0], "raw": content}
     note = wire.text_of({"parts": [part]})
-    return f"{name} {note}" if name else note
+    return f"{name} {note}" if name and "data" not in part else note
 
 
 def _text_of(message: dict[str, Any]) -> str:

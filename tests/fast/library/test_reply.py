@@ -1,0 +1,102 @@
+"""Properties of the assembly of a reply, for streams of any shape."""
+
+import random
+from itertools import accumulate
+
+from onetree.tracing.hops.reply import Reply
+from tests.harness.a2a_events import artifact, chunk, said, status, task
+
+WORDS = ["shelf", "holds", "42", "棚には", "ha", "ha", "a.", "\nline", "é", "{}", "😀"]
+SEEDS = range(300)
+
+
+def assembled(events, limit=10**9):
+    reply = Reply(limit)
+    for event in events:
+        reply.add(event)
+    return reply
+
+
+def text(rng):
+    return " ".join(["It", *rng.choices(WORDS, k=rng.randint(1, 12)), "ends."])
+
+
+def torn(rng, whole):
+    cuts = sorted(rng.sample(range(1, len(whole)), rng.randint(0, 5)))
+    return [whole[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+
+
+def updates(rng, name, whole):
+    """Each is an appended chunk or a snapshot, as the specification allows."""
+    pieces = torn(rng, whole)
+    for piece, so_far in zip(pieces, accumulate(pieces), strict=True):
+        append = rng.random() < 0.6
+        yield chunk(id=name, append=append) | {
+            "artifact": artifact(piece if append else so_far, id=name, name=name)
+        }
+    if rng.random() < 0.3:
+        yield chunk("", id=name, lastChunk=True, append=rng.random() < 0.5)
+
+
+def stream(rng):
+    """The events of a task with interleaved artifacts and progress, and its answer."""
+    texts = {f"a{number}": text(rng) for number in range(rng.randint(1, 3))}
+    queues = [list(updates(rng, name, whole)) for name, whole in texts.items()]
+    events = [task("submitted")] * rng.randint(0, 1) + [queue.pop(0) for queue in queues]
+    while queues := [queue for queue in queues if queue]:
+        events.append(rng.choice(queues).pop(0) if rng.random() < 0.8 else status("working", text(rng)))
+    stored = [artifact(*torn(rng, whole), id=name, name=name) for name, whole in texts.items()]
+    return events, task("completed", artifacts=stored), "\n\n".join(texts.values())
+
+
+def in_version_1(event):
+    def respell(value):
+        if isinstance(value, list):
+            return [respell(each) for each in value]
+        if not isinstance(value, dict):
+            return value
+        prefixes = {"state": "TASK_STATE_", "role": "ROLE_"}
+        return {
+            key: prefixes[key] + each.upper() if key in prefixes else respell(each)
+            for key, each in value.items()
+            if key != "kind" and each is not False
+        }
+
+    return {event["kind"].replace("-update", "Update"): respell(event)}
+
+
+def test_chunks_and_snapshots_in_any_mix_give_the_answer_in_both_versions():
+    for seed in SEEDS:
+        events, whole, answer = stream(rng := random.Random(seed))
+        assert assembled(events).running, seed
+        events.append(rng.choice([status("completed"), whole]))
+        for reply in (assembled(events), assembled(map(in_version_1, events))):
+            assert (reply.text, reply.answered, reply.task_id) == (answer, True, "t"), seed
+
+
+def test_the_whole_task_mends_any_gap():
+    for seed in SEEDS:
+        events, whole, answer = stream(rng := random.Random(seed))
+        assert assembled([*(each for each in events if rng.random() < 0.5), whole, whole]).text == answer, (
+            seed
+        )
+
+
+def test_chunks_without_a_common_id_lose_no_character():
+    for seed in SEEDS:
+        pieces = torn(rng := random.Random(seed), answer := text(rng))
+        for events in (
+            [*(chunk(piece, id=str(n)) for n, piece in enumerate(pieces)), status("completed")],
+            [*(status("working", piece) for piece in pieces), status("completed")],
+            [task("completed", history=[said("Q", role="user"), *map(said, pieces)])],
+        ):
+            assert "".join(assembled(events).text.split()) == "".join(answer.split()), seed
+
+
+def test_a_limit_bounds_the_answer_and_any_cut_is_marked():
+    for seed in SEEDS:
+        events, whole, answer = stream(rng := random.Random(seed))
+        events.append(rng.choice([status("completed"), whole]))
+        kept, mark, _ = assembled(events, limit := rng.randint(1, 120)).text.partition("…[cut: ")
+        assert len(kept) <= limit + 4, seed
+        assert mark or kept == answer, seed
