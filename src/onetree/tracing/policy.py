@@ -23,12 +23,12 @@ class Place(Generic[Id]):
         "_anchor",
         "_nearest",
         "_tally",
-        "_unwanted",
         "facts",
         "parent",
         "relatives",
         "reports",
         "rule",
+        "unwanted",
     )
 
     def __init__(
@@ -45,12 +45,13 @@ class Place(Generic[Id]):
         """The nearest ancestor that is kept."""
         outer = above._nearest if above else None
         self.facts = facts = situated(facts, above, parent)
-        inherited = above._unwanted if above and not keep else None
+        inherited = above.unwanted if above and not keep else None
         self.rule: Rule | None = None if keep and not facts.repeat else inherited or rules.dropping(facts)
         """The rule that drops the span."""
         self.reports: Sequence[tokens.Report] = ()
         is_unwanted = self.rule and (inherited or drops_whole_request(self.rule, facts))
-        self._unwanted: Rule | None = self.rule if is_unwanted else None
+        self.unwanted: Rule | None = self.rule if is_unwanted else None
+        """The rule that drops the whole request which the span is part of."""
         self._anchor: Id | None = self.parent if self.rule else own
         self._nearest: Facts | None = outer if self.rule else facts
         self._tally: tokens.Tally = tokens.Tally(facts, above._tally if above else None)
@@ -60,7 +61,7 @@ class Place(Generic[Id]):
         """Count the ended span's tokens. If no other span can carry them, it is kept after all."""
         self.reports = self._tally.close(attributes)
         self.relatives.close(attributes)
-        if self.reports and not self._unwanted:
+        if self.reports and not self.unwanted:
             self.rule = None
 
 
