@@ -62,8 +62,17 @@ class Plan:
                 continue
             else:
                 own_rules, keep = rules, span in orphans
-            places[span] = Place(own_rules, span.id, self._original(span, facts), above, missing, keep=keep)
-        for span in sorted(reversed(places), key=lambda span: span not in final):
+            places[span] = Place(
+                own_rules,
+                span.id,
+                self._original(span, facts),
+                above,
+                missing,
+                keep=keep,
+                has_left=span in final,
+            )
+        inside_out = list(reversed(places))
+        for span in sorted(inside_out, key=lambda span: span not in final):
             places[span].close(span.attributes)
         needed = {(span.trace_id, place.parent) for span, place in places.items() if not place.rule}
         for span in orphans:
@@ -125,9 +134,7 @@ def cleaned(tree: Tree, policy: Policy) -> Iterator[Span]:
 
 def is_noise(span: Span, rules: Rules) -> bool:
     """Whether the span is dropped wherever it stands, and has no effect on any other."""
-    is_plain = TELLING_KEYS.isdisjoint(span.attributes) and all(
-        TELLING_KEYS.isdisjoint(event.attributes) for event in span.events
-    )
+    is_plain = TELLING_KEYS.isdisjoint(span.attributes)
     return is_plain and is_noisy_name(rules, span.service, span.scope, span.name, span.kind)
 
 

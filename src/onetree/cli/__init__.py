@@ -23,7 +23,7 @@ def main(args: Sequence[str] | None = None) -> None:
     try:
         from onetree.cli.app import app  # The light install may lack typer.
 
-        for commands in ("agent_commands", "setup_commands", "trace_commands"):
+        for commands in ("agent_commands", "setup_commands", "trace_commands", "collect_command"):
             import_module(f"onetree.cli.{commands}")
         app(args, prog_name="onetree")
     except Exception as error:

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from onetree.errors import UsageProblem
 
-_TOOLS = ("typer", "rich", "jinja2", "genai_prices")
+_TOOLS = ("typer", "rich", "jinja2", "starlette", "uvicorn", "genai_prices")
 _APPLICATION = ("onetree.agents", "onetree.settings")
 
 

@@ -46,7 +46,7 @@ def show(
 
 
 def check(source: str | None, rules_file: Path | None, as_json: bool) -> int:
-    rules, loaded = _rules(rules_file), _load(source)
+    rules, loaded = read_rules(rules_file), _load(source)
     findings = checks.check(loaded.tree, rules, lambda: sources.neighbours(loaded))
     if as_json:
         print(
@@ -61,7 +61,7 @@ def clean(source: str | None, output: str, rules_file: Path | None) -> None:
     from onetree.environment import load_tracing_settings
     from onetree.tracing.policy import Policy
 
-    settings, rules, before = load_tracing_settings(), _rules(rules_file), _load(source).tree
+    settings, rules, before = load_tracing_settings(), read_rules(rules_file), _load(source).tree
     policy = Policy(rules, settings.redact_patterns, capture_content=settings.capture_content)
     after = Tree(cleaning.clean(before, policy))
     if output == "-":
@@ -78,7 +78,7 @@ def clean(source: str | None, output: str, rules_file: Path | None) -> None:
 def diff(before: str, after: str, rules_file: Path | None, html: Path | None) -> None:
     if before == after == "-":
         raise UsageProblem("Standard input can be only one of the two.")
-    rules, old, new = _rules(rules_file), _load(before), _load(after)
+    rules, old, new = read_rules(rules_file), _load(before), _load(after)
     difference = Difference(old.tree, new.tree, rules)
     printing.show([terminal.difference_table(difference), *terminal.changes(difference)])
     if html:
@@ -114,7 +114,7 @@ def _load(source: str | None) -> sources.Source:
     return sources.load(source)
 
 
-def _rules(path: Path | None) -> Rules:
+def read_rules(path: Path | None) -> Rules:
     if path is None:
         return default_rules()
     if not (path := path.expanduser()).is_file():

@@ -62,8 +62,18 @@ class Store:
         """Whoever sends to `destination` holds this. It raises `filelock.Timeout` after `wait` seconds."""
         return self._file.turn(destination, wait)
 
-    def add(self, spans: Sequence[tuple[str, bytes]], destinations: Sequence[str], wait: float = 2) -> None:
-        """Store (trace id, data) pairs, giving up after `wait` seconds if the store is locked."""
+    def add(
+        self,
+        spans: Sequence[tuple[str, bytes]],
+        destinations: Sequence[str],
+        wait: float = 2,
+        *,
+        already_at: Sequence[str | None] = (),
+    ) -> None:
+        """Store (trace id, data) pairs, giving up after `wait` seconds if the store is locked.
+
+        `already_at` may name, for each span, a destination that gets it by another way.
+        """
         now = time.time()
         with self._file.writing(wait) as db:
             (last,) = db.execute("SELECT coalesce(max(id), 0) FROM spans").fetchone()
@@ -73,6 +83,10 @@ class Store:
             )
             for destination in destinations:
                 db.execute("INSERT INTO unsent SELECT id, ? FROM spans WHERE id > ?", (destination, last))
+            if any(already_at):
+                ids = db.execute("SELECT id FROM spans WHERE id > ? ORDER BY id", (last,)).fetchall()
+                pairs = [(span, other) for (span,), other in zip(ids, already_at, strict=True) if other]
+                db.executemany("DELETE FROM unsent WHERE span = ? AND destination = ?", pairs)
 
     def trace(self, trace_id: str) -> bytes:
         """One trace as a serialised OTLP request."""
@@ -190,7 +204,7 @@ class Store:
         lost = 0
         while oldest := self._rows("SELECT trace_id, stored_at FROM spans ORDER BY id LIMIT 1"):
             trace_id, stored_at = oldest[0]
-            if stored_at > time.time() - max_age and self._size() <= max_bytes:
+            if stored_at > time.time() - max_age and self.size() <= max_bytes:
                 break
             with self._file.writing() as db:
                 lost += db.execute(
@@ -200,11 +214,8 @@ class Store:
                 db.execute("DELETE FROM spans WHERE trace_id = ?", (trace_id,))
         return lost
 
-    def _size(self) -> int:
-        query = "SELECT (page_count - freelist_count) * page_size"
-        return int(
-            self._rows(f"{query} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")[0][0]
-        )
+    def size(self) -> int:
+        return self._file.size()
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._file.reading() as db:

@@ -32,6 +32,13 @@ class StoreFile(ForkAware):
         with self.reading() as db:
             return int(db.execute("PRAGMA user_version").fetchone()[0])
 
+    def size(self) -> int:
+        """The bytes in use. The file may be larger, since SQLite keeps free pages for later."""
+        query = "SELECT (page_count - freelist_count) * page_size"
+        with self.reading() as db:
+            found = db.execute(f"{query} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")
+            return int(found.fetchall()[0][0])
+
     def is_deleted(self) -> bool:
         """Whether the path no longer leads to the file that was opened."""
         return self._identify() != self._identity

@@ -5,7 +5,7 @@ finished trace through it. For each span, a caller makes a `Place` (parents firs
 first), and has `Policy.polish` change a copy of what is kept.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from onetree.tracing import genai, tokens, transforms
@@ -32,7 +32,15 @@ class Place(Generic[Id]):
     )
 
     def __init__(
-        self, rules: Rules, own: Id, facts: Facts, above: "Place[Id] | None", parent: Id | None, *, keep: bool
+        self,
+        rules: Rules,
+        own: Id,
+        facts: Facts,
+        above: "Place[Id] | None",
+        parent: Id | None,
+        *,
+        keep: bool,
+        has_left: bool = False,
     ) -> None:
         """Decide on a starting span.
 
@@ -40,6 +48,7 @@ class Place(Generic[Id]):
             own: What the caller knows the span by.
             above: The place of its parent, if that is known. Otherwise `parent` is used as it is.
             keep: Keep the span whatever the rules say, unless it only repeats a model call.
+            has_left: The span was sent before, so it cannot hand its tokens to a model call around it.
         """
         self.parent: Id | None = above._anchor if above else parent
         """The nearest ancestor that is kept."""
@@ -55,6 +64,8 @@ class Place(Generic[Id]):
         self._anchor: Id | None = self.parent if self.rule else own
         self._nearest: Facts | None = outer if self.rule else facts
         self._tally: tokens.Tally = tokens.Tally(facts, above._tally if above else None)
+        if has_left:
+            self._tally.keep_own_tokens()
         self.relatives: Relatives = Relatives(facts, above.relatives if above else None)
 
     def close(self, attributes: Mapping[str, Any]) -> None:
@@ -95,11 +106,17 @@ class Policy:
         genai.correct(span)
         transforms.tidy(name, span.attributes)
 
-    def mask(self, span: transforms.Draft) -> None:
+    def mask(self, span: transforms.Draft, sparing: Collection[str] = ()) -> None:
         """Take out of a span what must not leave the process. Raw spans get this too."""
-        if not self._capture_content:
-            transforms.remove_content(span)
+        self.leave_out_content(span, sparing)
         transforms.Scrubber(self._redactor).scrub(span)
+
+    def leave_out_content(self, span: transforms.Draft, sparing: Collection[str] = ()) -> None:
+        """Obey ONETREE_CAPTURE_CONTENT=false, but for the attributes in `sparing`."""
+        if not self._capture_content:
+            spared = {key: value for key, value in span.attributes.items() if key in sparing}
+            transforms.remove_content(span)
+            span.attributes |= spared
 
     def mask_resource(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         return transforms.Scrubber(self._redactor).attributes(attributes)

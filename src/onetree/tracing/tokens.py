@@ -103,6 +103,10 @@ class Tally:
         repeats = around and self._role == "model" and (around._outer or is_repeat(facts, around._facts))
         self._outer: Tally | None = around if repeats else None
 
+    def keep_own_tokens(self) -> None:
+        """For a span that was sent before its ancestors were known, and so with its tokens."""
+        self._outer = None
+
     def close(self, attributes: Mapping[str, Any], source: object = None) -> Sequence[Report]:
         """Take the span's final attributes, and return the reports whose tokens it must carry."""
         self._role = role_of(self._facts.name, attributes)

@@ -3,7 +3,6 @@
 from dataclasses import asdict, replace
 
 from hypothesis import given
-from hypothesis import strategies as st
 from inline_snapshot import snapshot
 from opentelemetry import trace as api
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -13,20 +12,18 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
-from onetree import FilteringSpanProcessor, Rules, default_rules, drop, keep, rename
+from onetree import FilteringSpanProcessor, default_rules
 from onetree.analysis import cleaning
 from onetree.analysis.difference import Difference
 from onetree.analysis.formats.otlp_export import json_lines
-from onetree.analysis.spans import Span, from_otlp
+from onetree.analysis.spans import from_otlp
 from onetree.analysis.tree import Tree
 from onetree.testing import render
-from onetree.tracing.conventions import role_of
-from onetree.tracing.keys import OPERATION
 from onetree.tracing.patches.opentelemetry import quieten_tracers
 from onetree.tracing.policy import Policy
+from tests.harness.forests import agent_runs, any_rules, forests
 from tests.harness.traces import (
     IN,
-    SDK,
     agent,
     chat,
     findings,
@@ -34,58 +31,8 @@ from tests.harness.traces import (
     node,
     read,
     stock_question,
-    tool,
     trace,
 )
-
-NAMES = ["chat", "invoke_agent x", "execute_tool t", "call_llm", "a", "b", "[one] a", "POST"]
-SCOPES = ["lib", "other", SDK]
-KINDS = ["internal", "server", "client"]
-
-matches = st.fixed_dictionaries(
-    {},
-    optional={
-        "scope": st.sampled_from(SCOPES),
-        "name": st.sampled_from([*NAMES, "*a*", "*one*"]),
-        "kind": st.sampled_from(KINDS),
-        "root": st.booleans(),
-        "repeat": st.booleans(),
-        "attributes": st.just({"said": "hello"}),
-    },
-)
-targets = st.sampled_from(["[{service}] {name}", "{name}", "{name}!", "a", "b", "{name} {name}", "chat"])
-rule = (
-    matches.map(lambda match: drop("d", **match))
-    | matches.map(lambda match: keep("k", **match))
-    | st.builds(lambda to, match: rename("r", to=to, **match), targets, matches)
-)
-any_rules = st.lists(rule, max_size=5).map(lambda rules: Rules(*rules)) | st.just(default_rules())
-
-
-@st.composite
-def forests(draw, broken=True):
-    """With `broken`, a parent may be missing, or be any span at all, which makes rings."""
-    size, spans, services = draw(st.integers(1, 10)), [], ["one", "two"] if broken else ["one"]
-    for number in range(1, size + 1):
-        parent = draw(st.integers(0, size + 1 if broken else number - 1))
-        name = draw(
-            st.sampled_from(NAMES if broken else [n for n in NAMES if n not in ("call_llm", "[one] a")])
-        )
-        attributes = {"said": draw(st.sampled_from(["hello", "password=hunter22"]))}
-        if name == "call_llm":
-            attributes["gen_ai.request.model"] = "m"
-        if name == "chat" and draw(st.booleans()):
-            attributes[OPERATION] = "chat"
-        # A span that a rule drops at its start is never made, so a live trace cannot learn of its tokens.
-        if draw(st.booleans()) and (broken or role_of(name, {})):
-            attributes[IN] = number
-        kind, scope = draw(st.sampled_from(KINDS)), draw(st.sampled_from(SCOPES))
-        resource = {"service.name": draw(st.sampled_from(services))}
-        parent_id = f"{parent:016x}" if parent else None
-        spans.append(
-            Span("a" * 32, f"{number:016x}", parent_id, name, number, 99, kind, scope, resource, attributes)
-        )
-    return spans
 
 
 def clean(spans, rules=None, **options):
@@ -146,24 +93,6 @@ def test_the_live_result_equals_clean_of_the_stock_result(spans, rules):
     assert essence(live(spans, rules)) == essence(clean(spans, rules))
 
 
-@st.composite
-def agent_runs(draw, depth=2):
-    """An agent's spans as libraries report them, and the tokens that it truly used itself and in all."""
-    children, own, below = [], 0, 0
-    reporters = draw(st.sets(st.sampled_from(["agent", "chat", "sdk"]), min_size=1))
-    for used in draw(st.lists(st.integers(1, 500), max_size=3)):
-        own += used
-        usage = {name: {IN: used} if name in reporters else {} for name in ("chat", "sdk")}
-        sdk = node("create", attributes={OPERATION: "chat", **usage["sdk"]}, scope="openai")
-        inside = draw(st.sampled_from([sdk, node("retry", sdk, scope=SDK)]))
-        children.append(node("chat", inside, attributes={OPERATION: "chat", **usage["chat"]}, scope="lib"))
-    for inner, used in draw(st.lists(agent_runs(depth - 1), max_size=2)) if depth else ():
-        children.append(tool("ask", inner))
-        below += used
-    cycle = node("cycle", *draw(st.permutations(children)), scope=draw(st.sampled_from(SCOPES)))
-    return agent("a", cycle, attributes={IN: own} if "agent" in reporters else {}), own + below
-
-
 @given(agent_runs(), any_rules)
 def test_the_token_total_is_the_true_one_whoever_reports_it(run, rules):
     top, used = run
@@ -214,3 +143,10 @@ def test_two_runs_are_compared_by_name_though_they_share_no_ids():
         assert (len(difference.renamed()), difference.added()) == (5, [])
     assert Difference(Tree(same), Tree(other), default_rules()).removed() == {}
     assert Difference(Tree(same), Tree(same[:1] + same[2:]), default_rules()).removed() == {"by no rule": 1}
+
+
+def test_the_session_and_the_user_of_the_root_go_to_every_span_that_has_none():
+    other = node("b", attributes={"session.id": "own"})
+    spans = trace(node("a", node("c"), other, attributes={"session.id": "s", "user.id": "u"}), session=None)
+    said = [(span.name, span.session, span.attributes["user.id"]) for span in clean(spans)]
+    assert said == [("[parent] a", "s", "u"), ("[parent] c", "s", "u"), ("[parent] b", "own", "u")]

@@ -38,13 +38,22 @@ def requests(spans: Iterable[Span]) -> Iterator[bytes]:
     for span in spans:
         if not last or last.resource is not span.resource:
             request = ExportTraceServiceRequest()
-            _fill_pairs(request.resource_spans.add().resource.attributes, span.resource)
+            fill_pairs(request.resource_spans.add().resource.attributes, span.resource)
             head = request.SerializeToString()
         last, request = span, ExportTraceServiceRequest.FromString(head)
         scoped = request.resource_spans[0].scope_spans.add()
         scoped.scope.name, scoped.scope.version = encodable(span.scope), encodable(span.scope_version)
         _fill(scoped.spans.add(), span)
         yield request.SerializeToString()
+
+
+def origin(span: Span) -> trace_pb2.ResourceSpans:
+    """The span's resource and scope, without the span."""
+    written = trace_pb2.ResourceSpans()
+    fill_pairs(written.resource.attributes, span.resource)
+    scope = written.scope_spans.add().scope
+    scope.name, scope.version = encodable(span.scope), encodable(span.scope_version)
+    return written
 
 
 def message(span: Span) -> trace_pb2.Span:
@@ -59,11 +68,11 @@ def _fill(written: trace_pb2.Span, span: Span) -> None:
     written.name = encodable(span.name)
     written.kind = trace_pb2.Span.SpanKind.ValueType(KINDS.index(span.kind, 1))
     written.start_time_unix_nano, written.end_time_unix_nano = span.start, span.end
-    _fill_pairs(written.attributes, span.attributes)
+    fill_pairs(written.attributes, span.attributes)
     for name, time, attributes in span.events:
-        _fill_pairs(written.events.add(name=encodable(name), time_unix_nano=time).attributes, attributes)
+        fill_pairs(written.events.add(name=encodable(name), time_unix_nano=time).attributes, attributes)
     for trace_id, span_id, attributes in span.links:
-        _fill_pairs(
+        fill_pairs(
             written.links.add(trace_id=_id(trace_id, 16), span_id=_id(span_id, 8)).attributes, attributes
         )
     if span.error is not None:
@@ -73,7 +82,7 @@ def _fill(written: trace_pb2.Span, span: Span) -> None:
         written.status.code = trace_pb2.Status.STATUS_CODE_OK
 
 
-def _fill_pairs(pairs: Any, attributes: dict[str, Any]) -> None:
+def fill_pairs(pairs: Any, attributes: dict[str, Any]) -> None:
     for key, value in attributes.items():
         pair = pairs.add()
         pair.key = encodable(key)
@@ -100,7 +109,7 @@ def _fill_value(written: AnyValue, value: Any) -> None:
                 _fill_value(written.array_value.values.add(), item)
         case dict():
             written.kvlist_value.SetInParent()
-            _fill_pairs(written.kvlist_value.values, value)
+            fill_pairs(written.kvlist_value.values, value)
         case _:
             written.string_value = encodable(str(value))
 

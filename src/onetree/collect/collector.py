@@ -1,0 +1,134 @@
+"""Takes spans into `held.db`, and moves those that are due to `traces.db`. It is for one thread."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from onetree.collect import held
+from onetree.collect.held import Held, Outcome, Witness
+from onetree.collect.intake import Intake
+from onetree.collect.release import HeldTrace, Ledger
+from onetree.collect.wire import Group, Refusal
+from onetree.export.store import Store
+from onetree.tracing.policy import Policy
+
+log = logging.getLogger(__name__)
+
+QUIET = 6.0
+"""The seconds without a new span after which a trace counts as complete. SDKs send a batch every five."""
+REMEMBERED = 3600.0
+"""The seconds for which a trace that has left is kept, for late spans and batches that are sent again."""
+_TRACES_AT_ONCE, _WEIGHT_AT_ONCE = 500, 16_000_000
+
+
+class Collector:
+    def __init__(
+        self,
+        home: Path,
+        policy: Policy,
+        destinations: Sequence[str],
+        *,
+        wait: float,
+        max_bytes: float,
+        max_age: float,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """`destinations` are ids. `max_bytes` holds for each of the two stores."""
+        self._home, self._policy, self._destinations, self._clock = home, policy, destinations, clock
+        self._wait, self._max_bytes, self._max_age = wait, max_bytes, max_age
+        self._intake = Intake(policy)
+        self._open()
+
+    def close(self) -> None:
+        self._held.close()
+        self._store.close()
+
+    def take(self, groups: Iterable[Group]) -> int:
+        """Put the spans on disk, and return how many were left out as malformed."""
+        self._replace_if_deleted()
+        if self._held.size() > self._max_bytes or self._is_backed_up():
+            raise Refusal(
+                503,
+                f"The store in {self._home} is full of spans that wait, so no more are taken for now. "
+                "Mend the export, or raise ONETREE_STORE_MAX_MB.",
+            )
+        parcels, rejected = self._intake.parcels(groups)
+        self._held.add(parcels, self._clock())
+        return rejected
+
+    def release(self) -> bool:
+        """Move some of the spans that are due, and say whether more may be."""
+        self._replace_if_deleted()
+        self._finish_broken_move()
+        now = self._clock()
+        self._held.forget(now - REMEMBERED, self._max_bytes / 2)
+        if not self._has_unsent():  # What was acknowledged must not be pruned before it is sent.
+            self._store.prune(self._max_bytes * 0.9, self._max_age)
+        due = [] if self._is_backed_up() else self._held.due(now, _TRACES_AT_ONCE)
+        if due:
+            self._move(due, now)
+        return bool(due)
+
+    def release_whole_traces(self) -> int:
+        """For the exit. Returns how many traces still wait."""
+        self._held.end_quiet_times(self._clock())
+        while self.release():
+            pass
+        return self._held.count_open()
+
+    def _move(self, due: Iterable[tuple[bytes, bool]], now: float) -> None:
+        rows: list[tuple[str, bytes]] = []
+        senders: list[str | None] = []
+        news: list[tuple[bytes, Ledger]] = []
+        outcomes, room = list[Outcome](), _WEIGHT_AT_ONCE
+        for trace_id, is_quiet in due:
+            if not (parcels := self._held.parcels(trace_id)):
+                outcomes.append(Outcome(trace_id, None, ()))
+                continue
+            weight = sum(parcel.weight for parcel in parcels)
+            is_too_large = weight > held.MAX_TRACE_WEIGHT
+            # Spans that are nearly overdue go too, or a long trace would be read again for each batch.
+            overdue_from = math.inf if is_too_large else now - self._wait + min(QUIET, self._wait / 10)
+            trace = HeldTrace(parcels, self._held.ledger(trace_id), self._policy)
+            release = trace.release(is_quiet=is_quiet, overdue_from=overdue_from)
+            rows += [(trace_id.hex(), row.data) for row in release.rows]
+            senders += [row.exported_to for row in release.rows]
+            if release.news.decided:
+                news.append((trace_id, release.news))
+            outcomes.append(Outcome(trace_id, release.oldest, parcels if is_too_large else ()))
+            if (room := room - weight) < 0:
+                break
+        self._held.begin_move(news, Witness(*rows[0], self._times_stored(*rows[0])) if rows else None)
+        if rows:
+            self._store.add(rows, self._destinations, already_at=senders)
+        self._held.end_move(outcomes)
+
+    def _finish_broken_move(self) -> None:
+        if witness := self._held.witness():
+            if self._times_stored(witness.trace_id, witness.data) > witness.times_stored:
+                self._held.end_move(())
+            else:
+                self._held.undo_move()
+
+    def _times_stored(self, trace_id: str, data: bytes) -> int:
+        """An agent that shares this ONETREE_HOME may have stored the very same row."""
+        return self._store.trace(trace_id).count(data)
+
+    def _has_unsent(self) -> bool:
+        return any(map(self._store.has_unsent, self._destinations))
+
+    def _is_backed_up(self) -> bool:
+        return self._store.size() > self._max_bytes and self._has_unsent()
+
+    def _open(self) -> None:
+        self._held = Held(self._home, quiet=min(QUIET, self._wait), wait=self._wait, now=self._clock())
+        self._store = Store(self._home)
+
+    def _replace_if_deleted(self) -> None:
+        if self._held.is_deleted():
+            log.warning("%s was deleted, with the spans that it held. It is made anew.", self._held.path)
+        if self._held.is_deleted() or self._store.is_deleted():
+            self.close()
+            self._open()
