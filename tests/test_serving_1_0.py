@@ -134,6 +134,15 @@ def test_a_subscription_that_wakes_in_the_middle_of_an_answer_gets_each_word_onc
         assert text_of(*(event.get("artifactUpdate", {}) for event in events)) == words(12)
 
 
+@pytest.mark.parametrize("binding", BINDINGS)
+def test_a_langchain_child_streams_in_1_0_too(llm, binding):
+    with NewCaller(llm.langchain.url, binding).events("SendStreamingMessage", message()) as events:
+        first, *updates, last = events
+    assert (state_of(first["task"]), state_of(last["statusUpdate"])) == ("SUBMITTED", "COMPLETED")
+    assert text_of(*(event.get("artifactUpdate", {}) for event in updates)) == words(5)
+    assert "final" not in last["statusUpdate"]
+
+
 def test_a_task_goes_on_when_its_caller_leaves_the_stream_and_can_be_canceled(caller):
     with caller.events("SendStreamingMessage", message(SLOW)) as events:
         task = {"id": next(events)["task"]["id"]}

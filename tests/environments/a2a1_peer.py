@@ -49,8 +49,7 @@ class Echo(AgentExecutor):
         await updater.start_work()
         if (said := request.get_user_input()) == "vague":
             return await updater.requires_input(helpers.new_text_message("Which part?"))
-        if said == "forever":
-            await asyncio.Event().wait()
+        await asyncio.sleep({"slow": 0.6, "forever": 600}.get(said, 0))
         with tracer.start_as_current_span("invoke_agent echo"):
             data, text = helpers.new_data_part({"prime": True}), helpers.new_text_part(f"You said: {said}")
             await updater.add_artifact([data if said == "data" else text])

@@ -3,11 +3,14 @@
 import asyncio
 import base64
 import json
+from contextlib import aclosing
 from dataclasses import replace
 
+import httpx
 import pytest
 
 from onetree.agents.delegation.remote import RemoteAgent
+from onetree.agents.delegation.transport import Transport
 from onetree.errors import Problem
 from onetree.testing import assert_one_tree, render
 from tests.harness.client import text_of, words
@@ -205,8 +208,25 @@ def test_our_parent_replies_to_its_question_takes_data_and_cancels(server, inter
     answered = ask("data", asked.context_id, asked.task_id)
     assert (answered.task_id, json.loads(answered.text)) == (asked.task_id, {"prime": True})
     with pytest.raises(Problem, match="did not answer within"):
-        ask("forever", timeout=0.5)
+        ask("forever", timeout=1)
     eventually(lambda: server.log.count("canceled") > cancels, "a cancel")
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_our_parent_subscribes_when_its_stream_breaks(server, interface, monkeypatch):
+    call, answered = Transport.call, set()
+
+    async def breaking(transport, method, params):
+        async with aclosing(call(transport, method, params)) as results:
+            async for result in results:
+                answered.add(method)
+                yield result
+                if method == "message/stream":
+                    raise httpx.ReadError("The stream broke.")
+
+    monkeypatch.setattr(Transport, "call", breaking)
+    reply = asyncio.run(RemoteAgent(f"{server.url}/{interface}").ask("slow", None, None, print))
+    assert (reply.text, "tasks/resubscribe" in answered) == ("You said: slow", True)
 
 
 @pytest.mark.parametrize("interface", INTERFACES[:2])

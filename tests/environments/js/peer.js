@@ -1,6 +1,7 @@
 // A peer on @a2a-js/sdk 1.x. It takes the commands of ../a2a1_peer.py, and does the same.
 // That SDK has no tracing, so the spans and the propagation here are plain OpenTelemetry.
 import { randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 
 import * as a2a from "@a2a-js/sdk";
 import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
@@ -48,7 +49,7 @@ class Echo {
     bus.publish(AgentEvent.task(task ?? a2a.Task.fromJSON(submitted)));
     this.update(bus, taskId, "TASK_STATE_WORKING");
     if (said === "vague") return this.update(bus, taskId, "TASK_STATE_INPUT_REQUIRED", "Which part?");
-    if (said === "forever") return new Promise(() => {});
+    await setTimeout({ slow: 600, forever: 600_000 }[said] ?? 0);
     await inSpan("invoke_agent echo", SpanKind.INTERNAL, async () =>
       artifact(said === "data" ? [{ data: { prime: true } }] : [{ text: `You said: ${said}` }]),
     );

@@ -2,7 +2,9 @@
 
 - `shapes`, `routes` and `errors` say how the versions and the bindings differ.
 - `interfaces` and `client` are the parent's side: they choose from a card, and translate its calls.
-- `card`, `server`, `inner`, `listing` and `subscription` are the side of a served agent.
+- `card` and `server` are the side of a served agent. The server reads a call in either binding, `methods`
+  (with `listing` and `subscription`) carries it out, and `inner` calls the app of 0.3 for them.
+- `stored` asks the database for what no method of 0.3 tells.
 
 The package can be deleted when Strands moves to a2a-sdk 1.x.
 """

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 from contextvars import Context
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, Text, func, literal_column, select, text, tuple_
 
@@ -36,13 +36,9 @@ class StoredTasks:
     async def add_index(self) -> None:
         """The index is no part of the format. Without it, a list only takes longer."""
         columns = f"agent, owner, ({self._time}), id, ({self._state}), context_id"
+        create = f"CREATE INDEX IF NOT EXISTS onetree_task_list ON {TaskRow.__tablename__} ({columns})"
         with suppress(*ERRORS):
-            async with self._database.engine.begin() as connection:
-                await connection.execute(
-                    text(
-                        f"CREATE INDEX IF NOT EXISTS onetree_task_list ON {TaskRow.__tablename__} ({columns})"
-                    )
-                )
+            await self._database.execute(text(create))
 
     async def newest(
         self,
@@ -54,7 +50,10 @@ class StoredTasks:
         state: str | None,
         since: datetime | None,
     ) -> tuple[list[Place], int]:
-        """The next `count` of the owner's tasks that pass the filters, and how many pass them in all."""
+        """The next `count` of the owner's tasks that pass the filters, and how many pass them in all.
+
+        Times are compared as text, so `since` must be in UTC.
+        """
         time = literal_column(self._time, Text)
         wanted: list[ColumnElement[bool]] = [TaskRow.agent == self._agent, TaskRow.owner == owner]
         if context_id:
@@ -62,14 +61,13 @@ class StoredTasks:
         if state:
             wanted.append(literal_column(self._state, Text) == state)
         if since:
-            wanted.append(time >= since.astimezone(UTC).isoformat())
+            wanted.append(time >= since.isoformat())
         page = select(time, TaskRow.id).where(*wanted).order_by(time.desc(), TaskRow.id.desc()).limit(count)
         if after:
             page = page.where(tuple_(time, TaskRow.id) < after)
         with reaching():
-            async with self._database.engine.connect() as connection:
-                total = await connection.scalar(select(func.count()).where(*wanted))
-                return [(row[0], row[1]) for row in await connection.execute(page)], total or 0
+            [(total,)] = await self._database.execute(select(func.count()).where(*wanted))
+            return [(row[0], row[1]) for row in await self._database.execute(page)], total
 
     async def changes(self, task_id: str, time: str | None) -> bool:
         """Wait until the task has a status of another time, or is gone. False if the server stops first.
@@ -99,6 +97,5 @@ class StoredTasks:
         # If the database fails now, the next round tries again.
         with suppress(*ERRORS):
             if ids and not self._is_closing:
-                async with self._database.engine.connect() as connection:
-                    return dict.fromkeys(ids) | {row[0]: row[1] for row in await connection.execute(query)}
+                return dict.fromkeys(ids) | {row[0]: row[1] for row in await self._database.execute(query)}
         return {}

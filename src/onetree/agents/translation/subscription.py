@@ -25,9 +25,8 @@ async def subscribe(params: Json, stored: StoredTasks, inner: Inner) -> AsyncGen
                     status = event.get("status", status)
                     artifact_ids.update(each["artifactId"] for each in _artifacts_in(event))
                     yield event
-        if status.get("state") not in WAITING or not await stored.changes(
-            params["id"], status.get("timestamp")
-        ):
+        is_waiting = status.get("state") in WAITING
+        if not (is_waiting and await stored.changes(params["id"], status.get("timestamp"))):
             return
 
 
