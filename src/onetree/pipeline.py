@@ -68,6 +68,7 @@ class _Pipeline:
 
     def open(self, outbox: Outbox | None, exporting: Sequence[SpanProcessor]) -> None:
         self.outbox = pools.courier = outbox
+        pools.exporting = exporting
         self.neighbours.introduce(self.others)
         self.change_rules(self.processor.policy.rules)
         self._own = [*([outbox] if outbox else []), *exporting]

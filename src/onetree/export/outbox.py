@@ -22,6 +22,7 @@ themselves, so they can always give up in time.
 A fork waits until no thread is inside a store (see `tracing/forks.py`). It starts with nothing pending and
 nothing in memory, and starts threads of its own with its first span. A pool may kill its worker in the middle
 of a request, so a worker's senders rest, and its unsent spans go to the parent with each job's result.
+If the parent cannot take them, the worker waits for its senders. That is the one wait for the network.
 """
 
 import logging
@@ -42,6 +43,7 @@ from onetree.export.sender import BadSpans
 from onetree.export.sender_thread import SenderThread
 from onetree.export.spool import STORE_ERRORS, Spool
 from onetree.export.store import Store, Waiting
+from onetree.tracing import pools
 from onetree.tracing.forks import ForkAware
 from onetree.urls import origin
 
@@ -81,6 +83,8 @@ class Outbox(ForkAware, SpanProcessor):
         # This process's part of a trace is complete: store it before the caller learns of that.
         if (span.parent is None or span.parent.is_remote) and not self._congested:
             self.write()
+            if pools.is_worker_of_untraced_pool():
+                self.send_own()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self.deliver(timeout_millis / 1000, through_outage=False)

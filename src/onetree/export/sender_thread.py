@@ -56,7 +56,8 @@ class SenderThread(threading.Thread):
         backoff = 0.0
         while True:
             is_last = self._closed_at is not None
-            self.failure = failure = self._round(is_last)
+            failure = self._round(is_last)
+            self.failure = None if self._is_hurried else failure  # Whoever hurried it wants the next round's.
             self._tell(failure)
             if is_last:
                 return

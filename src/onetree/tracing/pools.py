@@ -6,6 +6,7 @@ OpenTelemetry's `ThreadingInstrumentor` does not serve, because it gives that co
 A worker process imports this module to unpickle a job, so it imports little.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
@@ -48,6 +49,19 @@ class Courier(Protocol):
 
 
 courier: Courier | None = None
+exporting: Sequence[Any] = ()
+"""The span processors of `setup(exporter=...)` and of the console, whose spans cannot travel."""
+_has_traced_parent = False
+
+
+def is_worker_of_untraced_pool() -> bool:
+    """Then nobody tells this process when a job ends, and it may be killed as soon as one does."""
+    return not _has_traced_parent and _is_killed_with_its_pool()
+
+
+def _is_killed_with_its_pool() -> bool:
+    processes = sys.modules.get("multiprocessing.process")
+    return bool(processes and "PoolWorker" in processes.current_process().name)
 
 
 def keep_jobs_in_their_trees() -> None:
@@ -110,8 +124,10 @@ def _context_of(parent: trace.SpanContext, entries: dict[str, str]) -> Context:
 
 
 def _run_in_worker(inside: Any, destinations: Sequence[str], job: Job, /, *args: Any, **kwargs: Any) -> Any:
+    global _has_traced_parent
     if isinstance(inside, _Unpickled):  # A subclass of the pool has chosen to run the job in this process.
         return job(*args, **kwargs)
+    _has_traced_parent = True
     _rest_if_same(destinations)
     try:
         result = _run_in(inside, job, *args, **kwargs)
@@ -120,6 +136,10 @@ def _run_in_worker(inside: Any, destinations: Sequence[str], job: Job, /, *args:
             if courier:
                 courier.send_own()
         raise
+    finally:
+        with _returning:
+            for processor in exporting if _is_killed_with_its_pool() else ():
+                processor.force_flush()
     with _returning:
         if courier and not _rest_if_same(destinations):
             courier.send_own()

@@ -49,7 +49,7 @@ class Hop:
         self._status, self._streaming, self._finished = 200, False, False
         self._has_envelope, self._is_protobuf_0_3 = True, False
         self._buffer = bytearray()
-        self._data: list[bytes] = []
+        self._data = bytearray()
         self._attributes: dict[str, Any] = {}
         self._reply = Reply(_MAX_TEXT)
         self._error: tuple[str, str] | None = None
@@ -90,9 +90,9 @@ class Hop:
             self._buffer[:] = rest
             for line in lines:
                 if line.startswith(b"data:"):
-                    self._data.append(line[5:])
+                    self._data += line[5:] + b"\n" if len(self._data) <= MAX_BODY else b""
                 elif self._data and line in (b"", b"\r"):
-                    event, self._data = b"\n".join(self._data), []
+                    event, self._data = bytes(self._data), bytearray()
                     self._read(event)
 
     @_reads_the_wire
@@ -141,6 +141,8 @@ class Hop:
 
     @_reads_the_wire
     def _read(self, body: bytes) -> None:
+        if len(body) > MAX_BODY:
+            return
         reply = from_json(body)
         if self.method == wire.CARD_METHOD:
             self.card = dict(reply) if self._status < 400 else {}
