@@ -14,6 +14,7 @@ from onetree.export import endpoint, sender_thread
 from onetree.export.destinations import Destination
 from onetree.export.outbox import Outbox
 from onetree.export.sender import next_backoff
+from onetree.export.spool import Spool
 from onetree.export.store import Store
 from onetree.testing import from_otlp
 from tests.harness.collector import Collector
@@ -179,6 +180,16 @@ def test_a_deleted_store_is_made_anew_with_its_unsent_spans(start, backend, tmp_
     assert two.deliver(30)
     assert sorted(backend.names) == sorted(stored(home)) == ["after", "before", "unnoticed"]
     assert (one.take_losses(), two.take_losses(), stat.S_IMODE(home.stat().st_mode)) == (0, 0, 0o700)
+
+
+def test_unsent_spans_that_cannot_be_saved_from_a_deleted_store_are_reported(tmp_path, caplog):
+    spool = Spool(tmp_path, max_bytes=1e9, max_age=1e6, is_exported=True)
+    spool.add([("trace", b"span")], ["backend"], 1)
+    spool.disk.close()  # A fork does this.
+    (tmp_path / "traces.db").unlink()
+    spool.replace_if_deleted()
+    assert "Any unsent spans in the deleted trace store are lost" in caplog.text
+    assert (spool.losses, spool.disk.count_unsent()) == (1, 0)
 
 
 def test_the_log_does_not_claim_an_export_that_is_not_set_up(start, tmp_path, caplog):
