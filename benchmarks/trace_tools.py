@@ -14,6 +14,8 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from onetree.analysis.formats.otlp_export import json_lines, message
 from onetree.analysis.spans import Span
 from onetree.export.store import Store
@@ -98,6 +100,37 @@ def lookups(home: Path, traces: int) -> str:
     return f"| {traces:,} | {' | '.join(f'{seconds * 1000:.2f}' for seconds in medians)} |"
 
 
+def searches(home: Path, traces: int) -> Iterator[str]:
+    """Rows for `onetree list`, each for the whole command. The first run also makes the summaries."""
+    rng = random.Random(0)
+    words = [rng.randbytes(3).hex() for _ in range(5000)]
+
+    def stored(number: int) -> Iterator[tuple[str, bytes]]:
+        trace_id, start = rng.randbytes(16).hex(), 1_700_000_000 * 10**9 + number * 10**9
+        said = {
+            "input.value": " ".join(rng.choices(words, k=12)),
+            "output.value": " ".join(rng.choices(words, k=150)) + " Needle" * (number == 0),
+        }
+        used = {"gen_ai.request.model": "gpt-4o-mini", "gen_ai.usage.input_tokens": 100}
+        root = Span(trace_id, "0a" * 8, None, "invoke_agent agent", start, start + 10**9, attributes=said)
+        for span in (root, Span(trace_id, "0b" * 8, root.id, "chat", start, start + 10**8, attributes=used)):
+            request = ExportTraceServiceRequest(
+                resource_spans=[{"scope_spans": [{"spans": [message(span)]}]}]
+            )
+            yield trace_id, request.SerializeToString()
+
+    with closing(Store(home)) as store:
+        store.add([row for number in range(traces) for row in stored(number)], [])
+    cases = ("", 20), ("", 20), ("--search needle", 1), ("--state error", 0), ("--agent other --since 7d", 0)
+    for run, (options, expected) in enumerate(cases):
+        started = time.perf_counter()
+        command = [sys.executable, "-m", "onetree", "list", "--json", *options.split()]
+        found = json.loads(subprocess.check_output(command, env=os.environ | {"ONETREE_HOME": str(home)}))
+        assert len(found) == expected, found
+        name = (options or "no filter") if run else "the first run"
+        yield f"| {name} | {time.perf_counter() - started:.2f} |"
+
+
 def main(folder: Path) -> None:
     # Elsewhere, since a process inherits the peak memory of the one that starts it.
     writer = get_context("spawn").Process(target=write_files, args=(folder,))
@@ -111,6 +144,8 @@ def main(folder: Path) -> None:
     print("\n| traces stored | by id, ms | by prefix, ms | the latest, ms |\n|--:|--:|--:|--:|")
     for traces in STORED:
         print(lookups(folder / f"home-{traces}", traces))
+    print(f"\n| `onetree list` among {max(STORED):,} traces | seconds |\n|---|--:|")
+    print(*searches(folder / "searched", max(STORED)), sep="\n")
 
 
 if __name__ == "__main__":

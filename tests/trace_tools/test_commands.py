@@ -55,8 +55,8 @@ invoke_agent parent                                                         █�
       └─ POST                                                                 █████████████████████    35 ms
          └─ POST                                                               ███████████████████     33 ms
             ├─ a2a.server.request_handlers.on_message_send                     ██████████████████      29 ms
-            │  ├─ a2a.server.events.event_queue.EventQueue.enqueue_event ×6     ░░░░░░░░░░░░░          21 ms
-            │  ├─ a2a.server.events.event_queue.EventQueue.dequeue_event ×6      ░░░░░░░░░░░░░         21 ms
+            │  ├─ a2a.server.events.event_queue.EventQueue.enqueue_event ×6     ░░░░░░░░░░░░░          Σ6 ms
+            │  ├─ a2a.server.events.event_queue.EventQueue.dequeue_event ×6      ░░░░░░░░░░░░░         Σ6 ms
             │  └─ invoke_agent child                                                         ███        3 ms  200 → 20 again
             │     └─ chat error                                                               █         1 ms  200 → 20 tokens
                         The model is overloaded.
@@ -76,8 +76,8 @@ invoke_agent parent             ████████   43 ms  100 → 10 aga
   └ POST                        ████████   35 ms
    └ POST                        ███████   33 ms
     ├ a2a.serv….on_message_send  ██████    29 ms
-    │├ a2a.se….enqueue_event ×6  ░░░░░     21 ms
-    │├ a2a.se….dequeue_event ×6  ░░░░░     21 ms
+    │├ a2a.se….enqueue_event ×6  ░░░░░     Σ6 ms
+    │├ a2a.se….dequeue_event ×6  ░░░░░     Σ6 ms
     │└ invoke_agent child            ██     3 ms  200 → 20 again
     │ └ chat                          █     1 ms  200 → 20
     └ POST http send                  ██    1 ms
@@ -172,7 +172,7 @@ def test_list_and_stats(world):
         return with_id(f"c{number}", trace(top, session=session, start=START + minutes * 60_000 * MS))
 
     store(
-        world,
+        world.home,
         question(1, 0, "s1"),
         question(2, 10, "s1"),
         question(3, 20, "s2"),

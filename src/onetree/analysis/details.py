@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from onetree.analysis.spans import Span
+from onetree.analysis.text import encodable
 from onetree.tracing import keys
 from onetree.tracing.conventions import parsed
-from onetree.tracing.messages import Chat, read_chat
+from onetree.tracing.messages import Chat, Message, read_chat
+from onetree.tracing.redaction import MASK, is_credential
 
 _ASKED = ("gen_ai.tool.call.arguments", keys.INPUT, "langfuse.observation.input")
 _ANSWERED = ("gen_ai.tool.call.result", keys.OUTPUT, "langfuse.observation.output")
@@ -57,10 +59,32 @@ def readable(value: Any) -> str:
         if not isinstance(inner, dict | list):
             return inner if isinstance(inner, str) else value
         value = inner
+    is_short_list = (
+        isinstance(value, list) and len(value) < 9 and not any(isinstance(v, dict | list) for v in value)
+    )
     try:
-        return json.dumps(value, indent=2, ensure_ascii=False, default=lambda data: f"[{len(data):,} bytes]")
+        return json.dumps(
+            value,
+            indent=None if is_short_list else 2,
+            ensure_ascii=False,
+            default=lambda data: f"[{len(data):,} bytes]",
+        )
     except RecursionError:
         return "[nested too deeply to show]"
+
+
+def readable_message(message: Message) -> str:
+    calls = (f"→ {call.name} {readable(call.arguments)}" for call in message.tool_calls)
+    text = readable(message.text) if message.role == "tool" else message.text
+    return "\n".join(filter(None, (text, *calls)))
+
+
+def readable_pairs(attributes: Mapping[str, Any]) -> dict[str, str]:
+    """A value that only its key shows to be a credential is masked here, while the two are together."""
+    return {
+        key: MASK if is_credential(encodable(key), value) else readable(value)
+        for key, value in sorted(attributes.items())
+    }
 
 
 def _exception(given: Mapping[str, Any]) -> str:

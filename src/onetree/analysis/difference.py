@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 from functools import cached_property
+from itertools import product
 
+from onetree.analysis.calls import address
 from onetree.analysis.cleaning import Plan
 from onetree.analysis.formats.otlp_export import message
 from onetree.analysis.spans import Span
@@ -43,13 +45,19 @@ class Difference:
             lambda span: _target(span) and (span.kind, _target(span), span in names),
         )
         pairs: dict[Span, Span] = {}
-        for likeness in likenesses:
+        # Calls that are alike but for where they went are paired by address first, and then by host.
+        places: tuple[Callable[[Span], str], ...] = (
+            address,
+            lambda span: address(span).rsplit(":", 1)[0],
+            lambda _: "",
+        )
+        for likeness, place in product(likenesses, places):
             taken, waiting = set(pairs.values()), defaultdict[Hashable, deque[Span]](deque)
             for span in self.after.spans:
                 if span not in taken and (key := likeness(span)):
-                    waiting[key].append(span)
+                    waiting[key, place(span)].append(span)
             for span in sorted(self.before.spans, key=self._plan.dropped.__contains__):
-                if span not in pairs and (like := waiting.get(likeness(span))):
+                if span not in pairs and (like := waiting.get((likeness(span), place(span)))):
                     pairs[span] = like.popleft()
         return pairs
 

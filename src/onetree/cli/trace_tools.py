@@ -4,11 +4,14 @@ import gc
 import sys
 import time
 import traceback
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from onetree.analysis import checks, cleaning, sources
 from onetree.analysis.difference import Difference
 from onetree.analysis.formats.otlp_export import json_lines
+from onetree.analysis.spans import Span
 from onetree.analysis.stats import statistics
 from onetree.analysis.text import counted, json_text
 from onetree.analysis.tree import Tree
@@ -27,12 +30,12 @@ def show(
 ) -> None:
     if span_id is not None and form != "tree":
         raise UsageProblem("--span prints one span as text. Leave out either it or --format.")
-    name, _, tree = _load(source)
+    name, _, tree = loaded = _load(source)
     chosen = None if span_id is None else sources.span_in(tree, span_id)
     if html:
         from onetree.analysis.views.page import trace_page
 
-        _write(html, [trace_page(name, tree, default_rules())], source)
+        _write(html, [trace_page(name, tree, default_rules(), partial(sources.neighbours, loaded))], source)
     if form == "otlp":
         sys.stdout.writelines(json_lines(tree.spans))
     elif form == "mermaid":
@@ -82,15 +85,20 @@ def diff(before: str, after: str, rules_file: Path | None, html: Path | None) ->
     difference = Difference(old.tree, new.tree, rules)
     printing.show([terminal.difference_table(difference), *terminal.changes(difference)])
     if html:
-        write_difference(html, (old.name, new.name), difference, before, after, rules_file)
+        others = partial(sources.neighbours, old), partial(sources.neighbours, new)
+        write_difference(html, (old.name, new.name), difference, before, after, rules_file, neighbours=others)
 
 
 def write_difference(
-    path: Path, names: tuple[str, str], difference: Difference, *inputs: str | Path | None
+    path: Path,
+    names: tuple[str, str],
+    difference: Difference,
+    *inputs: str | Path | None,
+    neighbours: tuple[Callable[[], Iterable[Span]], ...] = (list, list),
 ) -> None:
     from onetree.analysis.views.page import difference_page
 
-    _write(path, [difference_page(names, difference)], *inputs)
+    _write(path, [difference_page(names, difference, neighbours)], *inputs)
     complain(f"Wrote {path}.")
 
 

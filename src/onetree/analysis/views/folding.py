@@ -1,10 +1,11 @@
 """The rows in which a tree is drawn. Long runs of like siblings become one row."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from onetree.analysis.spans import Span
+from onetree.analysis.text import counted, duration, outcome
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
 
@@ -25,6 +26,11 @@ class Row(NamedTuple):
     @property
     def end(self) -> int:
         return max(span.end for span in self.spans)
+
+    @property
+    def time(self) -> str:
+        """For a run, the sum of its spans' times. From first start to last end may be much longer."""
+        return "Σ" * (len(self.spans) > 1) + duration(sum(span.seconds for span in self.spans))
 
 
 def rows(tree: Tree, *, fold: bool = True, members: bool = False) -> Iterator[Row]:
@@ -60,6 +66,26 @@ def rows(tree: Tree, *, fold: bool = True, members: bool = False) -> Iterator[Ro
             stack += reversed(grouped(row.depth + 1, tree.children(row.spans[0])))
         elif members:
             stack += [Row(row.depth + 1, (span,)) for span in reversed(row.spans)]
+
+
+def outcomes_inside(tree: Tree) -> dict[Span | None, Counter[str]]:
+    """How many errors and cancellations are below each span that has any."""
+    inside: defaultdict[Span | None, Counter[str]] = defaultdict(Counter)
+    for span in reversed(tree.downwards):
+        if own := outcome(span):
+            inside[tree.parent(span)][own] += 1
+        if span in inside:
+            inside[tree.parent(span)].update(inside[span])
+    return dict(inside)
+
+
+def hidden_outcomes(row: Row, inside: dict[Span | None, Counter[str]]) -> list[str]:
+    """What the row hides while it is folded, such as "2 errors" and "1 cancelled"."""
+    hidden = Counter(map(outcome, row.spans if len(row.spans) > 1 else ()))
+    for span in row.spans:
+        hidden.update(inside.get(span, ()))
+    errors, cancelled = hidden["error"], hidden["cancelled"]
+    return [counted(errors, "error")] * bool(errors) + [f"{cancelled:,} cancelled"] * bool(cancelled)
 
 
 def with_descendants(tree: Tree, spans: Sequence[Span]) -> list[Span]:

@@ -1,131 +1,133 @@
 """One self-contained HTML page. Text reaches it through Jinja's escaping, or as JSON that is set as text."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from onetree.analysis import summary
-from onetree.analysis.checks import Finding, check
-from onetree.analysis.difference import Difference
+from onetree.analysis import causes, summary
+from onetree.analysis.checks import check
+from onetree.analysis.cost import cost_of
+from onetree.analysis.difference import NO_RULE, Difference
 from onetree.analysis.spans import Span
-from onetree.analysis.text import counted, duration, label, outcome, printable, redactor
+from onetree.analysis.text import counted, duration, label
 from onetree.analysis.tree import Tree
-from onetree.analysis.views import folding
+from onetree.analysis.views.page_details import Texts, shown_text
+from onetree.analysis.views.page_rows import Side
 from onetree.analysis.views.reports import counts
 from onetree.analysis.views.sequence import exchange
-from onetree.tracing.redaction import MASK, is_credential
 from onetree.tracing.rules import Rules
 
+Neighbours = Callable[[], Iterable[Span]]
+"""Gives the other traces in which `check` looks for a call's other side."""
+
 _COLOURS = 8
-_MAX_VALUE = 8000
-_MAX_DETAILS = 10_000
-"""Spans of one side whose attributes are on the page. Agent, model and tool spans come first."""
 
 _templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+_templates.filters.update(counted=counted, duration=duration, label=label)
 
 
-def trace_page(name: str, tree: Tree, rules: Rules) -> str:
-    figures = {title: (count,) for title, count in counts(tree).items()}
-    return _render({"Trace": (name, tree)}, rules, figures, {}, {}, {})
+def trace_page(name: str, tree: Tree, rules: Rules, neighbours: Neighbours = list) -> str:
+    side = Side("Trace", name, tree, check(tree, rules, neighbours))
+    figures = {
+        title: [f"{count:,}"] for title, count in counts(tree).items() if count > 1 and title != "roots"
+    }
+    if len(tree.traces) == 1:
+        figures = {
+            "time": [duration((max(span.end for span in tree.spans) - tree.spans[0].start) / 1e9)]
+        } | figures
+    if cost := str(cost_of(tree)):
+        figures["cost"] = [cost]
+    return _render([side], figures, {})
 
 
-def difference_page(names: tuple[str, str], difference: Difference) -> str:
-    notes = defaultdict[Span, list[str]](list)
+def difference_page(
+    names: tuple[str, str], difference: Difference, neighbours: Sequence[Neighbours] = (list, list)
+) -> str:
+    trees, notes = (difference.before, difference.after), _changes(difference)
+    twins = {span: number for number, pair in enumerate(difference.pairs.items(), 1) for span in pair}
+    sides = [
+        Side(heading, name, tree, check(tree, difference.rules, others), notes, twins, difference.gone)
+        for heading, name, tree, others in zip(("Before", "After"), names, trees, neighbours, strict=True)
+    ]
+    removed: dict[str, list[Span]] = {rule: [] for rule in difference.removed()}
     for span, rule in difference.gone.items():
-        notes[span].append(f"removed: {rule}")
-    for old, new in difference.renamed().items():
-        notes[new].append(f"renamed from {old.name}")
-    for old, new in difference.moved().items():
-        notes[new].append(
-            f"moved from under {parent.name if (parent := difference.before.parent(old)) else 'nothing'}"
+        removed[rule].append(span)
+    figures = {title: [f"{count:,}" for count in pair] for title, pair in difference.figures().items()}
+    return _render(sides, figures, removed)
+
+
+def _changes(difference: Difference) -> dict[Span, str]:
+    """For each span of either side, what it became or what it was, in words."""
+    said: defaultdict[Span, str] = defaultdict(lambda: "Added: nothing before stands for it.")
+    for span, rule in difference.gone.items():
+        said[span] = (
+            "Removed, though no rule drops it." if rule == NO_RULE else f"Removed by the rule “{rule}”."
         )
-    for span in difference.added():
-        notes[span].append("added")
-    sides = {"Before": (names[0], difference.before), "After": (names[1], difference.after)}
-    return _render(
-        sides, difference.rules, difference.figures(), difference.removed(), notes, difference.pairs
-    )
+    moved = difference.moved()
+    for old, new in difference.pairs.items():
+        is_renamed = old.name != new.name
+        said[old] = f"Became “{new.name}”." if is_renamed else "Kept, with the same name."
+        said[new] = f"Renamed from “{old.name}”." if is_renamed else "Kept, with the same name."
+        if old in moved:
+            was, now = difference.before.parent(old), difference.after.parent(new)
+            said[old] += f" It is now under “{now.name}”." if now else " It is now the root."
+            said[new] += f" It was under “{was.name}”." if was else " It was a root."
+    return said
 
 
 def _render(
-    sides: dict[str, tuple[str, Tree]],
-    rules: Rules,
-    figures: Mapping[str, Sequence[int]],
-    removed: dict[str, int],
-    notes: Mapping[Span, list[str]],
-    pairs: Mapping[Span, Span],
+    sides: Sequence[Side], figures: Mapping[str, list[str]], removed: Mapping[str, list[Span]]
 ) -> str:
-    trees = [tree for _, tree in sides.values()]
-    agents = dict.fromkeys(label(tree.agents[span], 40) for tree in trees[::-1] for span in tree.spans)
-    colours = {name: number % _COLOURS for number, name in enumerate(agents)}
-    twins = {span: number for number, pair in enumerate(pairs.items()) for span in pair}
-    findings: dict[str, list[Finding]] = {title: check(tree, rules) for title, (_, tree) in sides.items()}
+    last, texts = sides[-1], Texts()
+    agents = dict.fromkeys(agent for side in sides[::-1] for agent in side.tree.agents.values())
+    colours = {agent: number % _COLOURS for number, agent in enumerate(agents)}
+    selections: list[tuple[int, list[int]]] = []
+
+    def selection(side: Side, spans: Iterable[Span]) -> int:
+        """What a button selects. The template puts this number on the button."""
+        selections.append((sides.index(side), side.rows_of(spans)))
+        return len(selections) - 1
+
     return _templates.get_template("page.html").render(
-        title=label(summary.first_question(trees[-1].downwards) or trees[-1].downwards[0].name, 160),
-        sides=[
-            (title, label(name), len(tree.spans), findings[title]) for title, (name, tree) in sides.items()
-        ],
+        **_outcome(last),
+        sides=sides,
+        last=last,
         figures=figures,
-        removed={label(rule): count for rule, count in removed.items()},
-        colours=colours,
-        exchange=exchange(trees[-1]),
-        data=[_rows(tree, colours, notes, twins) for tree in trees],
-        counted=counted,
+        removed=removed,
+        colours={label(agent, 40): colour for agent, colour in colours.items()},
+        exchange=exchange(last.tree, longest_text=2000),
+        selection=selection,
+        # The template writes this last, when all its buttons have added their selections.
+        data={
+            "sides": [side.as_json(colours, texts) for side in sides],
+            "texts": texts.listed,
+            "selections": selections,
+        },
     )
 
 
-def _rows(
-    tree: Tree, colours: dict[str, int], notes: Mapping[Span, list[str]], twins: dict[Span, int]
-) -> list[dict[str, Any]]:
-    extents, rows = folding.extents(tree), []
-    detailed = set([*tree.roles, *(span for span in tree.spans if span not in tree.roles)][:_MAX_DETAILS])
-    for row in folding.rows(tree, members=True):
-        span, is_run = row.spans[0], len(row.spans) > 1
-        start, length = extents[span.trace_id]
-        adrift = "cycle" if span in tree.cycles else "orphan" if span.parent_id and not row.depth else ""
-        found = {
-            "depth": row.depth,
-            "name": label(span.name),
-            "colour": colours[label(tree.agents[span], 40)],
-            "left": round((row.start - start) / length * 100, 2),
-            "width": round(max(row.end - row.start, 0) / length * 100, 2),
-            "time": duration(max(row.end - row.start, 0) / 1e9),
-            "run": is_run and len(row.spans),
-            "marks": [mark for mark in (outcome(span), adrift) if mark],
-            "tokens": sum(tree.counted.get(each, 0) for each in row.spans),
-            "notes": [label(note) for note in notes.get(span, ())],
-            "twin": not is_run and span in twins and twins[span] + 1,
-            "details": not is_run and span in detailed and _details(tree, span),
-        }
-        rows.append(
-            {key: value for key, value in found.items() if value or key in ("depth", "name", "colour")}
-        )
-    return rows
-
-
-def _details(tree: Tree, span: Span) -> list[tuple[str, list[tuple[str, str]]]]:
-    own = {
-        "agent": tree.agents[span],
-        "error": span.error,
-        "library": span.scope,
-        "kind": span.kind,
-        "span": span.id,
-        "parent": span.parent_id,
-        "trace": span.trace_id,
+def _outcome(side: Side) -> dict[str, Any]:
+    """What people look for first. Of several traces, only one can have its question at the top."""
+    asked = [tree for tree in side.traces.values() if summary.first_question(tree.downwards)]
+    main = asked[0] if len(asked) == 1 else side.tree if len(side.traces) == 1 else None
+    spans, failures = main.downwards if main else [], causes.failures(side.tree)
+    title = summary.first_question(spans) or (spans[0].name if spans else counted(len(side.traces), "trace"))
+    # The first cause may say nothing, and leave that to a span above it.
+    reasons = map(causes.reason, failures[:1] and _upwards(side.tree, failures[0]))
+    return {
+        "title": label(title, 600),
+        "answer": shown_text(summary.first_answer(spans)),
+        "state": main and summary.state(main),
+        "failures": failures,
+        "reason": label(next(filter(None, reasons), "It gives no reason."), 1000),
+        "slowest": causes.slowest(side.tree, 3),
     }
-    sections = [("", {key: value for key, value in own.items() if value}), ("Attributes", span.attributes)]
-    sections += [
-        (f"Event at {duration(max(event.time - span.start, 0) / 1e9)}: {label(event.name)}", event.attributes)
-        for event in span.events[:50]
-    ]
-    return [(title, [(label(key), _value(key, v)) for key, v in given.items()]) for title, given in sections]
 
 
-def _value(key: str, value: Any) -> str:
-    if is_credential(key, value):
-        return MASK
-    text = printable(redactor().mask(str(value)[: _MAX_VALUE * 2]))
-    return text if len(text) <= _MAX_VALUE else f"{text[:_MAX_VALUE]}…"
+def _upwards(tree: Tree, span: Span | None) -> Iterable[Span]:
+    while span and span.error is not None:
+        yield span
+        span = tree.parent(span)

@@ -31,7 +31,7 @@ class Exchange(NamedTuple):
     left_out: int
 
 
-def exchange(tree: Tree) -> Exchange:
+def exchange(tree: Tree, longest_text: int = 60) -> Exchange:
     """Each question, A2A call and MCP tool call, and any other request that reached a traced service."""
     asked: list[tuple[Span, str, str, str]] = []
     made = calls(tree)
@@ -52,14 +52,22 @@ def exchange(tree: Tree) -> Exchange:
                 )
             )
 
-    served = {call.client: call.other_side for call in made}
-    messages = [message for span, *rest in asked for message in _pair(span, served.get(span) or span, *rest)]
+    served = {span: span for span, *_ in asked} | {
+        call.client: call.other_side for call in made if call.other_side
+    }
+    # A stock server's span says nothing of the task, so the agent that ran for it has to.
+    servers, known = set(served.values()), dict[Span, Span | None]()
+    runs = {tree.nearest(run, servers.__contains__, known): run for run in reversed(tree.agent_runs)}
+    messages: list[Message] = []
+    for span, *rest in asked:
+        far = served[span]
+        messages += _pair(span, far, far if keys.STATE in far.attributes else runs.get(far, far), *rest)
     messages.sort(key=lambda message: message.time)
     shown = [
         message._replace(
             sender=label(message.sender, 40),
             receiver=label(message.receiver, 40),
-            text=label(message.text, 60),
+            text=label(message.text, longest_text),
         )
         for message in messages[:_MAX_MESSAGES]
     ]
@@ -67,15 +75,19 @@ def exchange(tree: Tree) -> Exchange:
     return Exchange(list(names), shown, len(messages) - len(shown))
 
 
-def _pair(span: Span, served: Span, caller: str, callee: str, text: str) -> Iterator[Message]:
+def _pair(span: Span, served: Span, run: Span, caller: str, callee: str, text: str) -> Iterator[Message]:
     # A stock client span ends with the response's headers, when a streamed answer has only begun.
     end = max(span.start, span.end, served.end)
-    result = (
-        summary.task_state(span) or summary.task_state(served) or outcome(span) or outcome(served) or "done"
+    state, outcomes = (
+        summary.task_state(span) or summary.task_state(served),
+        set(map(outcome, (span, served, run))),
     )
-    failed = span.error is not None or served.error is not None
-    if failed and result not in ("failed", "rejected"):
-        result = "error"
+    if failed := "error" in outcomes or state in ("failed", "rejected"):
+        result = "rejected" if state == "rejected" else "failed"
+    elif state == "canceled" or ("cancelled" in outcomes and state != "completed"):
+        result = "cancelled"
+    else:
+        result = state or "done"
     yield Message(span.start, caller, callee, text, is_reply=False)
     yield Message(end, callee, caller, f"{result}, {duration((end - span.start) / 1e9)}", True, failed)
 

@@ -1,18 +1,17 @@
 """One span in the terminal: what `onetree show --span` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from textwrap import indent
 
 from rich.text import Text
 
 from onetree.analysis.cost import cost_of
-from onetree.analysis.details import details, readable
+from onetree.analysis.details import details, readable_message, readable_pairs
 from onetree.analysis.spans import Span
 from onetree.analysis.summary import local_time
 from onetree.analysis.text import duration, encodable, label, outcome, printable, redactor
 from onetree.analysis.tree import Tree
-from onetree.tracing.messages import Chat, Message
-from onetree.tracing.redaction import MASK, is_credential
+from onetree.tracing.messages import Chat
 
 _ROLE_STYLES = {"system": "dim", "user": "cyan", "assistant": "green", "tool": "magenta"}
 
@@ -37,7 +36,7 @@ def span_report(tree: Tree, span: Span) -> Iterator[Text]:
         yield from _section("attributes", _pairs(found.attributes))
     for name, time, attributes in found.events:
         after = duration(max(time - span.start, 0) / 1e9)
-        yield from _section(f"event {name}, after {after}", _pairs(dict(attributes)))
+        yield from _section(f"event {name}, after {after}", _pairs(attributes))
     ids = {"span": span.id, "parent": span.parent_id, "trace": span.trace_id}
     yield Text("\n" + ", ".join(f"{name} {label(value)}" for name, value in ids.items() if value), "dim")
 
@@ -48,22 +47,13 @@ def _chat(chat: Chat) -> Iterator[Text]:
     names = {call.id: call.name for message in chat.input for call in message.tool_calls}
     for message in chat.input:
         heading = f"{message.role} {names.get(message.call_id, '') if message.call_id else ''}"
-        yield from _section(heading, _said(message), _ROLE_STYLES.get(message.role, ""))
+        yield from _section(heading, readable_message(message), _ROLE_STYLES.get(message.role, ""))
     for message in chat.output:
-        yield from _section(f"{message.role}, in this call", _said(message), "green")
+        yield from _section(f"{message.role}, in this call", readable_message(message), "green")
 
 
-def _said(message: Message) -> str:
-    calls = (f"→ {call.name} {readable(call.arguments)}" for call in message.tool_calls)
-    text = readable(message.text) if message.role == "tool" else message.text
-    return "\n".join(filter(None, (text, *calls)))
-
-
-def _pairs(attributes: dict[str, object]) -> str:
-    return "\n".join(
-        f"{label(key)}: {MASK if is_credential(encodable(key), value) else readable(value)}"
-        for key, value in sorted(attributes.items())
-    )
+def _pairs(attributes: Mapping[str, object]) -> str:
+    return "\n".join(f"{label(key)}: {text}" for key, text in readable_pairs(attributes).items())
 
 
 def _section(heading: str, text: str, style: str = "") -> Iterator[Text]:

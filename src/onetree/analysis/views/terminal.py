@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from rich.table import Table
 from rich.text import Text
 
+from onetree.analysis.causes import own_reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
 from onetree.analysis.spans import Span
@@ -53,7 +54,10 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = F
     # A deep tree gets one column for each level instead of three.
     if 3 * max((row.depth for row in shown), default=0) > room * 0.55:
         drawn = [(branch and f"{branch[-3::-3][::-1]} ", row) for branch, row in drawn]
-    names = [_name(tree, branch, row, colours[tree.agents[row.spans[0]]], room) for branch, row in drawn]
+    inside = folding.outcomes_inside(tree)
+    names = [
+        _name(tree, branch, row, inside, colours[tree.agents[row.spans[0]]], room) for branch, row in drawn
+    ]
     room = max((name.cell_len for name in names), default=0)
     for trace_id, lines in groupby(
         zip(shown, names, tokens, strict=True), lambda line: line[0].spans[0].trace_id
@@ -75,11 +79,12 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = F
             own_id = label(span.id)[:digits] if len(row.spans) == 1 else ""
             line = Text.assemble((own_id.ljust(id_width), "dim")) + name + " " * (room - name.cell_len + 1)
             line.append(bar, "red" if span.error is not None else colours[tree.agents[span]])
-            line.append(f" {duration(max(row.end - row.start, 0) / 1e9):>7}  {used}".rstrip(), "dim")
+            line.append(f" {row.time:>7}  {used}".rstrip(), "dim")
             yield line
-            if span.error and not any(child.error == span.error for child in tree.children(span)):
+            covered = folding.with_descendants(tree, row.spans) if len(row.spans) > 1 else row.spans
+            if reason := next(filter(None, (own_reason(tree, each) for each in covered)), ""):
                 indent = " " * (id_width + min(row.depth * 3 + 3, room // 2))
-                yield Text(indent + label(span.error, max(width - len(indent), 20)), "red")
+                yield Text(indent + label(reason, max(width - len(indent), 20)), "red")
         yield Text()
     if more := sum(1 for _ in rows):
         yield Text(f"… and {counted(more, 'more row')}. Add --all to see every span.", "dim")
@@ -91,13 +96,17 @@ def _telling_digits(tree: Tree) -> int:
     return 8 if len({span_id[:8] for span_id in every}) == len(every) else max(map(len, every))
 
 
-def _name(tree: Tree, branch: str, row: folding.Row, colour: str, room: int) -> Text:
+def _name(
+    tree: Tree, branch: str, row: folding.Row, inside: dict[Span | None, Counter[str]], colour: str, room: int
+) -> Text:
     span, marks = row.spans[0], Text()
     if len(row.spans) > 1:
         marks.append(f" ×{len(row.spans):,}", "bold")
-        if inside := len(folding.with_descendants(tree, row.spans)) - len(row.spans):
-            marks.append(f" +{inside:,} inside", "dim")
-    if mark := outcome(span):
+        if below := len(folding.with_descendants(tree, row.spans)) - len(row.spans):
+            marks.append(f" +{below:,} inside", "dim")
+        for hidden in folding.hidden_outcomes(row, inside):
+            marks.append(f", {hidden}", "bold red" if "error" in hidden else "yellow")
+    elif mark := outcome(span):
         marks.append(f" {mark}", "bold red" if mark == "error" else "yellow")
     if span.parent_id and not row.depth:
         marks.append(" cycle" if span in tree.cycles else " orphan", "bold red")

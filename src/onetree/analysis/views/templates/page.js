@@ -1,114 +1,74 @@
-// Draws the waterfalls. Whatever comes from a trace is set as text, never as HTML.
-const PAGE = 1500;
-const aside = document.querySelector("aside");
+// Joins the parts: choosing a span, and stepping through those that a search, a finding or a rule selects.
+const waterfalls = [...document.querySelectorAll(".side")].map((part, index) => new Waterfall(part, sides[index], choose));
+const search = document.querySelector("input");
+const steps = document.querySelector(".steps");
+let selected = [];
+let step = 0;
+let chosenIn = waterfalls[0];
 
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
+// Shows the span's details, and what it was or became on the other side.
+function choose(waterfall, row) {
+  chosenIn = waterfall;
+  showDetails(row);
+  for (const each of waterfalls) {
+    each.chosen = each === waterfall ? row : row.twin && each.rows.find((other) => other.twin === row.twin);
+    if (each.chosen) each.reveal(each.chosen);
+    else each.draw();
+  }
+  for (const part of [aside, waterfall.box]) part.scrollIntoView({ block: "nearest" });
 }
 
-class Waterfall {
-  constructor(section, rows) {
-    this.rows = rows;
-    this.box = section.querySelector(".rows");
-    this.limit = PAGE;
-    rows.forEach((row, index) => {
-      row.hasChildren = rows[index + 1]?.depth > row.depth;
-      row.folded = Boolean(row.run);
-    });
-    section.querySelector(".fold").onclick = () => this.foldAll(true);
-    section.querySelector(".unfold").onclick = () => this.foldAll(false);
-    this.draw();
+function closeDetails() {
+  aside.hidden = true;
+  for (const each of waterfalls) {
+    each.chosen = null;
+    each.draw();
   }
-
-  foldAll(folded) {
-    for (const row of this.rows) row.folded = folded;
-    this.draw();
-  }
-
-  visible() {
-    let hiddenBelow = Infinity;
-    return this.rows.filter((row) => {
-      if (row.depth > hiddenBelow) return false;
-      hiddenBelow = row.folded ? row.depth : Infinity;
-      return true;
-    });
-  }
-
-  draw() {
-    const visible = this.visible();
-    const lines = document.createDocumentFragment();
-    for (const row of visible.slice(0, this.limit)) lines.append((row.line ??= this.line(row)));
-    if (visible.length > this.limit) {
-      const more = element("button", "more", `Show more of ${(visible.length - this.limit).toLocaleString()} rows`);
-      more.onclick = () => {
-        this.limit += PAGE;
-        this.draw();
-      };
-      lines.append(more);
-    }
-    this.box.replaceChildren(lines);
-    for (const row of visible.slice(0, this.limit)) {
-      if (row.hasChildren) row.line.querySelector(".toggle").ariaExpanded = !row.folded;
-    }
-  }
-
-  line(row) {
-    const { marks = [], notes = [] } = row;
-    const toggle = element(row.hasChildren ? "button" : "span", "toggle");
-    const label = element("div", "label", toggle, element("button", "name", row.name));
-    label.style.paddingLeft = `min(${row.depth * 12}px, 55%)`;
-    if (row.run) label.append(element("span", "mark count", `×${row.run.toLocaleString()}`));
-    for (const mark of marks) label.append(element("span", `mark ${mark}`, mark));
-    if (row.tokens) label.append(element("span", "mark", `${row.tokens.toLocaleString()} tokens`));
-    const bar = element("div", "bar");
-    Object.assign(bar.style, { left: `${row.left ?? 0}%`, width: `${row.width ?? 0}%` });
-    const line = element("div", `row c${row.colour}`, label, element("div", "track", bar), element("span", "time", row.time));
-    line.classList.toggle("run", Boolean(row.run));
-    line.classList.toggle("error", marks.includes("error"));
-    line.classList.toggle("gone", notes.some((note) => note.startsWith("removed")));
-    line.title = [row.name, ...notes].join("\n");
-    if (row.hasChildren) toggle.ariaLabel = "Fold or unfold";
-    line.onclick = (event) => {
-      if (!row.run && !(row.hasChildren && event.target === toggle)) return choose(row);
-      const top = this.box.scrollTop;
-      row.folded = !row.folded;
-      this.draw();
-      this.box.scrollTop = top;
-      toggle.focus({ preventScroll: true });
-    };
-    return line;
-  }
+  chosenIn.focus();
 }
 
-// Marks the span, and what it was or became on the other side, and shows its details.
-function choose(row) {
-  for (const { rows, box } of waterfalls) {
-    for (const other of rows) {
-      const isTwin = Boolean(row?.twin) && other.twin === row.twin;
-      other.line?.classList.toggle("chosen", other === row || isTwin);
-      if (isTwin && other !== row && other.line?.isConnected) {
-        box.scrollTop = other.line.offsetTop - box.offsetTop - 96;
-      }
-    }
-  }
-  aside.hidden = !row;
-  if (!row) return;
-  aside.querySelector("h2").textContent = row.name;
-  const parts = (row.notes ?? []).map((note) => element("p", "", note));
-  if (!row.details) parts.push(element("p", "", "This trace is too large for the page to hold every span's details."));
-  for (const [title, pairs] of row.details ?? []) {
-    if (title) parts.push(element("h3", "", title));
-    parts.push(element("dl", "", ...pairs.flatMap(([key, value]) => [element("dt", "", key), element("dd", "", value)])));
-  }
-  aside.querySelector(".facts").replaceChildren(...parts);
-  aside.scrollTop = 0;
-  row.line.scrollIntoView({ block: "nearest" });
+// `found` has a list of rows for each waterfall.
+function select(found) {
+  waterfalls.forEach((waterfall, index) => waterfall.select(found[index]));
+  selected = found.flatMap((rows, index) => rows.map((row) => [waterfalls[index], row]));
+  steps.hidden = false;
+  goTo(0);
 }
 
-const sides = JSON.parse(document.getElementById("rows").textContent);
-const waterfalls = [...document.querySelectorAll(".side")].map((section, index) => new Waterfall(section, sides[index]));
-aside.querySelector("button").onclick = () => choose(null);
-addEventListener("keydown", (event) => event.key === "Escape" && choose(null));
+function goTo(next) {
+  step = (next + selected.length) % selected.length;
+  const total = selected.length.toLocaleString("en");
+  steps.querySelector("output").value = selected.length ? `${step + 1} of ${total}` : "No span matches";
+  if (selected.length) choose(...selected[step]);
+}
+
+const folded = (text) => text.normalize("NFKC").toLowerCase();
+let foldedTexts;
+
+search.oninput = () => {
+  const wanted = folded(search.value.trim());
+  const hits = (foldedTexts ??= texts.map(folded)).map((text) => text.includes(wanted));
+  // A section's style and title are the page's own words, so only its body is searched.
+  const bodies = (row) => (row.details ?? []).flatMap(([, , body]) => [body].flat(2));
+  const isNamed = (row) => hits[row.name] || hits[row.reason] || row.id.startsWith(wanted);
+  select(
+    waterfalls.map(({ rows }) => {
+      const spans = wanted ? rows.filter((row) => !row.run) : [];
+      return [...new Set([...spans.filter(isNamed), ...spans.filter((row) => bodies(row).some((text) => hits[text]))])];
+    }),
+  );
+  steps.hidden = !wanted;
+};
+search.onkeydown = (event) => event.key === "Enter" && !event.isComposing && goTo(step + (event.shiftKey ? -1 : 1));
+
+for (const button of document.querySelectorAll("[data-select]")) {
+  const [side, numbers] = selections[button.dataset.select];
+  button.onclick = () => {
+    search.value = "";
+    select(waterfalls.map(({ rows }, index) => (index === side ? numbers.map((number) => rows[number]) : [])));
+    chosenIn.focus();
+  };
+}
+for (const button of steps.querySelectorAll("button")) button.onclick = () => goTo(step + Number(button.dataset.step));
+aside.querySelector("button").onclick = closeDetails;
+addEventListener("keydown", (event) => event.key === "Escape" && !aside.hidden && closeDetails());
