@@ -98,7 +98,8 @@ def test_up_to_64_mb_wait_in_memory_and_the_oldest_beyond_that_are_reported(star
     outbox, tracer = start(None, backend)
     for number in range(70):
         tracer.start_span(str(number), attributes={"text": "x" * 2**20}).end()
-    eventually(outbox.take_losses)
+    losses = []
+    eventually(lambda: losses.append(outbox.take_losses()) or sum(losses) >= 7)
     backend.status = 200
     assert outbox.deliver(60)
     outbox.shutdown()

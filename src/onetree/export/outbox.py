@@ -227,11 +227,11 @@ class Outbox(ForkAware, SpanProcessor):
             return False
         with suppress(*STORE_ERRORS):
             stores = self._spool.stores
-            last_ids.update({store: store.last_id() for store in stores if store not in last_ids})
-            has_unsent = any(store.has_unsent(destination, last_ids[store]) for store in stores)
+            last_ids.update({store: store.last_id(_MAX_WAIT) for store in stores if store not in last_ids})
+            has_unsent = any(store.has_unsent(destination, last_ids[store], _MAX_WAIT) for store in stores)
             if not self._spool.deleted and stores == self._spool.stores:
                 return has_unsent
-        last_ids.clear()  # Spans are on their way out of a deleted store, and get new ids.
+            last_ids.clear()  # Spans are on their way out of a deleted store, and get new ids.
         return True
 
     def _keep_writing(self) -> None:

@@ -145,12 +145,12 @@ class Store:
         """A batch of that one span, or an empty one if `destination` no longer waits for it."""
         return self._rows(f"{_UNSENT} AND span = ?", destination, span)
 
-    def has_unsent(self, destination: str, up_to: int = 2**63 - 1) -> bool:
+    def has_unsent(self, destination: str, up_to: int = 2**63 - 1, wait: float = 5) -> bool:
         query = "SELECT 1 FROM unsent WHERE destination = ? AND span <= ? LIMIT 1"
-        return bool(self._rows(query, destination, up_to))
+        return bool(self._rows(query, destination, up_to, wait=wait))
 
-    def last_id(self) -> int:
-        return int(self._rows("SELECT coalesce(max(id), 0) FROM spans")[0][0])
+    def last_id(self, wait: float = 5) -> int:
+        return int(self._rows("SELECT coalesce(max(id), 0) FROM spans", wait=wait)[0][0])
 
     def count_unsent(self) -> int:
         """How many spans wait for at least one destination."""
@@ -217,6 +217,6 @@ class Store:
     def size(self) -> int:
         return self._file.size()
 
-    def _rows(self, query: str, *values: object) -> list[Any]:
-        with self._file.reading() as db:
+    def _rows(self, query: str, *values: object, wait: float = 5) -> list[Any]:
+        with self._file.reading(wait) as db:
             return db.execute(query, values).fetchall()

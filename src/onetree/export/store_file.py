@@ -24,7 +24,7 @@ class StoreFile(ForkAware):
         super().__init__()
         if path and not path.exists():
             self._make_empty(path)
-        self._identity = self._identify()
+        self._identity, self._was_deleted = self._identify(), False
         if self.version() == 0:
             self._create(schema)
 
@@ -40,8 +40,9 @@ class StoreFile(ForkAware):
             return int(found.fetchall()[0][0])
 
     def is_deleted(self) -> bool:
-        """Whether the path no longer leads to the file that was opened."""
-        return self._identify() != self._identity
+        """Whether the path no longer leads to the file that was opened. A new one may get its inode."""
+        self._was_deleted |= self._identify() != self._identity
+        return self._was_deleted
 
     def close(self) -> None:
         """Any later use opens the file again."""
