@@ -1,24 +1,18 @@
 """Each provider's API under each runtime, over HTTP: tool calls, limits, endings and waits."""
 
-import asyncio
 import gzip
 import json
-import secrets
 from importlib import resources
 
 import pytest
-from langchain.agents import create_agent
-from langchain_core.tools import tool as langchain_tool
-from strands import Agent, tool
 
 from onetree.agents.commands import checkup
-from onetree.agents.langchain_runtime import load_chat_model
-from onetree.agents.models import explain, load_model, providers, waiting
-from onetree.agents.turn import showing_waits
+from onetree.agents.models import providers
 from onetree.errors import Problem
 from onetree.settings import load_settings
 from tests.harness.client import words
 from tests.harness.doubles import Double, Request
+from tests.harness.model_trial import RUNTIMES, trials
 from tests.harness.models import RESPONSES_MODEL, _chunked, _openai
 
 APIS = ("openai", "responses", "anthropic", "bedrock")
@@ -27,60 +21,13 @@ EVENTS = {"content-type": "text/event-stream"}
 each_api = pytest.mark.parametrize("api", APIS)
 
 
-def search_docs(query: str) -> str:
-    """Search the documentation."""
-    return "A passage."
-
-
-class Trial:
-    """Asks a plain agent of one runtime, which has nothing of ours but its model."""
-
-    def __init__(self, runtime, models, monkeypatch):
-        self._runtime, self._models, self._monkeypatch = runtime, models, monkeypatch
-        self.notes = []
-
-    def use(self, api, **env):
-        for name, value in (self._models.env(api) | env).items():
-            self._monkeypatch.setenv(name, str(value))
-        load_settings.cache_clear()
-        load_model.cache_clear()
-        return self
-
-    def progress(self, update):
-        self.notes.append(update.note)
-
-    def ask(self, question, tools=False):
-        """The answer, or why there is none."""
-        self._question = f"{secrets.token_hex(4)} {question}"
-        try:
-            with showing_waits(self, "expert"):
-                return asyncio.run(getattr(self, f"_{self._runtime}")(tools)).strip()
-        except Exception as error:
-            return explain(error)
-
-    @property
-    def requests(self):
-        return self._models.about(self._question)
-
-    async def _strands(self, tools):
-        agent = Agent(model=load_model(), tools=[tool(search_docs)] * tools, callback_handler=None)
-        return str(await agent.invoke_async(self._question))
-
-    async def _langchain(self, tools):
-        agent = create_agent(load_chat_model(), [langchain_tool(search_docs)] * tools)
-        return (await agent.ainvoke({"messages": [self._question]}))["messages"][-1].text
-
-
 @pytest.fixture
 def start(models, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)  # The developer's .env must not be read.
-    monkeypatch.setattr(waiting, "_FIRST_PAUSE", 0.01)
-    yield lambda runtime: Trial(runtime, models, monkeypatch)
-    load_settings.cache_clear()
-    load_model.cache_clear()
+    with trials(models, monkeypatch, tmp_path) as start:
+        yield start
 
 
-@pytest.fixture(params=["strands", "langchain"])
+@pytest.fixture(params=RUNTIMES)
 def trial(request, start):
     return start(request.param)
 
@@ -212,22 +159,6 @@ def test_a_throttled_model_is_asked_again_and_the_wait_is_shown(trial, api):
 
 
 @pytest.mark.parametrize(
-    ("api", "question"), [("openai", "delay=5"), ("anthropic", "pause=5"), ("bedrock", "pause=5")]
-)
-def test_a_silent_model_is_reported_with_a_remedy(trial, api, question):
-    said = trial.use(api, ONETREE_MODEL_TIMEOUT=0.2).ask(question)
-    assert "sent nothing for 0.2 s. Check that its server is well, or raise ONETREE_MODEL_TIMEOUT" in said
-    assert "waiting for the model (0 s of 0.2)" in trial.notes
-
-
-def test_the_timeout_is_for_silence_and_not_for_the_whole_answer(start):
-    assert (
-        start("strands").use("openai", ONETREE_MODEL_TIMEOUT=1).ask("words=24 pause=0.05")
-        == words(24).strip()
-    )
-
-
-@pytest.mark.parametrize(
     ("status", "code", "headers", "tries", "remedy"),
     [
         (
@@ -247,10 +178,6 @@ def test_a_refusal_is_repeated_only_while_that_can_help(trial, status, code, hea
     with Double(lambda r: r.reply(status, {"error": {"code": code, "message": code}}, headers)) as server:
         assert remedy in trial.use("openai", OPENAI_BASE_URL=server.url).ask("hooks")
     assert len(server.requests) == tries
-
-
-def test_a_model_that_stays_throttled_is_given_up(trial):
-    assert "is throttled or overloaded" in trial.use("anthropic", ONETREE_MODEL_TIMEOUT=0.5).ask("busy=999")
 
 
 def test_throttling_in_the_middle_of_an_answer_does_not_repeat_its_words(trial):

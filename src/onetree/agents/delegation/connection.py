@@ -101,7 +101,7 @@ async def read_events(response: httpx.Response) -> AsyncGenerator[Any]:
             elif field == b"event":
                 name = value.strip().lower()
             elif not line.strip():
-                if name not in _KEEP_ALIVES and event.strip() not in (b"", b"{}", b"[DONE]"):
+                if name not in _KEEP_ALIVES and bytes(event.strip()) not in (b"", b"{}", b"[DONE]"):
                     yield json.loads(event)
                 name, event = b"", bytearray()
     # Some servers leave out the blank line after the last event. Half an event means that the stream broke.

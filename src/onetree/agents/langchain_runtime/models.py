@@ -54,7 +54,7 @@ def _anthropic(model_id: str) -> BaseChatModel:
     class ChatAnthropic(Watched, langchain_anthropic.ChatAnthropic):
         pass
 
-    return ChatAnthropic(
+    return ChatAnthropic(  # type: ignore[call-arg]
         model=model_id,
         max_tokens=output_limit("anthropic", model_id),
         http_async_client=DefaultAsyncHttpxClient(**http_options()),

@@ -32,7 +32,8 @@ class Watched(BaseChatModel):
         if ending.fault == BROKEN_OFF:
             raise cut_short(BROKEN_OFF)
         if ending.fault:
-            yield ChatGenerationChunk(message=AIMessageChunk("", response_metadata={_FAULT: ending.fault}))
+            note = AIMessageChunk(content="", response_metadata={_FAULT: ending.fault})
+            yield ChatGenerationChunk(message=note)
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, *_: Any, **options: Any

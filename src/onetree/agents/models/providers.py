@@ -100,7 +100,7 @@ def _anthropic(model_id: str) -> Model:
     return Anthropic(
         client_args={"http_client": DefaultAsyncHttpxClient(**http_options()), "max_retries": 0},
         model_id=model_id,
-        max_tokens=output_limit("anthropic", model_id),
+        max_tokens=output_limit("anthropic", model_id) or MAX_TOKENS,
     )
 
 
