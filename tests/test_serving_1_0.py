@@ -184,6 +184,7 @@ BAD_PARAMS = [
     ("SendMessage", message(parts="Hi")),
     ("SendMessage", message(parts=["Hi"])),
     ("SendMessage", message(parts=[{}])),
+    ("SendMessage", message(parts=[{"text": "Hi"}, {"file": {"uri": "in the shape of 0.3"}}])),
     ("SendMessage", message(parts=[{"text": 7}])),
     ("SendMessage", message(parts=[{"text": "Hi"}] * 101)),
     ("SendMessage", message(parts=[{"raw": 7}])),

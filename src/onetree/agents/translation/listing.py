@@ -81,7 +81,7 @@ async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner
 
 
 async def _listed(task_id: str, query: _Query, inner: Inner) -> Json | None:
-    """The task as GetTask would give it, or None if it has just been deleted."""
+    """The task as GetTask gives it, since its row lacks an answer in progress. None if it is gone."""
     try:
         task = await inner.result("tasks/get", shapes.present(id=task_id, historyLength=query.history_length))
     except Failure as failure:

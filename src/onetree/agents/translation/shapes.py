@@ -129,24 +129,26 @@ def _new_part(old: Json) -> Json:
 def _old_part(new: object) -> Json:
     part = fields(new, "A part")
     assert isinstance(new, dict)
+    if not all(isinstance(part.get(key, ""), str) for key in ("text", "raw", "url", "filename", "mediaType")):
+        raise Malformed("A part's text, raw, url, filename and mediaType must be strings.")
+    if not isinstance(metadata := part.get("metadata", {}), dict):
+        raise Malformed("A part's metadata must be an object.")
     old = present(metadata=part.get("metadata"))
     if "raw" in part or "url" in part:
         content = {"bytes": _standard_base64(part["raw"])} if "raw" in part else {"uri": part["url"]}
         file = content | present(name=part.get("filename"), mimeType=part.get("mediaType"))
         return old | {"kind": "file", "file": file}
-    if "text" in part or "data" not in new:
+    if "text" in part or ("text" in new and "data" not in new):
         return old | {"kind": "text", "text": part.get("text", "")}
+    if "data" not in new:
+        raise Malformed("A part needs one of text, raw, url and data.")
     if isinstance(new["data"], dict):
         return old | {"kind": "data", "data": new["data"]}
-    if not isinstance(metadata := part.get("metadata", {}), dict):
-        raise Malformed("metadata must be an object.")
     return {"kind": "data", "data": {"value": new["data"]}, "metadata": metadata | {_WRAPPED: True}}
 
 
-def _standard_base64(data: object) -> str:
+def _standard_base64(data: str) -> str:
     """Protobuf also takes the alphabet for URLs, and no padding."""
-    if not isinstance(data, str):
-        raise Malformed("A file's bytes must be base64.")
     data = "".join(data.split()).replace("-", "+").replace("_", "/")
     return data + "=" * (-len(data) % 4)
 
