@@ -89,6 +89,8 @@ def _settings(settings: TracingSettings) -> str:
 def _patch(patch: guard.Patch) -> str:
     if not patch.version:
         return f"{patch.library} is not installed, so it is not patched for {patch.feature}."
+    if int(patch.version.partition(".")[0]) < patch.since:
+        return f"{patch.library} {patch.version} needs no patch for {patch.feature}."
     with patch.guard():
         import_module(patch.module)
     if patch.state == "off":

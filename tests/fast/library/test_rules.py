@@ -141,7 +141,7 @@ def test_a_wrong_rule_or_session_is_refused_at_once():
 
 @given(st.lists(st.integers(1, 40), min_size=1), st.sampled_from(["\n", "\r\n"]), st.binary(max_size=20))
 def test_a_hop_reads_a_stream_however_it_is_split(sizes, newline, junk):
-    events = ['{"result": {"artifact": {"parts": [{"text": "日本語"}]}}}'] * 2
+    events = ['{"result": {"append": true, "artifact": {"parts": [{"text": "日本語"}]}}}'] * 2
     events += ['{"result": {"status": {"state": "completed"}, "final": true}}']
     data = (
         b"data: "

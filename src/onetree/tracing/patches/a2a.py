@@ -11,7 +11,9 @@ CONTEXT_IDS = Patch(
     "the contextId as the session of a caller who sends none", "a2a-sdk", "a2a.server.agent_execution.context"
 )
 ADDRESSES = Patch("hops for a task's calls before a message is sent", "a2a-sdk", "a2a.client.transports.rest")
-PLUGIN = Patch("one client span for a call with OpenTelemetryPlugin on", "a2a-sdk", "a2a.plugins.otel.plugin")
+PLUGIN = Patch(
+    "one client span for a call with OpenTelemetryPlugin on", "a2a-sdk", "a2a.plugins.otel.plugin", since=1
+)
 
 _TRACED_BINDINGS = ("JSONRPC", "HTTP+JSON", "GRPC")
 

@@ -28,6 +28,8 @@ class Patch:
     library: str
     """The name of the distribution, as pip knows it."""
     module: str
+    since: int = 0
+    """The library's first major version that has the module."""
     state: Literal["unused", "on", "off"] = "unused"
     reason: str = ""
 
