@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import contextmanager
+from functools import cache
 
 from langchain.agents import create_agent
 from langchain_core.tools import tool as langchain_tool
@@ -33,6 +34,7 @@ class Trial:
             self._monkeypatch.setenv(name, str(value))
         load_settings.cache_clear()
         load_model.cache_clear()
+        self._chat_model = cache(load_chat_model)
         return self
 
     def progress(self, update):
@@ -56,7 +58,7 @@ class Trial:
         return str(await agent.invoke_async(self._question))
 
     async def _langchain(self, tools):
-        agent = create_agent(load_chat_model(), [langchain_tool(search_docs)] * tools)
+        agent = create_agent(self._chat_model(), [langchain_tool(search_docs)] * tools)
         return (await agent.ainvoke({"messages": [self._question]}))["messages"][-1].text
 
 

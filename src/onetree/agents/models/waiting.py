@@ -136,7 +136,7 @@ class _Wait:
     def _too_long(self) -> Unanswered:
         if self._busy:
             return Unanswered(
-                f"The model {self._model} is throttled or overloaded, and gave no answer within "
+                f"The model {self._model} is throttled or overloaded, and cannot answer within "
                 f"{self._limit:g} s. Ask again later, raise its quota, or raise ONETREE_MODEL_TIMEOUT. "
                 f"It said: {self._busy}"
             )
