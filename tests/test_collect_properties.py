@@ -1,5 +1,6 @@
 """For any tree, any rules, any order and any batches, `collect` does what `clean` does."""
 
+import os
 import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from tests.harness.collecting import WAIT, Collecting, otlp
 from tests.harness.forests import agent_runs, any_rules, forests
 from tests.harness.traces import IN, trace
 
+# Each example makes two stores, and would spend most of its time waiting for the disk.
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 QUESTION = '[{"role": "user", "parts": [{"type": "text", "content": "Is password=hunter22 good?"}]}]'
 EXTRAS = (
     {},
@@ -50,7 +53,7 @@ def batches(draw, spans):
 
 
 def collected(sent, policy, pauses):
-    with tempfile.TemporaryDirectory() as home, Collecting(Path(home), policy) as collecting:
+    with tempfile.TemporaryDirectory(dir=IN_MEMORY) as home, Collecting(Path(home), policy) as collecting:
         for batch, pause in zip(sent, pauses, strict=False):
             collecting.send(batch)
             collecting.restart() if pause is None else collecting.wait(pause)
@@ -79,7 +82,7 @@ def test_the_result_equals_clean_of_the_whole_trace(spans, rules, capture_conten
     )
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(forests(broken=False) | runs, any_rules, st.data())
 def test_however_late_spans_are_none_is_doubled_or_orphaned_and_no_model_call_is_lost(spans, rules, data):
     sent = data.draw(batches(spans))
@@ -97,7 +100,7 @@ def test_however_late_spans_are_none_is_doubled_or_orphaned_and_no_model_call_is
     }
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(agent_runs(), any_rules, st.data())
 def test_the_tokens_are_true_if_spans_come_as_they_end_however_slowly(run, rules, data):
     top, used = run

@@ -48,7 +48,9 @@ class Collector:
     def take(self, groups: Iterable[Group]) -> int:
         """Put the spans on disk, and return how many were left out as malformed."""
         self._replace_if_deleted()
-        if self._held.size() > self._max_bytes or self._is_backed_up():
+        if self._room <= 0:
+            self._measure_room()
+        if self._room <= 0:
             raise Refusal(
                 503,
                 f"The store in {self._home} is full of spans that wait, so no more are taken for now. "
@@ -56,6 +58,7 @@ class Collector:
             )
         parcels, rejected = self._intake.parcels(groups)
         self._held.add(parcels, self._clock())
+        self._room -= sum(len(parcel.origin) + len(parcel.lines) + len(parcel.bodies) for parcel in parcels)
         return rejected
 
     def release(self) -> bool:
@@ -69,6 +72,7 @@ class Collector:
         due = [] if self._is_backed_up() else self._held.due(now, _TRACES_AT_ONCE)
         if due:
             self._move(due, now)
+        self._measure_room()
         return bool(due)
 
     def release_whole_traces(self) -> int:
@@ -122,7 +126,11 @@ class Collector:
     def _is_backed_up(self) -> bool:
         return self._store.size() > self._max_bytes and self._has_unsent()
 
+    def _measure_room(self) -> None:
+        self._room = 0 if self._is_backed_up() else self._max_bytes - self._held.size()
+
     def _open(self) -> None:
+        self._room = 0.0
         self._held = Held(self._home, quiet=min(QUIET, self._wait), wait=self._wait, now=self._clock())
         self._store = Store(self._home)
 

@@ -28,8 +28,9 @@ _SCHEMA = (
     "CREATE TABLE traces (id BLOB PRIMARY KEY, last REAL NOT NULL, oldest REAL, due REAL,"
     " weight INTEGER NOT NULL) WITHOUT ROWID",
     "CREATE INDEX traces_by_time ON traces (due, last)",
-    f"CREATE TABLE parcels (id INTEGER PRIMARY KEY, {_OF_A_TRACE}, origin BLOB NOT NULL, lines BLOB NOT NULL,"
-    " bodies BLOB NOT NULL, weight INTEGER NOT NULL, arrived REAL NOT NULL)",
+    f"CREATE TABLE parcels (id INTEGER PRIMARY KEY, {_OF_A_TRACE}, origin BLOB NOT NULL,"
+    " mark INTEGER NOT NULL, lines BLOB NOT NULL, bodies BLOB NOT NULL, weight INTEGER NOT NULL,"
+    " arrived REAL NOT NULL)",
     "CREATE INDEX parcels_by_trace ON parcels (trace)",
     f"CREATE TABLE ledgers (id INTEGER PRIMARY KEY, {_OF_A_TRACE}, decided BLOB NOT NULL,"
     " sent TEXT NOT NULL)",
@@ -87,7 +88,7 @@ class Held:
                 [(p.trace_id, now, p.weight, self._quiet, self._wait, MAX_TRACE_WEIGHT) for p in parcels],
             )
             db.executemany(
-                "INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                 [(*parcel[:-1], now) for parcel in parcels],
             )
 
@@ -107,7 +108,7 @@ class Held:
         found, weight = [], 0
         with self._file.reading() as db:
             rows = db.execute(
-                "SELECT trace, origin, lines, bodies, weight, max(arrived, ?) FROM parcels"
+                "SELECT trace, origin, mark, lines, bodies, weight, max(arrived, ?) FROM parcels"
                 " WHERE trace = ? ORDER BY id",
                 (self._opened, trace_id),
             )

@@ -16,18 +16,19 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from onetree.analysis.spans import Event, Link, Span, from_message, from_pairs
 from onetree.tracing.rules import Facts
 
-LINE = struct.Struct("<8s8sQQIB")
-"""A span's id, its parent's id, its start, its end, the number of its body, and its mark."""
+LINE = struct.Struct("<8s2x8sxQxQI")
+"""A span's id, its parent's id, its start, its end, and the number of its body. The gaps are OTLP's tags."""
 NO_PARENT = bytes(8)
 FOREIGN, FILTERED, RAW = range(3)
 """The marks. Only foreign spans are cleaned. The others come from onetree's library."""
 
 
 class Parcel(NamedTuple):
-    """Spans of one trace and one origin that arrived together."""
+    """Spans of one trace, one origin and one mark that arrived together."""
 
     trace_id: bytes
     origin: bytes
+    mark: int
     lines: bytes
     bodies: bytes
     """A JSON list. A foreign span has a `Body`, and any other has its body as OTLP, in base64."""
@@ -68,15 +69,15 @@ class HeldSpan(Span):
         return Facts(self.scope, self.name, self.kind, self.parent_id is None, self.attributes, met=self.met)
 
 
-def unpacked(body: str | list[Any], origin: bytes) -> Span:
+def unpacked(body: str | Body, origin: bytes) -> Span:
     """A span with this body, as yet without ids and times."""
     scope, version, resource = read_origin(origin)
     if isinstance(body, str):
         return from_message(trace_pb2.Span.FromString(b64decode(body)), scope, version, resource)
-    name, kind, scope, attributes, events, links, error, ok, met, untidy = body
-    span = HeldSpan("", "", None, name, 0, 0, kind, scope, resource, attributes, met=met, untidy=untidy)
-    span.events, span.links = tuple(map(Event._make, events)), tuple(map(Link._make, links))
-    span.error, span.ok, span.scope_version = error, ok, version
+    span = HeldSpan("", "", None, body.name, 0, 0, body.kind, body.scope, resource, body.attributes)
+    span.events, span.links = tuple(map(Event._make, body.events)), tuple(map(Link._make, body.links))
+    span.error, span.ok, span.scope_version = body.error, body.ok, version
+    span.met, span.untidy = body.met, body.untidy
     return span
 
 

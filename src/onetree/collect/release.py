@@ -20,11 +20,22 @@ from onetree.analysis import cleaning
 from onetree.analysis.formats import otlp_export
 from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
-from onetree.collect.parcels import FOREIGN, LINE, NO_PARENT, RAW, HeldSpan, Parcel, read_origin, unpacked
+from onetree.collect.parcels import (
+    FOREIGN,
+    LINE,
+    NO_PARENT,
+    RAW,
+    Body,
+    HeldSpan,
+    Parcel,
+    read_origin,
+    unpacked,
+)
 from onetree.collect.wire import Head, request_of
 from onetree.tracing import keys, tokens
 from onetree.tracing.boundary import Boundary
 from onetree.tracing.policy import Policy
+from onetree.tracing.rules import Rules
 
 _cleaning = Boundary("clean a trace, which is passed on masked but uncleaned")
 
@@ -57,46 +68,47 @@ class Release(NamedTuple):
 class _Contents:
     """A parcel whose bodies are decoded only when they are needed."""
 
-    def __init__(self, parcel: Parcel, policy: Policy) -> None:
-        self.origin, self.arrived, self._json, self._policy = (
-            parcel.origin,
-            parcel.arrived,
-            parcel.bodies,
-            policy,
-        )
+    def __init__(self, parcel: Parcel) -> None:
+        self.parcel = parcel
+        self.lines = list(LINE.iter_unpack(parcel.lines))
+        self.resource = read_origin(parcel.origin)[2]
 
     @cached_property
     def bodies(self) -> list[Any]:
-        return list(from_json(self._json))
+        bodies = from_json(self.parcel.bodies)
+        return list(map(Body._make, bodies) if self.parcel.mark == FOREIGN else bodies)
 
-    @cached_property
-    def spans(self) -> list[Span]:
-        return [unpacked(body, self.origin) for body in self.bodies]
-
-    @cached_property
-    def noise(self) -> list[bool]:
-        rules = self._policy.rules
-        return [isinstance(span, HeldSpan) and cleaning.is_noise(span, rules) for span in self.spans]
-
-    @cached_property
-    def exported_to(self) -> str | None:
-        return read_origin(self.origin)[2].get(keys.LANGFUSE_PROJECT)
+    def is_noise(self, body: Body | str, rules: Rules) -> bool:
+        if isinstance(body, str) or not cleaning.TELLING_KEYS.isdisjoint(body.attributes):
+            return False
+        service = str(self.resource.get("service.name", "unknown"))
+        return cleaning.is_noisy_name(rules, service, body.scope, body.name, body.kind)
 
 
 class HeldTrace:
     def __init__(self, parcels: Sequence[Parcel], ledger: Ledger, policy: Policy) -> None:
         self._id, self._ledger, self._policy = parcels[0].trace_id, ledger, policy
-        self._lines: dict[bytes, tuple[tuple[Any, ...], _Contents]] = {}
-        for parcel in reversed(parcels):  # Of a span that came twice, the first counts.
-            contents = _Contents(parcel, policy)
-            self._lines |= {line[0]: (line, contents) for line in LINE.iter_unpack(parcel.lines)}
-        self._parents = {own: line[1] for own, (line, _) in self._lines.items()}
-        self._marks = {own: line[5] for own, (line, _) in self._lines.items() if line[5] != FOREIGN}
+        self._is_raw = any(parcel.mark == RAW for parcel in parcels)
+        self._contents = list(map(_Contents, parcels))
+        # All by a span's id. They are filled backwards, so that the first of two copies counts.
+        self._lines: dict[bytes, tuple[Any, ...]] = {}
+        self._holders: dict[bytes, _Contents] = {}
+        self._parents: dict[bytes, bytes] = {}
+        self._marked: set[bytes] = set()
+        for contents in reversed(self._contents):
+            ids, parents, *_ = zip(*contents.lines, strict=True)
+            self._lines.update(zip(ids, contents.lines, strict=True))
+            self._holders.update(dict.fromkeys(ids, contents))
+            self._parents.update(zip(ids, parents, strict=True))
+            if contents.parcel.mark == FOREIGN:
+                self._marked.difference_update(ids)
+            else:
+                self._marked.update(ids)
 
     def release(self, *, is_quiet: bool, overdue_from: float) -> Release:
         """`overdue_from` is the time of arrival up to which spans have waited long enough."""
-        fresh, is_raw = self._lines.keys() - self._ledger.decided, RAW in self._marks.values()
-        passing, foreign = fresh & self._marks.keys(), fresh - self._marks.keys()
+        fresh, is_raw = self._lines.keys() - self._ledger.decided, self._is_raw
+        passing, foreign = fresh & self._marked, fresh - self._marked
         leaving = (
             foreign
             if is_raw or (is_quiet and self._is_whole(foreign))
@@ -104,7 +116,7 @@ class HeldTrace:
         )
         rows = [self._as_it_came(own) for own in passing]
         spans = None
-        if not is_raw and (leaving or (passing and len(self._marks) < len(self._lines))):
+        if not is_raw and (leaving or (passing and len(self._marked) < len(self._lines))):
             with _cleaning:
                 spans = list(self._cleaned(leaving))
         if spans is None:
@@ -113,7 +125,7 @@ class HeldTrace:
         rows += [Row(data, None) for data in otlp_export.requests(spans)]
         news = Ledger(passing | leaving, {span.id: (span.parent_id, *span.tokens) for span in spans})
         return Release(
-            rows, news, min((self._lines[own][1].arrived for own in foreign - leaving), default=None)
+            rows, news, min((self._holders[own].parcel.arrived for own in foreign - leaving), default=None)
         )
 
     def _is_whole(self, ids: Collection[bytes]) -> bool:
@@ -123,7 +135,7 @@ class HeldTrace:
 
     def _overdue(self, ids: set[bytes], overdue_from: float) -> set[bytes]:
         """The spans of a branch leave together, since they pass tokens to each other."""
-        due = {self._tops[own] for own in ids if self._lines[own][1].arrived <= overdue_from}
+        due = {self._tops[own] for own in ids if self._holders[own].parcel.arrived <= overdue_from}
         return {own for own in ids if self._tops[own] in due} if due else set()
 
     @cached_property
@@ -140,19 +152,22 @@ class HeldTrace:
 
     def _cleaned(self, leaving: set[bytes]) -> Iterator[Span]:
         decided, sent = self._ledger.decided, self._ledger.sent
-        named = {parent for parent, _, _ in sent.values()} | {self._parents[own].hex() for own in self._marks}
-        needed = {*self._parents.values(), *(bytes.fromhex(parent) for parent in named if parent)}
-        # Most spans are noise with nothing inside, and are dropped here without being looked at.
-        spans = {
-            self._span(own): own
-            for own, (line, contents) in self._lines.items()
-            if not contents.noise[line[4]] or own in needed or line[1] not in self._lines
+        named = {parent for parent, _, _ in sent.values()} | {
+            self._parents[own].hex() for own in self._marked
         }
+        needed = {*self._parents.values(), *(bytes.fromhex(parent) for parent in named if parent)}
+        for contents in self._contents:
+            # Most spans are noise with nothing inside, and are dropped here without being looked at.
+            noise = [contents.is_noise(body, self._policy.rules) for body in contents.bodies]
+            needed.update(
+                line[0] for line in contents.lines if not noise[line[4]] or line[1] not in self._lines
+            )
+        spans = {self._span(own): own for own in sorted(needed & self._lines.keys())}
         for span, own in spans.items():
-            if own in decided and own not in self._marks:
+            if own in decided and own not in self._marked:
                 _keep_only_sent_tokens(span, *sent.get(span.id, (None, 0, 0))[1:])
-        final = {span for span, own in spans.items() if span.id in sent or own in self._marks}
-        tree = Tree(sorted(spans, key=spans.__getitem__))
+        final = {span for span, own in spans.items() if span.id in sent or own in self._marked}
+        tree = Tree(spans)
         plan = cleaning.Plan(tree, self._policy.rules, final=final, named=named)
         for span, place in plan.kept.items():
             # A span that was dropped is sent after all if a later one needs it.
@@ -161,18 +176,20 @@ class HeldTrace:
                 yield replace(span, parent_id=place.parent, **cleaning.fields_of(span, draft))
 
     def _span(self, own: bytes) -> Span:
-        (_, parent, start, end, number, _), contents = self._lines[own]
-        parent_id = None if parent == NO_PARENT else parent.hex()
-        body = contents.spans[number]
-        return replace(body, trace_id=self._id.hex(), id=own.hex(), parent_id=parent_id, start=start, end=end)
+        (_, parent, start, end, number), contents = self._lines[own], self._holders[own]
+        span = unpacked(contents.bodies[number], contents.parcel.origin)
+        span.trace_id, span.id, span.start, span.end = self._id.hex(), own.hex(), start, end
+        span.parent_id = None if parent == NO_PARENT else parent.hex()
+        return span
 
     def _as_it_came(self, own: bytes) -> Row:
-        (_, parent, start, end, number, _), contents = self._lines[own]
+        (_, parent, start, end, number), contents = self._lines[own], self._holders[own]
         head = Head(
             trace_id=self._id, id=own, parent=b"" if parent == NO_PARENT else parent, start=start, end=end
         )
         span = head.SerializeToString() + b64decode(contents.bodies[number])
-        return Row(request_of(contents.origin, span), contents.exported_to)
+        project = contents.resource.get(keys.LANGFUSE_PROJECT)
+        return Row(request_of(contents.parcel.origin, span), project if isinstance(project, str) else None)
 
 
 def _keep_only_sent_tokens(span: Span, read: int, written: int) -> None:

@@ -1,4 +1,8 @@
-"""Splits an OTLP request into spans, and frames spans as requests, without decoding any attribute."""
+"""Splits an OTLP request into spans, and frames spans as requests, without decoding any attribute.
+
+It leans on two rules of protobuf. Fields that a message class does not know are carried along as bytes. And
+where a class expects one message but finds several, it merges them, which joins their lists.
+"""
 
 import json
 from collections.abc import Iterator
@@ -27,43 +31,78 @@ class Refusal(Exception):
         self.status = status
 
 
-def _message_class(name: str, **fields: tuple[int, str, str]) -> Any:
-    """Each field has a number, a label and a type. Any other field of a message stays undecoded."""
+_pool = descriptor_pool.DescriptorPool()
+
+
+def _message_class(name: str, **fields: tuple[int, str]) -> Any:
+    """Each field has a number and a type, which is a list if it ends in []."""
     file = descriptor_pb2.FileDescriptorProto(name=name, syntax="proto3")
     described = file.message_type.add(name=name)
-    for field, (number, how_many, kind) in fields.items():
-        described.field.add(name=field, number=number, label=f"LABEL_{how_many}", type=f"TYPE_{kind}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    for key, (number, kind) in fields.items():
+        field = described.field.add(name=key, number=number)
+        field.label = field.LABEL_REPEATED if kind.endswith("[]") else field.LABEL_OPTIONAL
+        if (kind := kind.removesuffix("[]")).islower():
+            field.type = field.Type.Value(f"TYPE_{kind.upper()}")
+        else:
+            field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
+            file.dependency.append(kind)
+    _pool.Add(file)
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(name))
 
 
-_Request = _message_class("Request", inner=(1, "REPEATED", "BYTES"))
+_Request = _message_class("Request", inner=(1, "bytes[]"))
 # `ResourceSpans` and `ScopeSpans` both hold what they contain in field 2.
-_Layer = _message_class("Layer", inner=(2, "REPEATED", "BYTES"))
+_Layer = _message_class("Layer", inner=(2, "bytes[]"))
+
+# Read as this, a request is one list of all its spans.
+_message_class("AllResources", scopes=(2, "Layer"))
+_AllSpans = _message_class("AllSpans", resources=(1, "AllResources"))
+
+# Read as this, and without the unknown fields, a request has an empty mark in place of each span.
+_message_class("Mark")
+_message_class("ScopeOutline", scope=(1, "bytes"), spans=(2, "Mark[]"), schema=(3, "bytes"))
+_message_class("ResourceOutline", resource=(1, "bytes"), scopes=(2, "ScopeOutline[]"), schema=(3, "bytes"))
+_Outline = _message_class("Outline", resources=(1, "ResourceOutline[]"))
+
 Head = _message_class(
     "Head",
-    trace_id=(1, "OPTIONAL", "BYTES"),
-    id=(2, "OPTIONAL", "BYTES"),
-    parent=(4, "OPTIONAL", "BYTES"),
-    start=(7, "OPTIONAL", "FIXED64"),
-    end=(8, "OPTIONAL", "FIXED64"),
+    trace_id=(1, "bytes"),
+    id=(2, "bytes"),
+    parent=(4, "bytes"),
+    start=(7, "fixed64"),
+    end=(8, "fixed64"),
 )
 """The ids and times of a span. All the rest is the span's body, and head and body joined are the span."""
 
 
 def from_protobuf(data: bytes) -> list[Group]:
     groups: dict[bytes, list[bytes]] = {}
-    count = 0
+    # onetree's library repeats the resource for every span, so each distinct outline is read only once.
+    known: dict[bytes, list[tuple[list[bytes], int]]] = {}
     try:
-        for resource_spans in _Request.FromString(data).inner:
-            resource, scopes = _opened(resource_spans)
-            for scope, spans in map(_opened, scopes):
-                _check_count(count := count + max(len(spans), 1))
-                groups.setdefault(resource + _field(2, scope), []).extend(spans)
+        _check_count(len(_Request.FromString(data).inner))
+        found = _AllSpans.FromString(data).resources.scopes.inner
+        _check_count(len(found))
+        spans, done = found[:], 0
+        (outlines := _Outline.FromString(data)).DiscardUnknownFields()
+        for outline in _Request.FromString(outlines.SerializeToString()).inner[:]:
+            if outline not in known:
+                known[outline] = [
+                    (groups.setdefault(origin, []), count) for origin, count in _origins(outline)
+                ]
+            for group, count in known[outline]:
+                group += spans[done : (done := done + count)]
     except DecodeError:
         raise Refusal(400, "The body is not OTLP protobuf, or is truncated.") from None
     return list(groups.items())
+
+
+def _origins(outline: bytes) -> Iterator[tuple[bytes, int]]:
+    """Each with the number of its spans."""
+    resource, scopes = _opened(outline)
+    _check_origins(len(resource), len(scopes))
+    for scope, marks in map(_opened, scopes):
+        yield resource + _field(2, scope), len(marks)
 
 
 def from_json(data: bytes) -> list[Group]:
@@ -83,6 +122,7 @@ def _json_groups(request: dict[str, Any]) -> Iterator[Group]:
             _check_count(count := count + 1)
             if (scope := (span.scope, span.scope_version)) not in scopes:
                 scopes[scope] = otlp_export.origin(span).SerializeToString(), []
+                _check_origins(len(scopes[scope][0]), len(scopes))
             scopes[scope][1].append(otlp_export.message(span).SerializeToString())
         yield from scopes.values()
 
@@ -98,7 +138,7 @@ def _opening(origin: bytes, size: int) -> bytes:
     return _field(1, resource + _field(2, scope + _field(2, bytes(size))))[:-size]
 
 
-def _opened(data: bytes) -> tuple[bytes, Any]:
+def _opened(data: bytes) -> tuple[bytes, list[bytes]]:
     """A layer without what it contains, and what it contains."""
     layer = _Layer.FromString(data)
     _check_count(len(layer.inner))
@@ -114,3 +154,9 @@ def _field(number: int, value: bytes) -> bytes:
 def _check_count(count: int) -> None:
     if count > MAX_SPANS:
         raise Refusal(413, f"The request has over {MAX_SPANS:,} spans. Send smaller batches.")
+
+
+def _check_origins(size: int, count: int) -> None:
+    """Each scope gets a copy of its resource."""
+    if size * count > 4_000_000:
+        raise Refusal(413, "The request has a resource that is too large for its number of scopes.")

@@ -1,0 +1,199 @@
+"""What `onetree collect` and `onetree clean` cost, on the raw trace of the demo's question."""
+
+import math
+import os
+import random
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from benchmarks.sink import Sink
+from onetree import default_rules
+from onetree.analysis import cleaning
+from onetree.analysis.formats import otlp_export
+from onetree.analysis.spans import Span, from_otlp
+from onetree.analysis.tree import Tree
+from onetree.export.store import Store
+from onetree.tracing import keys
+from tests.harness.processes import ONETREE, World, free_port, http
+from tests.harness.waiting import eventually
+
+QUESTIONS, OPEN_TRACES, BATCH = 200, 10_000, 512
+LEAST_SHARE, LIMIT_MB = 0.15, 300
+
+Encode = Callable[[list[Span]], bytes]
+
+
+def record(world: World) -> list[Span]:
+    """One raw question, in the order in which its spans ended."""
+    children = world.children("strands", "langchain")
+    trace_id = world.ask("How do I create a custom tool in Strands?", "--raw")["trace_id"]
+    for child in children:
+        child.terminate()
+        child.wait(30)
+    return sorted(world.stored(trace_id), key=lambda span: span.end)
+
+
+def unmarked(span: Span) -> Span:
+    """With the mark of a raw trace, a span would not be cleaned."""
+    return replace(span, attributes={key: value for key, value in span.attributes.items() if key != keys.RAW})
+
+
+def batched(spans: list[Span]) -> bytes:
+    """As stock SDKs send spans: the resource once, and each scope once."""
+    request, scopes = ExportTraceServiceRequest(), {}
+    group = request.resource_spans.add(resource=otlp_export.origin(spans[0]).resource)
+    for span in spans:
+        if span.scope not in scopes:
+            scopes[span.scope] = group.scope_spans.add(scope=otlp_export.origin(span).scope_spans[0].scope)
+        scopes[span.scope].spans.append(otlp_export.message(span))
+    return request.SerializeToString()
+
+
+def one_by_one(spans: list[Span]) -> bytes:
+    """As the demo's own processes send spans: each with its resource."""
+    return b"".join(otlp_export.requests(spans))
+
+
+def requests(spans: list[Span], questions: int, encode: Encode = batched) -> Iterator[bytes]:
+    """The traffic of so many questions, each with its own trace id and session. Processes flush after ten."""
+    trace_id, session, rng = spans[0].trace_id[:-2], spans[0].session[:-1], random.Random(0)
+    ten = [
+        replace(
+            span, trace_id=f"{trace_id}0{n}", attributes=span.attributes | {keys.SESSION: f"{session}{n}"}
+        )
+        for n in range(10)
+        for span in spans
+    ]
+    encoded = []
+    for service in dict.fromkeys(span.service for span in spans):
+        own = [span for span in ten if span.service == service]
+        encoded += [encode(own[first : first + BATCH]) for first in range(0, len(own), BATCH)]
+    for _ in range(questions // 10):
+        new_id, new_session = rng.randbytes(15), rng.randbytes(32).hex()[: len(session)].encode()
+        for request in encoded:
+            yield request.replace(bytes.fromhex(trace_id), new_id).replace(session.encode(), new_session)
+
+
+def seconds_to_parse(requests: list[bytes]) -> float:
+    """The yardstick: parsing the requests, and reading the ids of each span."""
+    started = time.process_time()
+    for data in requests:
+        for group in ExportTraceServiceRequest.FromString(data).resource_spans:
+            for scope in group.scope_spans:
+                for span in scope.spans:
+                    _ = span.trace_id, span.span_id, span.parent_span_id
+    return time.process_time() - started
+
+
+class Measured:
+    """A collector in a process of its own, which sends to a sink."""
+
+    def __init__(self, world: World, sink: Sink, name: str) -> None:
+        self.home, port = world.folder / name, free_port()
+        self.server = world.start(
+            *ONETREE, "collect", "--port", port, "--wait", 3600, port=port, ONETREE_HOME=self.home, **sink.env
+        )
+        self._sink = sink
+        self._process = psutil.Process(self.server.ready().pid)
+        self._at_start = sum(self._process.cpu_times()[:2])
+
+    def post(self, data: bytes) -> None:
+        headers = {"content-type": "application/x-protobuf"}
+        http.post(f"{self.server.url}/v1/traces", content=data, headers=headers).raise_for_status()
+
+    def finish(self, spans: int) -> tuple[float, float]:
+        """Its CPU seconds and its peak memory in MB, once it has sent so many spans."""
+        with closing(Store(self.home)) as store:
+            eventually(
+                lambda: time.sleep(0.2) or (store.last_id() == spans and not store.count_unsent()),
+                seconds=900,
+            )
+        seconds = sum(self._process.cpu_times()[:2]) - self._at_start
+        status = Path(f"/proc/{self.server.pid}/status").read_text()
+        self.server.terminate()
+        self._sink.requests.clear()
+        return seconds, int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def traffic(collector: Measured, sent: Iterator[bytes], count: int, leaving: int) -> tuple[str, float]:
+    """The yardstick is taken between the requests, so that both see the machine at the same speed."""
+    parsing = 0.0
+    for request in sent:
+        parsing += seconds_to_parse([request])
+        collector.post(request)
+    seconds, memory = collector.finish(leaving)
+    share = parsing / seconds
+    return (
+        f"{count:,} | {count / parsing:,.0f} | {count / seconds:,.0f} | {share:.0%} | {memory:.0f} |",
+        share,
+    )
+
+
+def open_traces(collector: Measured, spans: list[Span]) -> float:
+    """Every trace gets its spans but the root. When all are open, the roots follow."""
+    (root,) = Tree(spans).roots
+    for part in ([span for span in spans if span is not root], [root]):
+        for request in requests(part, OPEN_TRACES):
+            collector.post(request)
+    return collector.finish(len(kept(spans)) * OPEN_TRACES)[1]
+
+
+def kept(spans: list[Span]) -> list[Span]:
+    return list(cleaning.Plan(Tree(spans), default_rules()).kept)
+
+
+def clean_file(folder: Path, spans: list[Span]) -> str:
+    path, questions = folder / "raw.jsonl", 10 * math.ceil(10_000 / len(spans))
+    with path.open("w", encoding="utf-8") as file:
+        for request in requests(spans, questions):
+            file.writelines(otlp_export.json_lines(from_otlp(request)))
+    with subprocess.Popen(
+        [*ONETREE, "clean", path, "--output", os.devnull], stdout=subprocess.DEVNULL
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    size, seconds = path.stat().st_size / 1e6, usage.ru_utime + usage.ru_stime
+    return f"| {len(spans) * questions:,} | {size:.0f} | {seconds:.1f} | {usage.ru_maxrss * 1024 / 1e6:.0f} |"
+
+
+def main(world: World, sink: Sink) -> None:
+    raw = record(world)
+    stock = list(map(unmarked, raw))
+    print("| `onetree clean`: spans | file, MB | CPU seconds | peak memory, MB |\n|--:|--:|--:|--:|")
+    print(clean_file(world.folder, stock), flush=True)
+
+    print("\n| `onetree collect` | spans | parsed a second | collected a second | share | peak memory, MB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    shares = []
+    for label, spans, leaving, encode, questions in (
+        ("cleaned, as the demo sends it", stock, len(kept(stock)), one_by_one, QUESTIONS),
+        ("cleaned, as stock SDKs batch it", stock, len(kept(stock)), batched, QUESTIONS),
+        ("marked as raw, so all is stored and sent", raw, len(raw), one_by_one, QUESTIONS // 4),
+    ):
+        collector, sent = Measured(world, sink, f"home-{len(shares)}"), requests(spans, questions, encode)
+        row, share = traffic(collector, sent, len(spans) * questions, leaving * questions)
+        print(f"| {label} | {row}", flush=True)
+        shares.append(share)
+
+    tree = Tree(stock)
+    few = [span for span in stock if tree.children(span) or span.role]
+    memory = open_traces(Measured(world, sink, "open"), few)
+    print(f"\nWith {OPEN_TRACES:,} traces of {len(few)} spans open, its peak memory is {memory:.0f} MB.")
+    print(
+        f"The share is {'at least' if shares[0] >= LEAST_SHARE else 'below'} the target of {LEAST_SHARE:.0%}."
+    )
+    if memory > LIMIT_MB:
+        raise SystemExit(f"The collector took {memory:.0f} MB, which is over {LIMIT_MB} MB.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, Sink() as sink, World(Path(folder)) as world:
+        main(world, sink)
