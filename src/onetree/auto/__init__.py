@@ -5,6 +5,7 @@ happens to be installed, and a distro entry point of ours could displace another
 """
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -12,12 +13,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import onetree
+from onetree.auto import commands, frameworks
 from onetree.environment import load_tracing_settings
 from onetree.errors import UsageProblem
 from onetree.tracing import sessions
 from onetree.tracing.patches.guard import Patch
 
 _SESSION = "_ONETREE_RUN_SESSION"
+_NOT_PYTHON = (
+    "{} is not Python, so onetree run traces nothing in it, only any Python that it starts. "
+    "For other languages, export OpenTelemetry to `onetree collect`."
+)
 
 
 def run(command: Sequence[str], name: str | None, session: str | None) -> NoReturn:
@@ -29,6 +35,8 @@ def run(command: Sequence[str], name: str | None, session: str | None) -> NoRetu
         os.environ["OTEL_SERVICE_NAME"] = name
     paths = str(Path(__file__).with_name("path")), os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    if shutil.which(command[0]) and not commands.starts_python(command):
+        print(_NOT_PYTHON.format(Path(command[0]).name), file=sys.stderr, flush=True)
     try:
         if sys.platform == "win32":  # There, `exec` starts a new process and does not wait for it.
             sys.exit(subprocess.call(command))
@@ -42,6 +50,7 @@ def start() -> None:
     onetree.setup(os.environ.get("OTEL_SERVICE_NAME") or _program_name(), store=True)
     sessions.process_default = os.environ.get(_SESSION)
     Patch("spans for all calls through httpx", "httpx", "httpx").when_imported(_instrument_httpx)
+    frameworks.switch_on_when_used()
 
     def instrument(init: Callable[..., None], app: Any, args: Any, kwargs: Any) -> None:
         init(*args, **kwargs)

@@ -17,7 +17,7 @@ def run(
         str | None, typer.Option(help="The session of its questions. Default: a new one.")
     ] = None,
 ) -> None:
-    """Trace a Python program without changing it."""
+    """Trace a Python program, with its agent framework, without changing it."""
     from onetree.auto import run
 
     run(command, name, session)
