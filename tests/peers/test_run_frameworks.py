@@ -1,0 +1,70 @@
+"""`onetree run` with a framework whose instrumentor is missing, or which the program traces by itself."""
+
+import subprocess
+
+import pytest
+
+from onetree.testing import render
+from tests.harness.collector import Collector
+from tests.harness.environments import python_of
+from tests.harness.frameworks import SETTINGS
+
+TWO_GRAPHS = """
+from langgraph.graph import START, MessagesState, StateGraph
+for name in ("one", "two"):
+    StateGraph(MessagesState).add_node("a", lambda _: {}).add_edge(START, "a").compile(name=name).invoke({"messages": []})
+"""
+TWO_TRACES = """
+import agents
+agents.set_trace_processors([])
+for name in ("one", "two"):
+    with agents.trace(name):
+        pass
+"""
+ITS_OWN = """
+import agents
+from agents.tracing import get_trace_provider
+from opentelemetry.instrumentation.genai.openai_agents import OpenAIAgentsInstrumentor
+OpenAIAgentsInstrumentor().instrument(disable_openai_trace_export=True)
+assert len(get_trace_provider()._multi_processor._processors) == 1, "The SDK would upload this trace."
+with agents.trace("one"):
+    pass
+"""
+
+
+def without_instrumentors(name, folder):
+    """A Python that has all of an environment but the GenAI instrumentors' entry points."""
+    subprocess.run([python_of(name), "-m", "venv", "--without-pip", folder], check=True)
+    (packages,) = python_of(name).parents[1].glob("lib/*/site-packages")
+    (copy,) = folder.glob("lib/*/site-packages")
+    for entry in packages.iterdir():
+        if not entry.name.startswith("opentelemetry_instrumentation_genai"):
+            (copy / entry.name).symlink_to(entry)
+    return folder / "bin" / "python"
+
+
+def run(world, python, program):
+    with Collector() as collector:
+        done = world.execute(
+            python, "-m", "onetree", "run", python, "-c", program, **collector.env, **SETTINGS
+        )
+    assert done.returncode == 0, done.stderr
+    return done.stderr, render(collector.spans())
+
+
+@pytest.mark.parametrize(
+    ("name", "program", "packages"),
+    [("langgraph", TWO_GRAPHS, ["langchain"]), ("openai_agents", TWO_TRACES, ["openai-agents", "openai"])],
+    ids=["LangGraph", "OpenAI Agents SDK"],
+)
+def test_it_says_once_what_to_install(world, name, program, packages):
+    said, tree = run(world, without_instrumentors(name, world.folder / "venv"), program)
+    (line,) = said.splitlines()
+    assert line.partition("pip install ")[2].split() == [
+        f"opentelemetry-instrumentation-genai-{each}" for each in packages
+    ]
+    assert tree == ""
+
+
+def test_a_program_that_starts_the_instrumentor_itself_keeps_its_options(world):
+    assert run(world, python_of("openai_agents"), ITS_OWN) == ("", "[python] invoke_workflow one\n")
