@@ -48,10 +48,13 @@ def children(runtime: Runtime = "strands", verbose: Verbose = False) -> None:
 @command
 def parent(
     question: Annotated[str | None, typer.Argument(help="Answer this and exit. Without it, chat.")] = None,
+    each: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Ask each line in a fresh conversation.")
+    ] = None,
     session: Annotated[str | None, typer.Option(help="Name the session, or resume it.")] = None,
     user: Annotated[str, typer.Option(help="The user id in traces.")] = "local",
     raw: Annotated[bool, typer.Option("--raw", help="Trace without filtering.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the answer as one JSON object.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each answer as one JSON object.")] = False,
     serve: Annotated[bool, typer.Option("--serve", help="Offer the parent over A2A, on port 9000.")] = False,
     host: Host = "127.0.0.1",
     port: Port = None,
@@ -61,11 +64,17 @@ def parent(
 ) -> None:
     """Chat with the parent agent, or ask it one question."""
     if serve:
-        if question or session or raw or as_json:
+        if question or each or session or raw or as_json:
             raise UsageProblem("With --serve, callers bring the questions and sessions. Leave those out.")
         from onetree.agents.commands.serve import serve_file
 
         return serve_file(file or "parent_agent", host, port, allow_open)
+    if each is not None:
+        if question or session:
+            raise UsageProblem("With --each, every line is a question in a new session. Leave those out.")
+        from onetree.agents.commands.each import ask_each
+
+        return ask_each(file or "parent_agent", each, user, raw=raw, as_json=as_json)
     from onetree.agents.commands.asking import ask
 
     ask(file or "parent_agent", question, session, user, raw=raw, as_json=as_json)

@@ -4,7 +4,7 @@ import asyncio
 import re
 import signal
 import sys
-import uuid
+import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -13,17 +13,22 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 
-from onetree.agents.chat.parent import Exchange, Parent
+from onetree.agents import app_files
+from onetree.agents.chat.parent import Exchange, Parent, new_session
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
-from onetree.agents.delegation.cards import in_brief
+from onetree.agents.delegation.cards import Card, in_brief
 from onetree.analysis.feedback import send_feedback
-from onetree.analysis.text import duration
+from onetree.analysis.text import duration, one_line
 from onetree.errors import Problem, UsageProblem
 
 COMMANDS = {
     "/good": "score the last answer in Langfuse; a comment may follow",
     "/bad": "the same, for a bad answer",
+    "/tree": "switch the tree after each answer off and on",
+    "/show": "open the last trace as a page",
     "/raw": "switch between filtered and raw traces",
+    "/reply": "what follows is the reply to a question back, however it is worded",
+    "/ask": "what follows is a new question, though an agent waits for a reply",
     "/new": "start a new session",
     "/agents": "list the children",
     "/help": "show this list",
@@ -34,7 +39,8 @@ COMMANDS = {
 class Chat:
     def __init__(self, parent: Parent, screen: Screen, session: str, raw: bool) -> None:
         self._parent, self._screen, self._session, self._raw = parent, screen, session, raw
-        self._last_trace: str | None = None
+        self._last = Exchange(None)
+        self._draws_trees = True
 
     async def ask_once(self, question: str) -> int:
         if self._parent.settings.model == "offline":
@@ -47,24 +53,38 @@ class Chat:
     async def run(self) -> int:
         """Chat until the input ends. With piped input, the exit code says whether all went well."""
         model, worst = self._parent.settings.model, 0
-        self._screen.note(f"Session {self._session}. Ask about Strands or LangChain, or type /help.")
+        self._screen.note(f"Session {self._session}. Ask a question, or type /help.")
         self._screen.note(OFFLINE_NOTICE if model == "offline" else f"The model is {model}.")
-        if sys.stdin.isatty() and (missing := in_brief([card for _, card in await self._parent.children()])):
-            self._screen.warn(missing)
+        if sys.stdin.isatty():
+            await self._introduce_children()
         async for line in self._lines():
             if line.lower() in ("/quit", "/exit", "quit", "exit"):
                 break
             try:
                 if verdict := re.fullmatch(r"/(good|bad)\b[\s:,]*(.*)", line, re.I | re.S):
                     await self._score(verdict[1].lower(), verdict[2])
-                elif re.fullmatch(r"/[a-zA-Z]+( on| off)?", line):
-                    await self._command(line.lower())
+                elif re.fullmatch(r"/(?!reply |ask )[a-z]+(\s+on|\s+off)?", line, re.I):
+                    await self._command(*line.lower().split())
                 elif line:
                     worst = max(worst, (await self._ask(line)).exit_code)
             except Problem as problem:
                 self._screen.warn(str(problem))
                 worst = max(worst, problem.exit_code)
         return 0 if sys.stdin.isatty() else worst
+
+    async def _introduce_children(self) -> None:
+        found = [card for _, card in await self._parent.children()]
+        if names := [card.name for card in found if isinstance(card, Card)]:
+            self._screen.note(f"The parent can ask: {', '.join(names)}.")
+        if missing := in_brief(found):
+            self._screen.warn(missing)
+
+    async def _prompt(self) -> str:
+        words = ["raw"] if self._raw else []
+        with suppress(Problem):  # If the database is away, the next question will say so.
+            if waiting := await self._parent.who_waits(self._session):
+                words.append(f"reply to {one_line(' and '.join(waiting))}")
+        return f"{', '.join(words)}> "
 
     async def _lines(self) -> AsyncIterator[str]:
         if not sys.stdin.isatty():
@@ -77,14 +97,13 @@ class Chat:
             try:
                 self._screen.out.print()
                 with patch_stdout():
-                    line = await prompt.prompt_async("raw> " if self._raw else "> ")
+                    line = await prompt.prompt_async(await self._prompt())
             except KeyboardInterrupt:
                 continue
             except EOFError:
                 return
-            signal.signal(
-                signal.SIGINT, lambda *_: None
-            )  # A Ctrl-C just after an answer must not end the chat.
+            # A Ctrl-C just after an answer must not end the chat.
+            signal.signal(signal.SIGINT, lambda *_: None)
             yield line.strip()
 
     def _history(self) -> History:
@@ -93,14 +112,21 @@ class Chat:
             return FileHistory(path)
         return InMemoryHistory()
 
-    async def _command(self, command: str) -> None:
-        if command in ("/raw", "/raw on", "/raw off"):
-            self._raw = not self._raw if command == "/raw" else command == "/raw on"
+    async def _command(self, command: str, switch: str = "") -> None:
+        if command == "/raw":
+            self._raw = switch == "on" if switch else not self._raw
             self._screen.note(
                 "Traces are raw now: nothing is dropped." if self._raw else "Traces are filtered now."
             )
+        elif command == "/tree":
+            self._draws_trees = switch == "on" if switch else not self._draws_trees
+            self._screen.note("Trees are on." if self._draws_trees else "Trees are off. /show still works.")
+        elif command == "/show":
+            await self._open_page()
+        elif command in ("/reply", "/ask"):
+            self._screen.warn(f"Type your text after {command}, on the same line.")
         elif command == "/new":
-            self._session = uuid.uuid4().hex[:12]
+            self._session = new_session()
             self._screen.note(f"Session {self._session}.")
         elif command == "/agents":
             for url, card in await self._parent.children():
@@ -112,18 +138,36 @@ class Chat:
         else:
             self._screen.warn(f"There is no command {command}. Type /help.")
 
+    async def _open_page(self) -> None:
+        from onetree.analysis.views.page import trace_page
+
+        if not self._last.session_id:
+            raise UsageProblem("There is no trace to show. Ask a question first.")
+        if not (tree := await self._parent.tree(self._last)).spans:
+            raise Problem("The last answer has no stored trace, since tracing or the store is off.")
+        page = trace_page(f"trace {self._last.trace_id}", tree, app_files.rules())
+        path = (self._parent.settings.home / "last-trace.html").absolute()
+        try:
+            path.touch(mode=0o600)
+            path.write_text(page, encoding="utf-8")
+        except OSError as error:
+            raise Problem(f"Cannot write {path}: {error.strerror}. Check ONETREE_HOME.") from error
+        self._screen.link("Page:", path.as_uri())
+        if sys.stdin.isatty():
+            webbrowser.open(path.as_uri())
+
     async def _score(self, verdict: str, comment: str) -> None:
-        if not self._last_trace:
+        if not self._last.trace_id:
             raise UsageProblem("There is no traced answer to score. Ask a question first.")
         settings = self._parent.settings
         self._screen.note(
-            await asyncio.to_thread(send_feedback, settings, self._last_trace, verdict, comment)
+            await asyncio.to_thread(send_feedback, settings, self._last.trace_id, verdict, comment)
         )
 
     async def _ask(self, question: str) -> Exchange:
         with self._screen.streaming() as view:
             answer = await self._parent.ask(question, self._session, Exchange(view), raw=self._raw)
-        self._last_trace = answer.trace_id
+        self._last = answer
         if answer.said and answer.said not in answer.troubles:
             self._screen.answer(answer.said)
         for trouble in ["Cancelled."] if answer.cancelled else answer.troubles:
@@ -133,7 +177,8 @@ class Chat:
 
     async def _show_trace(self, answer: Exchange) -> None:
         tree = await self._parent.tree(answer)
-        self._screen.tree(tree)
+        if self._draws_trees:
+            self._screen.tree(tree)
         facts = [f"session {answer.session_id}"]
         if tree.roots:
             tokens = [f"{tree.tokens:,} tokens"] if tree.tokens else []

@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -16,12 +17,13 @@ from strands import Agent
 
 import onetree
 from onetree.agents import app_files
+from onetree.agents.chat.replies import read_line
 from onetree.agents.delegation.cards import Card
 from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.models import explain, load_model
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
-from onetree.agents.strands_runtime.turn import Outcome, take_turn
+from onetree.agents.strands_runtime.turn import Outcome, take_turn, waiting_in
 from onetree.agents.turn import Listener, Progress
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem, UsageProblem
@@ -32,9 +34,11 @@ from onetree.tracing import keys
 
 log = logging.getLogger(__name__)
 
-# All turns in the terminal count as one task, so whatever is typed next replies to a question back.
-_TASK = "terminal"
-_MAX_QUESTION = 100_000
+MAX_QUESTION = 100_000
+
+
+def new_session() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 @dataclass
@@ -42,6 +46,7 @@ class Exchange:
     """One question and its answer. It follows the turn, and holds what came of it."""
 
     listener: Listener | None
+    question: str = ""
     session_id: str = ""
     said: str = ""
     trace_id: str | None = None
@@ -51,6 +56,8 @@ class Exchange:
     """Why there is no answer."""
     failures: dict[str, str] = field(default_factory=dict)
     """By child: why its part of the answer is missing."""
+    agents: set[str] = field(default_factory=set)
+    """The children that were asked."""
 
     @property
     def troubles(self) -> list[str]:
@@ -60,11 +67,20 @@ class Exchange:
     def exit_code(self) -> int:
         return 1 if self.cancelled or self.troubles else 0
 
+    @property
+    def state(self) -> str:
+        """In the words of `onetree list`."""
+        if self.exit_code:
+            return "cancelled" if self.cancelled else "error"
+        return "input-required" if self.asked_back else "ok"
+
     def text(self, chunk: str) -> None:
         if self.listener:
             self.listener.text(chunk)
 
     def progress(self, update: Progress) -> None:
+        if update.agent and update.state != "working":
+            self.agents.add(update.agent)
         if update.state == "failed":
             self.failures[update.agent] = update.note
         elif update.state == "done":  # The model asked again, and this time the child answered.
@@ -86,25 +102,30 @@ class Parent:
         threading.Thread(target=self._find_project, daemon=True).start()
         load_model()
         self._create_agent: Callable[[], Agent] = app_files.load(file)["create_agent"]
+        self._name = self._create_agent().name
         self.database = Database(self.settings)
 
     async def ask(
         self, question: str, session: str, answer: Exchange, *, raw: bool = False, tag: str | None = None
     ) -> Exchange:
         """Take a turn in `session`. A `tag` gives it a history of its own. Ctrl-C cancels the turn."""
-        question = question.encode(errors="replace").decode().strip()
-        if not 0 < len(question) <= _MAX_QUESTION:
-            raise UsageProblem(f"A question must have 1 to {_MAX_QUESTION:,} characters.")
-        agent = self._create_agent()
+        question, is_reply = read_line(question.encode(errors="replace").decode().strip())
+        if not 0 < len(question) <= MAX_QUESTION:
+            raise UsageProblem(f"A question must have 1 to {MAX_QUESTION:,} characters.")
+        agent, answer.question = self._create_agent(), question
         with onetree.session(
             session, user=self._user, tags=[tag] if tag else (), raw=raw
         ) as answer.session_id:
-            history = f"{answer.session_id} {tag}" if tag else answer.session_id
-            conversation = Conversation(self.database, agent=agent.name, owner=self._user, id=history)
+            conversation = self._conversation(f"{answer.session_id} {tag}" if tag else answer.session_id)
+
+            async def turn() -> Outcome:
+                # A reply goes on with the task that asked back. A new task leaves that question behind.
+                waiting = await waiting_in(conversation) if is_reply else None
+                task = waiting[0] if waiting else uuid.uuid4().hex
+                return await take_turn(agent, conversation, question, question, answer, task)
+
             try:
-                outcome = await _until_signalled(
-                    take_turn(agent, conversation, question, question, answer, _TASK)
-                )
+                outcome = await _until_signalled(turn())
                 answer.said, answer.asked_back = outcome.text, bool(outcome.interrupts)
             except asyncio.CancelledError:
                 answer.cancelled = True
@@ -114,6 +135,12 @@ class Parent:
         if agent.trace_span and (context := agent.trace_span.get_span_context()).trace_flags.sampled:
             answer.trace_id = f"{context.trace_id:032x}"
         return answer
+
+    async def who_waits(self, session: str) -> list[str]:
+        """The agents that have asked back in `session`, and have no reply yet."""
+        _, questions = await waiting_in(self._conversation(session)) or ("", [])
+        named = (question.partition(" asks: ") for question in questions)
+        return sorted({name if asks else self._name for name, asks, _ in named})
 
     async def children(self) -> list[tuple[str, Card | Problem]]:
         """Each configured child's card, or why there is none."""
@@ -153,6 +180,9 @@ class Parent:
         if not (answer.trace_id and project.done() and (found := project.result())):
             return None
         return Links(f"{found}/traces/{answer.trace_id}", session_url(found, answer.session_id))
+
+    def _conversation(self, history: str) -> Conversation:
+        return Conversation(self.database, agent=self._name, owner=self._user, id=history)
 
     def _find_project(self) -> None:
         self._project.set_result(langfuse_project(self.settings))

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.markdown import Markdown
+from rich.progress_bar import ProgressBar
 from rich.segment import Segment
 from rich.spinner import Spinner
+from rich.table import Table
 from rich.text import Text
 
 from onetree.agents.turn import Progress
@@ -66,6 +68,22 @@ class Screen:
             return
         with Live(view, console=self.out, transient=True, refresh_per_second=10):
             yield view
+
+    @contextmanager
+    def progress_bar(self, done: int, total: int, doing: str) -> Iterator[None]:
+        """It is drawn on standard error, so that it shows while the answers go to a file."""
+        if not self._err.is_interactive:
+            yield
+            return
+        row = Table.grid(padding=(0, 1))
+        status = Text(one_line(f"{done:,}/{total:,} {doing}"), "dim")
+        status.truncate(max(self._err.width - 25, 10), overflow="ellipsis")
+        row.add_row(Spinner("dots", style="cyan"), ProgressBar(total, done, width=20), status)
+        with Live(row, console=self._err, transient=True, refresh_per_second=10, redirect_stdout=False):
+            yield
+
+    def question(self, text: str) -> None:
+        self.out.print(Text(f"> {one_line(text)}", "bold"), soft_wrap=True)
 
     def answer(self, text: str) -> None:
         if self.out.is_terminal:

@@ -1,9 +1,7 @@
 """`onetree parent` with one question, and `onetree compare`."""
 
 import asyncio
-import json
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,7 +9,8 @@ import typer
 
 from onetree.agents import app_files
 from onetree.agents.chat.loop import Chat
-from onetree.agents.chat.parent import Exchange, Parent
+from onetree.agents.chat.parent import Exchange, Parent, new_session
+from onetree.agents.chat.report import report_on
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
 from onetree.analysis.difference import Difference
 from onetree.analysis.views.terminal import difference_table
@@ -25,7 +24,7 @@ def ask(
     file: str | Path, question: str | None, session: str | None, user: str, *, raw: bool, as_json: bool
 ) -> None:
     parent = Parent(file, user)
-    session = (session or "").strip() or uuid.uuid4().hex[:12]
+    session = (session or "").strip() or new_session()
 
     async def run() -> int:
         async with parent.database.opened():
@@ -41,9 +40,7 @@ def ask(
 
 async def _as_json(parent: Parent, question: str, session: str, raw: bool) -> int:
     answer = await parent.ask(question, session, Exchange(None), raw=raw)
-    found = {"answer": answer.said, "trace_id": answer.trace_id, "session_id": answer.session_id}
-    links = await parent.links(answer)
-    print(json.dumps({**found, "url": links and links.trace}, ensure_ascii=False))
+    print((await report_on(parent, answer)).as_json())
     for trouble in answer.troubles:
         Screen().warn(trouble)
     return answer.exit_code
@@ -63,7 +60,7 @@ def compare(
 
 
 async def _compare(parent: Parent, screen: Screen, question: str, save: Save | None) -> None:
-    session, answers = uuid.uuid4().hex[:12], []
+    session, answers = new_session(), []
     if parent.settings.model == "offline":
         screen.note(OFFLINE_NOTICE)
     screen.note(f"Asking twice, raw and then filtered: {question}\n")

@@ -65,6 +65,15 @@ async def take_turn(
         return outcome
 
 
+async def waiting_in(conversation: Conversation) -> tuple[str, list[str]] | None:
+    """The task that waits for a reply, if one does, and its questions back."""
+    stored = await conversation.load()
+    if "waiting" not in stored:
+        return None
+    asked = stored["strands"]["data"]["interrupt_state"]["interrupts"]
+    return stored["waiting"]["task"], [str(asked[each]["reason"]) for each in stored["waiting"]["ids"]]
+
+
 def _answered(prompt: AgentInput) -> set[str]:
     blocks: Sequence[Any] = prompt if isinstance(prompt, list) else ()
     return {block["interruptResponse"]["interruptId"] for block in blocks if "interruptResponse" in block}
