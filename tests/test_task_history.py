@@ -86,12 +86,13 @@ class Replica:
 
     async def work_on(self, task):
         self.working = task
-        for state in RUNNING:
-            task.status = status(task, state)
-            await self.store.save(task)
+        task.status = status(task, TaskState.submitted)
+        await self.store.save(task)
 
     async def stop(self, state):
         task, self.working = self.working, None
+        task.status = status(task, TaskState.working)
+        await self.store.save(task)
         task.status = status(task, state, uuid.uuid4().hex)
         task.artifacts = [Artifact(artifact_id="a", parts=[Part(TextPart(text=uuid.uuid4().hex))])]
         await self.store.save(task)
@@ -133,8 +134,10 @@ class History(RuleBasedStateMachine):
         self.send(at)
 
     @precondition(lambda self: any(replica.working for replica in self.replicas))
-    @rule(state=st.sampled_from([WAITING, WAITING, *FINAL]), is_down=st.booleans())
-    def stop(self, state, is_down):
+    @rule(state=st.just(WAITING) | st.sampled_from(FINAL), is_down=st.booleans(), meets_cancel=st.booleans())
+    def stop(self, state, is_down, meets_cancel):
+        if meets_cancel:
+            self.call_both_at_once(["cancel", None])
         for replica in filter(lambda each: each.working, self.replicas):
             replica.link.is_down |= is_down
             self.may_fail |= state is FAILED
@@ -223,6 +226,24 @@ def test_a_task_has_one_history_whatever_two_replicas_do(site):
 
 def new_task(state=TaskState.working):
     return Task(id=uuid.uuid4().hex, context_id="c", status=TaskStatus(state=state))
+
+
+def test_a_cancel_outlasts_a_change_of_state_and_a_question_back(site):
+    holder, other = (Replica(link, "canceled") for link in site.links)
+    site.run(holder.work_on(task := new_task()))
+    site.run(other.store.ask_to_cancel(task.id))
+    site.run(holder.stop(WAITING))
+    assert site.run(holder.told()).status.state is site.run(other.store.get(task.id)).status.state is CANCELED
+
+
+def test_of_two_replies_at_once_one_takes_the_task_and_none_takes_it_when_it_has_ended(site):
+    async def claim_twice():
+        return await asyncio.gather(*(replica.store.claim(task.id) for replica in replicas))
+
+    replicas = [Replica(link, "claimed") for link in site.links]
+    for state in (WAITING, *FINAL):
+        site.run(replicas[0].store.save(task := new_task(state)))
+        assert sum(site.run(claim_twice())) == (state is WAITING)
 
 
 def test_after_an_outage_of_any_length_the_holder_has_a_whole_lease_to_renew(site):
