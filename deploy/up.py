@@ -10,11 +10,13 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
+from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
 
 from onetree.errors import Problem, UsageProblem
 from onetree.settings import load_settings
+from onetree.urls import is_loopback, origin
 
 HERE = Path(__file__).parent
 
@@ -52,11 +54,15 @@ def replicas() -> str:
     settings = load_settings()
     if not settings.langfuse_public_key:
         raise UsageProblem(
-            "The Collector needs Langfuse's keys in .env. Use your own, or run `make langfuse`."
+            "The collector needs Langfuse's keys in .env. Use your own, or run `make langfuse`."
         )
     os.environ["LANGFUSE_BASE_URL"] = settings.langfuse_url
     secrets = _secrets("replicas", REPLICAS_TOKEN=token_hex(32), REPLICAS_POSTGRES_PASSWORD=token_hex(32))
-    is_local = settings.langfuse_public_key == _read("langfuse").get("LANGFUSE_INIT_PROJECT_PUBLIC_KEY")
+    own_key = _read("langfuse").get("LANGFUSE_INIT_PROJECT_PUBLIC_KEY")
+    _, host, port = origin(settings.langfuse_url)
+    is_local = own_key and (settings.langfuse_public_key == own_key or (is_loopback(host) and port == 3000))
+    for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", *([] if is_local else ["LANGFUSE_BASE_URL"])):
+        _point_at_the_host(name)
     _up("replicas", *(["local-langfuse.yaml"] if is_local else []))
     return """
 The children are behind http://127.0.0.1:8080. Add these lines to the end of .env:
@@ -66,6 +72,19 @@ ONETREE_TOKEN={REPLICAS_TOKEN}
 
 Then `make run-parent` asks them.
 To stop them: docker compose -p onetree-replicas down""".format_map(secrets)
+
+
+def _point_at_the_host(name: str) -> None:
+    """In a container, a loopback address would mean the container itself."""
+    parts = urlsplit(os.environ.get(name, ""))
+    if is_loopback(parts.hostname):
+        user, at, _ = parts.netloc.rpartition("@")
+        port = f":{parts.port}" if parts.port else ""
+        os.environ[name] = parts._replace(netloc=f"{user}{at}host.docker.internal{port}").geturl()
+        print(
+            f"The containers reach {name} at host.docker.internal{port}. "
+            "On Linux, that server must listen beyond loopback for this."
+        )
 
 
 def _secrets(stack: str, **fresh: str) -> dict[str, str | None]:

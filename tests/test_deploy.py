@@ -31,8 +31,9 @@ def up(world):
     )
 
 
-def compose(stack):
-    return yaml.safe_load((DEPLOY / stack / "compose.yaml").read_text())["services"]
+def compose(stack, token=None):
+    text = (DEPLOY / stack / "compose.yaml").read_text()
+    return yaml.safe_load(text.replace("${REPLICAS_TOKEN:?}", token) if token else text)["services"]
 
 
 def test_the_printed_lines_lead_from_langfuse_to_replicas_that_send_to_it(world, up):
@@ -57,15 +58,15 @@ def test_the_printed_lines_lead_from_langfuse_to_replicas_that_send_to_it(world,
     assert given["ONETREE_TOKEN"] == secrets["REPLICAS_TOKEN"]
     assert "local-langfuse.yaml" in (world.folder / "docker.log").read_text()
 
-    assert (
-        up("replicas", LANGFUSE_PUBLIC_KEY="pk-lf-other", LANGFUSE_BASE_URL="http://127.0.0.1:9/").returncode
-        == 0
-    )
-    assert (
-        (world.folder / "docker.log")
-        .read_text()
-        .endswith("compose.yaml up --build --detach --wait http://127.0.0.1:9\n")
-    )
+    for given, files, seen in (
+        ("http://127.0.0.1:9/lf/", "compose.yaml", "http://host.docker.internal:9/lf"),
+        ("https://langfuse.example", "compose.yaml", "https://langfuse.example"),
+        ("http://localhost:3000", "local-langfuse.yaml", "http://localhost:3000"),  # That file replaces it.
+    ):
+        assert up("replicas", LANGFUSE_PUBLIC_KEY="pk-lf-other", LANGFUSE_BASE_URL=given).returncode == 0
+        assert (
+            (world.folder / "docker.log").read_text().endswith(f"{files} up --build --detach --wait {seen}\n")
+        )
 
 
 def test_secrets_outlast_every_failure(world, up):
@@ -93,8 +94,22 @@ def test_one_port_is_published_on_loopback_and_git_ignores_the_secrets(tmp_path,
 def test_the_proxy_spreads_questions_and_takes_a_cancel_to_the_replica_that_runs_it(world, langfuse, models):
     nginx, port = program("nginx"), free_port()
     public = compose("replicas")["strands"]["environment"]["ONETREE_PUBLIC_URL"].replace("8080", str(port))
-    world.env |= langfuse.env | models.env() | {"ONETREE_TOKEN": "t0ken"}
-    replicas = world.children("strands", "strands", ONETREE_PUBLIC_URL=public)
+    langfuse.fault = lambda request: len(langfuse.requests) == 1 and not request.reply(500)
+    services = compose("replicas", token="t0ken")
+    collector = world.serve(
+        services["collector"]["command"][0],
+        "--wait",
+        0.3,
+        **services["collector"]["environment"] | langfuse.env,
+        ONETREE_HOME=world.folder / "collector",
+    ).ready()
+    exporting = {
+        name: value.replace("http://collector:9000", collector.url)
+        for name, value in services["strands"]["environment"].items()
+        if name.startswith("OTEL_")
+    }
+    world.env |= models.env() | {"ONETREE_TOKEN": "t0ken"}
+    replicas = world.children("strands", "strands", ONETREE_PUBLIC_URL=public, **exporting)
     servers = "".join(f"server 127.0.0.1:{replica.port};" for replica in replicas)
     site = re.sub(r"server \w+:9000;", servers, (DEPLOY / "replicas" / "nginx.conf").read_text())
     site = site.replace("listen 8080", f"listen 127.0.0.1:{port}")
@@ -108,7 +123,7 @@ def test_the_proxy_spreads_questions_and_takes_a_cancel_to_the_replica_that_runs
     )
     url = public.format(name="strands-expert")
 
-    answer = world.ask("Through the proxy", ONETREE_AGENT_URLS=url)
+    answer = world.ask("Through the proxy", ONETREE_AGENT_URLS=url, **exporting)
     assert_one_tree(langfuse.trace(answer["trace_id"], 20))
 
     def busy():

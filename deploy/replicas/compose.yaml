@@ -2,20 +2,24 @@
 # and starts it. A setting without a value is taken from the environment.
 name: onetree-replicas
 
-x-child: &child
+x-onetree: &onetree
   build:
     context: ../..
     dockerfile: deploy/Dockerfile
-  deploy:
-    replicas: 2
   restart: unless-stopped
   init: true
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   tmpfs: [/tmp]
-  volumes: [/var/lib/onetree] # each replica's own, for the spans that are not yet sent
+  extra_hosts: ["host.docker.internal:host-gateway"] # `make replicas` puts this name in place of localhost
   stop_grace_period: 30s # more than ONETREE_SHUTDOWN_SECONDS
+
+x-child: &child
+  <<: *onetree
+  deploy:
+    replicas: 2
+  volumes: [/var/lib/onetree] # each replica's own, for the spans that are not yet sent
   depends_on:
     database: { condition: service_healthy }
     collector: { condition: service_started }
@@ -23,8 +27,8 @@ x-child: &child
     ONETREE_PUBLIC_URL: http://127.0.0.1:8080/{name}
     ONETREE_TOKEN: ${REPLICAS_TOKEN:?run make replicas}
     ONETREE_DATABASE_URL: postgresql://onetree:${REPLICAS_POSTGRES_PASSWORD:?}@database/onetree
-    # By this path onetree knows that the spans are bound for Langfuse, and maps them for it.
-    OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://collector:4318/api/public/otel/v1/traces
+    OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:9000
+    OTEL_EXPORTER_OTLP_HEADERS: Authorization=Bearer%20${REPLICAS_TOKEN:?}
     LANGFUSE_TRACING_ENVIRONMENT:
     LANGFUSE_RELEASE:
     ONETREE_CAPTURE_CONTENT:
@@ -68,14 +72,17 @@ services:
       interval: 3s
       retries: 40
 
+  # Only the collector holds Langfuse's keys. It keeps each span on disk until Langfuse has taken it.
   collector:
-    image: otel/opentelemetry-collector-contrib:0.159.0
-    restart: unless-stopped
+    <<: *onetree
+    command: [collect, --host, 0.0.0.0, --port, "9000"] # the port of the image's health check
+    volumes: ["collector:/var/lib/onetree"]
     environment:
+      ONETREE_TOKEN: ${REPLICAS_TOKEN:?}
       LANGFUSE_BASE_URL:
       LANGFUSE_PUBLIC_KEY:
       LANGFUSE_SECRET_KEY:
-    volumes: ["./collector.yaml:/etc/otelcol-contrib/config.yaml:ro"]
 
 volumes:
+  collector:
   database:

@@ -1,4 +1,4 @@
-# Added by `make replicas` when the keys are those of `make langfuse`.
+# Added by `make replicas` when spans go to the Langfuse of `make langfuse`.
 # That Langfuse listens on the host's loopback, which a container cannot reach.
 services:
   collector:
