@@ -16,6 +16,12 @@ from onetree.tracing.boundary import Boundary
 from onetree.tracing.patches.guard import Patch
 
 _OFFICIAL = "opentelemetry.instrumentation.genai."
+_OPTIONS = {
+    # The check asks for the package `langchain`, which LangGraph does not need.
+    "langchain": {"skip_dep_check": True},
+    # OpenInference's would otherwise take away the program's own trace processors.
+    "openai_agents": {"exclusive_processor": False},
+}
 _TOLD = "_ONETREE_RUN_TOLD"
 """The advice that was given already. The program's subprocesses inherit it, and do not repeat it."""
 
@@ -84,8 +90,7 @@ def _instrument(name: str) -> str | None:
         return None
     chosen = min(installed, key=lambda entry: (not entry.module.startswith(_OFFICIAL), entry.module))
     _record_messages()
-    # The check of LangChain's instrumentor asks for the package `langchain`, which LangGraph does not need.
-    chosen.load()().instrument(skip_dep_check=name == "langchain")
+    chosen.load()().instrument(**_OPTIONS.get(name, {}))
     return chosen.module
 
 
