@@ -28,6 +28,7 @@ EXTRAS = (
     {"openinference.span.kind": "LLM", "llm.token_count.prompt": 7},
     {"error.type": "asyncio.CancelledError"},
     {"a2a.method.name": "SendMessage", "error.type": "Timeout"},
+    {"gen_ai.operation.name": ["chat"], "session.id": 7, "gen_ai.input.messages": {"a": [None, 1.5, b"b"]}},
 )
 
 

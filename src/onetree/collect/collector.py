@@ -21,6 +21,7 @@ QUIET = 6.0
 REMEMBERED = 3600.0
 """The seconds for which a trace that has left is kept, for late spans and batches that are sent again."""
 _TRACES_AT_ONCE, _WEIGHT_AT_ONCE = 500, 16_000_000
+_TELL_EVERY = 600
 
 
 class Collector:
@@ -39,6 +40,7 @@ class Collector:
         self._home, self._policy, self._destinations, self._clock = home, policy, destinations, clock
         self._wait, self._max_bytes, self._max_age = wait, max_bytes, max_age
         self._intake = Intake(policy)
+        self._next_telling = 0.0
         self._open()
 
     def close(self) -> None:
@@ -99,26 +101,34 @@ class Collector:
             release = trace.release(is_quiet=is_quiet, overdue_from=overdue_from)
             rows += [(trace_id.hex(), row.data) for row in release.rows]
             senders += [row.exported_to for row in release.rows]
+            if release.has_orphans and not is_too_large:
+                self._tell_of_orphans(trace_id, now)
             if release.news.decided:
                 news.append((trace_id, release.news))
             outcomes.append(Outcome(trace_id, release.oldest, parcels if is_too_large else ()))
             if (room := room - weight) < 0:
                 break
-        self._held.begin_move(news, Witness(*rows[0], self._times_stored(*rows[0])) if rows else None)
+        self._held.begin_move(news, Witness(*rows[0], self._store.count_copies(*rows[0])) if rows else None)
         if rows:
             self._store.add(rows, self._destinations, already_at=senders)
-        self._held.end_move(outcomes)
+        self._held.end_move(outcomes, now)
 
     def _finish_broken_move(self) -> None:
         if witness := self._held.witness():
-            if self._times_stored(witness.trace_id, witness.data) > witness.times_stored:
-                self._held.end_move(())
+            if self._store.count_copies(witness.trace_id, witness.data) > witness.times_stored:
+                self._held.end_move((), self._clock())
             else:
                 self._held.undo_move()
 
-    def _times_stored(self, trace_id: str, data: bytes) -> int:
-        """An agent that shares this ONETREE_HOME may have stored the very same row."""
-        return self._store.trace(trace_id).count(data)
+    def _tell_of_orphans(self, trace_id: bytes, now: float) -> None:
+        if now > self._next_telling:
+            self._next_telling = now + _TELL_EVERY
+            log.warning(
+                "Spans of trace %s left without their ancestors, and so without the root's session. "
+                "Have every process of a trace send here, or raise --wait from %g s.",
+                trace_id.hex(),
+                self._wait,
+            )
 
     def _has_unsent(self) -> bool:
         return any(map(self._store.has_unsent, self._destinations))

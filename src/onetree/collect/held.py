@@ -147,13 +147,17 @@ class Held:
             db.execute("DELETE FROM ledgers WHERE id > (SELECT confirmed FROM witness)")
             db.execute("DELETE FROM witness")
 
-    def end_move(self, outcomes: Iterable[Outcome]) -> None:
+    def end_move(self, outcomes: Iterable[Outcome], now: float) -> None:
         with self._file.writing() as db:
             db.execute("DELETE FROM witness")
             for trace_id, oldest, to_forget in outcomes:
                 if not to_forget:
-                    query = "UPDATE traces SET oldest = ?1, due = ?1 + ?2 WHERE id = ?3"
-                    db.execute(query, (oldest, self._wait, trace_id))
+                    # A trace that was not quiet yet is looked at again as soon as it is.
+                    db.execute(
+                        "UPDATE traces SET oldest = ?2, due = CASE WHEN last + ?4 > ?5"
+                        " THEN min(last + ?4, ?2 + ?3) ELSE ?2 + ?3 END WHERE id = ?1",
+                        (trace_id, oldest, self._wait, self._quiet, now),
+                    )
                     continue
                 weight = sum(parcel.weight for parcel in to_forget)
                 db.execute("UPDATE traces SET weight = weight - ? WHERE id = ?", (weight, trace_id))

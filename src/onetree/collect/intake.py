@@ -19,6 +19,7 @@ from onetree.analysis.spans import KINDS, Span, from_message, from_pairs
 from onetree.collect.parcels import FILTERED, FOREIGN, LINE, RAW, Body, Parcel, Untidy, read_origin
 from onetree.collect.wire import Group, Head
 from onetree.tracing import keys
+from onetree.tracing.boundary import Boundary
 from onetree.tracing.policy import Policy
 from onetree.tracing.transforms import Draft
 
@@ -38,6 +39,7 @@ _USUAL_START = re.compile(rb'\n\x10.{16}\x12\x08(?!\0{8}).{8}"\x08.{8}\*[\0-\x7f
 _USUAL_TIMES = re.compile(rb"(?<=0[\0-\5])9.{8}A.{8}", re.DOTALL)
 # The plan needs these, so with ONETREE_CAPTURE_CONTENT=false they go only when the span leaves.
 _NEEDED_LATER = cleaning.TELLING_KEYS.union(*cleaning.IDENTITY.values())
+_masking = Boundary("mask a span, which is left out")
 
 
 class _Packed(NamedTuple):
@@ -68,8 +70,9 @@ class Intake:
     def _pack(self, origin: bytes, spans: list[bytes]) -> Iterator[Parcel]:
         parts: dict[tuple[bytes, int], list[tuple[_Packed, list[bytes]]]] = defaultdict(list)
         for (trace_id, body), lines in _by_trace_and_body(spans).items():
-            if len(trace_id) == 16 and trace_id != _NO_TRACE and (packed := self._packed(origin, body)):
-                parts[trace_id, packed.mark].append((packed, lines))
+            with _masking:
+                if len(trace_id) == 16 and trace_id != _NO_TRACE and (packed := self._packed(origin, body)):
+                    parts[trace_id, packed.mark].append((packed, lines))
         for (trace_id, mark), alike in parts.items():
             for share in _in_shares(alike):
                 bodies = b"[%s]" % b",".join(packed.json for packed, _ in share)

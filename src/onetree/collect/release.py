@@ -63,6 +63,7 @@ class Release(NamedTuple):
     news: Ledger
     oldest: float | None
     """When the oldest of the spans that stay arrived."""
+    has_orphans: bool
 
 
 class _Contents:
@@ -109,11 +110,8 @@ class HeldTrace:
         """`overdue_from` is the time of arrival up to which spans have waited long enough."""
         fresh, is_raw = self._lines.keys() - self._ledger.decided, self._is_raw
         passing, foreign = fresh & self._marked, fresh - self._marked
-        leaving = (
-            foreign
-            if is_raw or (is_quiet and self._is_whole(foreign))
-            else self._overdue(foreign, overdue_from)
-        )
+        overdue = foreign if is_raw else self._overdue(foreign, overdue_from)
+        leaving = foreign if is_quiet and self._is_whole(foreign - overdue) else overdue
         rows = [self._as_it_came(own) for own in passing]
         spans = None
         if not is_raw and (leaving or (passing and len(self._marked) < len(self._lines))):
@@ -124,8 +122,9 @@ class HeldTrace:
         spans.sort(key=lambda span: span.start)
         rows += [Row(data, None) for data in otlp_export.requests(spans)]
         news = Ledger(passing | leaving, {span.id: (span.parent_id, *span.tokens) for span in spans})
+        oldest = min((self._holders[own].parcel.arrived for own in foreign - leaving), default=None)
         return Release(
-            rows, news, min((self._holders[own].parcel.arrived for own in foreign - leaving), default=None)
+            rows, news, oldest, bool(overdue and spans) and not is_raw and not self._is_whole(overdue)
         )
 
     def _is_whole(self, ids: Collection[bytes]) -> bool:
@@ -135,8 +134,10 @@ class HeldTrace:
 
     def _overdue(self, ids: set[bytes], overdue_from: float) -> set[bytes]:
         """The spans of a branch leave together, since they pass tokens to each other."""
+        if all(contents.parcel.arrived > overdue_from for contents in self._contents):
+            return set()
         due = {self._tops[own] for own in ids if self._holders[own].parcel.arrived <= overdue_from}
-        return {own for own in ids if self._tops[own] in due} if due else set()
+        return {own for own in ids if self._tops[own] in due}
 
     @cached_property
     def _tops(self) -> dict[bytes, bytes]:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 
 from onetree.analysis.formats import otlp_export, otlp_json
 from onetree.analysis.text import label
@@ -18,6 +18,7 @@ from onetree.analysis.text import label
 MAX_SPANS = 50_000
 """In one request."""
 _MAX_JSON_OBJECTS = 700_000
+_MALFORMED = (AttributeError, EncodeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
 Group = tuple[bytes, list[bytes]]
 """An origin, and serialised spans. An origin is a `ResourceSpans` with one scope and no spans."""
@@ -110,7 +111,7 @@ def from_json(data: bytes) -> list[Group]:
         raise Refusal(413, f"The request has over {_MAX_JSON_OBJECTS:,} objects. Send smaller batches.")
     try:
         return list(_json_groups(json.loads(data, object_hook=otlp_json.span_or_object)))
-    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
+    except _MALFORMED as error:
         raise Refusal(400, f"The body is not OTLP/JSON: {label(error, 120)}.") from None
 
 

@@ -93,6 +93,11 @@ class Store:
         rows = self._rows("SELECT data FROM spans WHERE trace_id = ? ORDER BY id", trace_id)
         return b"".join(data for (data,) in rows)
 
+    def count_copies(self, trace_id: str, data: bytes) -> int:
+        return int(
+            self._rows("SELECT count(*) FROM spans WHERE trace_id = ? AND data = ?", trace_id, data)[0][0]
+        )
+
     def latest(self, limit: int | None = None, since: float = 0) -> list[str]:
         """The ids of the traces that got a span most recently, latest first, back to the time `since`."""
         found: dict[str, None] = {}
