@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from langfuse import Langfuse
-from langfuse.experiment import ExperimentData
+from langfuse.experiment import ExperimentData, LocalExperimentItem
 from opentelemetry.sdk.trace.export import SpanExporter
 
 import onetree
@@ -28,14 +28,14 @@ async def ask(*, item: Any, **_: Any) -> str:
     return str(await create_agent().invoke_async(str(question))).strip()
 
 
-items: ExperimentData = (
-    langfuse.get_dataset(sys.argv[1]).items
-    if sys.argv[1:]
-    else [
-        {"input": "How do I create a custom tool in Strands?"},
-        {"input": "How do I trim messages in LangChain?"},
+items: ExperimentData
+if sys.argv[1:]:
+    items = langfuse.get_dataset(sys.argv[1]).items
+else:
+    items = [
+        LocalExperimentItem(input="How do I create a custom tool in Strands?"),
+        LocalExperimentItem(input="How do I trim messages in LangChain?"),
     ]
-)
 with onetree.session(user="experiment"):
     result = langfuse.run_experiment(name="onetree parent", data=items, task=ask, max_concurrency=4)
 print(result.format(include_item_results=True))

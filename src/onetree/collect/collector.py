@@ -25,6 +25,9 @@ _TELL_EVERY = 600
 
 
 class Collector:
+    _held: Held
+    _store: Store
+
     def __init__(
         self,
         home: Path,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1 import trace_pb2
@@ -129,7 +129,7 @@ class Intake:
     def _passing(self, span: Span, body: bytes, *, has_repeated_key: bool) -> bytes:
         """The body as it came, unless this process masks more than the one that sent it."""
         self._policy.mask(draft := cleaning.draft_of(span))
-        masked = cleaning.fields_of(span, draft) | {"size": span.size}
+        masked: dict[str, Any] = cleaning.fields_of(span, draft) | {"size": span.size}
         if not has_repeated_key and all(getattr(span, field) == value for field, value in masked.items()):
             return body
         message = otlp_export.message(replace(span, **masked))
@@ -191,7 +191,8 @@ def _by_trace_and_body(spans: list[bytes]) -> dict[tuple[bytes, bytes], list[byt
 
 def _in_shares(alike: list[tuple[_Packed, list[bytes]]]) -> Iterator[list[tuple[_Packed, list[bytes]]]]:
     """Cut the spans into shares that are light enough for one parcel."""
-    share, weight = [], 0
+    share: list[tuple[_Packed, list[bytes]]] = []
+    weight = 0
     for packed, lines in alike:
         step = _MAX_PARCEL_WEIGHT // packed.weight + 1
         for first in range(0, len(lines), step):

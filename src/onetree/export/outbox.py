@@ -62,6 +62,9 @@ _REST = 10.0
 class Outbox(ForkAware, SpanProcessor):
     """Spans go to the store in `home`. With no `home`, or a disk that fails, they wait in memory."""
 
+    _losses_taken: int
+    _senders: list[SenderThread]
+
     def __init__(
         self, home: Path | None, destinations: Sequence[Destination], *, max_bytes: float, max_age: float
     ) -> None:
@@ -198,8 +201,8 @@ class Outbox(ForkAware, SpanProcessor):
         self._writing, self._starting = threading.RLock(), threading.Lock()
         self._closing = threading.Event()
         self._congested = self._is_started = False
-        self._losses_taken: int = 0
-        self._senders: list[SenderThread] = [SenderThread(each, self._spool) for each in self._destinations]
+        self._losses_taken = 0
+        self._senders = [SenderThread(destination, self._spool) for destination in self._destinations]
 
     def _start(self) -> None:
         if self._starting.acquire(blocking=False):  # It is never released, so only the first caller gets it.

@@ -114,6 +114,8 @@ def keep_wrapping_propagators(wrap: Callable[[TextMapPropagator], TextMapPropaga
     Programs import the getter and the setter by name, so replacing either would miss them. The getter's
     code is replaced instead, and it wraps whatever has been set since.
     """
+    first = wrap(propagate.get_global_textmap())
+    last = first, first
 
     def get_wrapped() -> TextMapPropagator:
         nonlocal last
@@ -125,8 +127,6 @@ def keep_wrapping_propagators(wrap: Callable[[TextMapPropagator], TextMapPropaga
     def getter() -> Any:  # This runs with the globals of `propagate`.
         return globals()["_onetree_get_wrapped"]()
 
-    first = wrap(propagate.get_global_textmap())
-    last = first, first
     propagate.set_global_textmap(first)
     with PROPAGATORS.guard():
         get_wrapped()
