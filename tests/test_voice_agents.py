@@ -104,9 +104,18 @@ def test_the_example_in_the_docs_saves_the_audio(voice):
     assert (voice.folder / "hello.wav").read_bytes() == wav_of("Hello there."), done.stderr
 
 
-def test_a_long_text_is_spoken_by_its_leading_sentences(voice):
+def test_a_long_text_is_spoken_by_its_leading_sentences_and_the_rest_is_named(voice):
     written = [f"This is sentence {number:03} of a text that goes on and on." for number in range(500)]
-    assert sentences(voice.speech.send(" ".join(written))) == written[:11]
+    task = voice.speech.send(" ".join(written))
+    assert sentences(task) == written[:11]
+    (note,) = (part["text"] for part in parts(task) if part.get("metadata") == {"left_out": True})
+    assert note == f"Speech stops at 600 characters, so everything from “{written[11]}” on was left out."
+
+
+def test_the_voice_gets_signs_as_words_and_the_caller_gets_the_text_as_written(voice):
+    task = voice.speech.send("値は -1 です。結果:\n- 5 件です。")
+    assert sentences(task) == ["値は -1 です。", "結果:", "- 5 件です。"]
+    assert wavs(task) == [wav_of("値は マイナス 1 です。"), wav_of("結果:"), wav_of("5 件です。")]
 
 
 def test_four_are_synthesised_at_once_and_each_is_sent_in_order_when_ready(voice):
@@ -185,7 +194,11 @@ def test_audio_stays_in_memory_for_callers_who_poll_and_out_of_the_database(voic
 
 @pytest.mark.parametrize(
     ("setting", "reason"),
-    [({"VOICEVOX_URL": "127.0.0.1:50021"}, "VOICEVOX_URL"), ({"VOICEVOX_SPEAKER": "99"}, "VOICEVOX_SPEAKER")],
+    [
+        ({"VOICEVOX_URL": "127.0.0.1:50021"}, "VOICEVOX_URL"),
+        ({"VOICEVOX_SPEAKER": "99"}, "VOICEVOX_SPEAKER"),
+        ({"VOICEVOX_TIMEOUT": "soon"}, "VOICEVOX_TIMEOUT"),
+    ],
 )
 def test_a_wrong_setting_is_named(voice, setting, reason):
     done = voice.run("child", EXAMPLE / "speech_agent.py", "--port", 0, **setting)

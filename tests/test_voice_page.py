@@ -1,6 +1,7 @@
 """The voice example's page in Chromium, with auth on."""
 
 import json
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -39,7 +40,8 @@ def voice(tmp_path_factory):
         chromium("--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream") as browser,
     ):
         agents = [serve(world, "comment_agent"), serve(world, "speech_agent", VOICEVOX_URL=voicevox.url)]
-        world.server = serve(world, "page_server", ONETREE_AGENT_URLS=",".join(each.url for each in agents))
+        world.env["ONETREE_AGENT_URLS"] = ",".join(each.url for each in agents)
+        world.server = serve(world, "page_server")
         for process in world.processes:
             process.ready()
         world.voicevox, world.parrot, world.langfuse, world.browser = voicevox, parrot, langfuse, browser
@@ -156,6 +158,74 @@ def test_stop_cancels_the_speech_and_leaves_one_tree(voice, page):
          └─ [speech-agent] execute_event_loop_cycle
             └─ [speech-agent] chat
 """)
+
+
+def test_stop_while_the_last_audio_plays_cancels_the_turn(voice, page):
+    def speech_has_ended():
+        hops = [span for span in voice.langfuse.spans if span.name == "[voice-page] SendStreamingMessage"]
+        return any(question in str(span.attributes) for span in hops)
+
+    send(page, question := "One long sentence, already synthesised.")
+    expect(page.locator("li[aria-current]")).to_be_visible()
+    eventually(speech_has_ended)
+    page.get_by_role("button", name="Stop").click()
+    assert shape(trace_of(voice, question, 7)) == snapshot("""\
+[voice-page] turn (cancelled)
+└─ [voice-page] SendStreamingMessage
+   └─ [speech-agent] SendStreamingMessage
+      ├─ [speech-agent] synthesise
+      └─ invoke_agent speech-agent
+         └─ [speech-agent] execute_event_loop_cycle
+            └─ [speech-agent] chat
+""")
+
+
+def test_the_page_says_what_was_not_spoken(page):
+    send(page, " ".join(f"Number {number} {'goes on and on ' * 12}here." for number in range(5)))
+    expect(page.get_by_role("status")).to_have_text("Partly spoken")
+    expect(page.get_by_role("listitem")).to_have_count(3)
+    expect(page.locator("#left-out")).to_contain_text("everything from “Number 3 goes")
+    send(page, "This is broken. Also broken. Not this.")
+    expect(page.locator("li small")).to_have_text([re.compile("HTTP 500"), "Not spoken."])
+    expect(page.get_by_role("status")).to_have_text("Partly spoken")
+    expect(page.locator("#left-out")).to_be_hidden()
+
+
+def test_a_wait_for_the_model_is_shown_and_a_cut_comment_is_not_spoken(voice, page):
+    send(page, "busy-20", IMAGE)
+    expect(page.locator("#note")).to_contain_text(re.compile(r"which is throttled \(\d+ s of 30\)"))
+    send(page, "busy-60")
+    expect(page.get_by_role("alert")).to_contain_text("Ask again later, raise its quota")
+    expect(page.locator("#note")).to_be_empty()
+    send(page, "It is censored. So it")
+    expect(page.get_by_role("alert")).to_contain_text("stopped by a content filter")
+    expect(page.get_by_role("status")).to_have_text("Failed")
+    assert not voice.voicevox.asked("censored")
+
+
+def test_text_and_a_picture_pasted_together_both_arrive(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("""async () => {
+      const canvas = new OffscreenCanvas(20, 20);
+      canvas.getContext("2d");
+      const both = { "image/png": await canvas.convertToBlob(), "text/plain": "Pasted." };
+      await navigator.clipboard.write([new ClipboardItem(both)]);
+    }""")
+    box = page.get_by_label("Question or text")
+    for focused in (box, page.get_by_role("heading").first):
+        box.clear()
+        focused.click()
+        page.keyboard.press("ControlOrMeta+V")
+        expect(box).to_have_value("Pasted.")
+        page.get_by_role("button", name="Remove image").click()
+
+
+def test_with_the_store_off_the_page_says_why_it_has_no_tree(voice, page):
+    page.goto(serve(voice, "page_server", ONETREE_STORE="false").ready().url)
+    send(page, "Unstored.")
+    page.get_by_label("Token").fill(TOKEN)
+    send(page, "Unstored.")
+    expect(page.locator("#trace")).to_contain_text("the store, which is off. Unset ONETREE_STORE")
 
 
 def test_closing_the_tab_cancels_the_comment_and_leaves_one_tree(voice, page):

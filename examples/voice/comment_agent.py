@@ -17,6 +17,7 @@ from onetree.agents.offline import OfflineModel
 from onetree.agents.serving import Address
 from onetree.agents.serving.executor import Job
 from onetree.errors import Problem
+from patience import shorten_default_timeouts
 
 NAME = "comment-agent"
 PORT = 9011
@@ -35,6 +36,7 @@ DEFAULT_QUESTION = "What do you notice on this screen?"
 
 
 def create_app(address: Address) -> Starlette:
+    shorten_default_timeouts()
     model = load_model()
 
     async def comment(job: Job) -> None:

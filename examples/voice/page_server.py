@@ -22,6 +22,7 @@ from onetree.agents.serving.executor import Job
 from onetree.errors import UsageProblem
 from onetree.settings import Settings, load_settings
 from onetree.tracing import sessions
+from patience import shorten_default_timeouts
 from turns import Turns
 
 NAME = "voice-page"
@@ -31,6 +32,14 @@ _FILES = {f"/{path.name}".removesuffix("index.html"): path for path in Path(__fi
 _POLICY = "default-src 'self'; img-src blob: data:; form-action 'none'; frame-ancestors 'none'"
 _PASSED_ON = ("authorization", "accept", "content-type")
 _PASSED_BACK = ("content-type", "cache-control", "x-accel-buffering", "www-authenticate")
+_IS_DOWN = (
+    "The {agent} agent is not running. `make run-voice` starts it again, so send again in a few seconds. "
+    "If you started it by hand, start it at its address in ONETREE_AGENT_URLS."
+)
+_HANGS = (
+    "The {agent} agent gave no answer within {seconds:g} s. "
+    "Restart the example, or raise ONETREE_AGENT_TIMEOUT if it is only slow."
+)
 
 
 class PageService(Service):
@@ -51,10 +60,10 @@ class PageService(Service):
         try:
             with sessions.attached(propagate.extract(request.headers)):
                 reply = await self._http.send(call, stream=True)
+        except httpx.ReadTimeout:
+            return JSONResponse({"error": _HANGS.format(agent=agent, seconds=self._http.timeout.read)}, 504)
         except httpx.HTTPError:
-            return JSONResponse(
-                {"error": f"The {agent} agent at {url} does not answer. Start it again."}, 502
-            )
+            return JSONResponse({"error": _IS_DOWN.format(agent=agent)}, 502)
 
         async def body() -> AsyncIterator[bytes]:
             try:
@@ -75,6 +84,7 @@ class PageService(Service):
 def create_app(address: Address) -> Starlette:
     from telemetry import setup_telemetry  # `onetree child` has put it on the path by now
 
+    shorten_default_timeouts()
     settings = load_settings()
     if "agent_urls" not in settings.model_fields_set or len(settings.agent_urls) != 2:
         raise UsageProblem(

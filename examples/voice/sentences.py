@@ -1,4 +1,7 @@
-"""Splits English or Japanese text into sentences while it is still arriving."""
+"""Splits English or Japanese text into sentences while it is still arriving.
+
+In doubt it does not split: two sentences spoken as one sound right, but one spoken as two does not.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,18 +11,28 @@ MAX_SENTENCE = 200
 
 JAPANESE = "[ぁ-ヿ㐀-鿿ｦ-ﾟ]"
 _CLOSERS = r"""[」』）】”’"')\]*`]*+"""
-# Every branch looks at the next character, so that a split never depends on where a chunk ended.
-_END = re.compile(
+# Every branch waits for a character after the mark, so that a split never depends on where a chunk ended.
+_POSSIBLE_END = re.compile(
     rf"""
-      (?: [。｡！？] | (?<!\d)． | ．(?=\D) ) [。｡！？．!?]*+ [」』）】”’)]*+ (?=.)
-    | (?<=[^\s!?]) [!?]++ {_CLOSERS} (?=\s|{JAPANESE})
-    | (?<![\s.]) (?<!^\d) (?<!^\d\d)                                      # not a list's number
-      (?<!\b[Ee]\.g) (?<!\b[Ii]\.e) (?<!\bvs) (?<!\b[DM]r) (?<!\bMs) (?<!\bMrs)
-      \.++ {_CLOSERS} (?=\s|{JAPANESE})
+    (?P<mark>
+        (?: [。｡！？] | (?<!\d)． | ．(?=\D) ) [。｡！？．!?]*+ [」』）】”’)]*+ (?![=＝])
+      | (?: (?<=[^\s!?]) [!?]++ | (?<![\s.]) \.++ ) {_CLOSERS} (?=\s|{JAPANESE})
+    ) (?= [^\S\n]*+ (?P<next>.) )
     | \n (?=[^a-z])                                                       # not a wrapped line
     """,
     re.VERBOSE | re.DOTALL,
 )
+_NEVER_LAST = re.compile(
+    r"""(?: ^\d\d?                                                        # a list's number
+          | \b (?: (?:[A-Za-z]{1,2}\.)+[A-Za-z] | [A-Z] )                 # U.S., e.g., Ph.D., an initial
+          | \b (?: vs | cf | Dr | Mr | Mrs | Ms | Prof | St )
+    )$""",
+    re.VERBOSE | re.ASCII,
+)
+_LAST_BEFORE_A_CAPITAL = re.compile(r"\b(?:etc|approx|incl|esp|resp|al|inc|ltd|corp|co|jr|sr)$", re.I)
+_NAMES_A_NUMBER = re.compile(r"\b(?:no|fig|vol|ver|ch|sec|eq|p|pp)$", re.I)
+_PARTICLES = "とっをがはのにもでやかへな、"
+_BRACKETS = {"「": "」", "『": "』", "（": "）"}
 _UP_TO_PAUSE = re.compile(r".{40,}(?:[、，]|[,;]\s)|.{40,}\s|.*", re.DOTALL)
 _WORD = re.compile(r"\S")
 
@@ -43,7 +56,7 @@ class Splitter:
         self._rest, at = "", 0
         while word := _WORD.search(text, at):
             window = text[word.start() : word.start() + MAX_SENTENCE + 1]
-            found = _END.search(window)
+            found = next(filter(_ends_sentence, _POSSIBLE_END.finditer(window)), None)
             if not found and len(window) > MAX_SENTENCE:
                 found = _UP_TO_PAUSE.match(window, 0, MAX_SENTENCE)
             if not found:
@@ -51,6 +64,30 @@ class Splitter:
                 return
             yield window[: found.end()]
             at = word.start() + found.end()
+
+
+def _ends_sentence(found: re.Match[str]) -> bool:
+    """Marks also stand in quotations, abbreviations and code, where the sentence goes on."""
+    mark, following = found["mark"], found["next"]
+    if not mark:
+        return True
+    before = found.string[: found.start()]
+    if any(before.count(opener) > (before + mark).count(closer) for opener, closer in _BRACKETS.items()):
+        return False
+    if mark == ".":
+        return not (
+            _NEVER_LAST.search(before)
+            or (_LAST_BEFORE_A_CAPITAL.search(before) and (following.islower() or following.isdigit()))
+            or (_NAMES_A_NUMBER.search(before) and following.isdigit())
+        )
+    if mark in "。｡．":
+        return True
+    if following in _PARTICLES and mark[-1] in "」』）】”’)":  # 「本当？」と聞いた。
+        return False
+    if mark.isascii() and before[-1:].isascii() and re.match(JAPANESE, following):
+        # Unless an English sentence ends here, the mark is part of a name, as in `println! マクロ`.
+        return before.isascii() and before[:1].isupper() and following not in _PARTICLES
+    return not (following in "とっ" or (mark.isascii() and following.islower()))
 
 
 def _spoken(pieces: Iterable[str]) -> list[str]:

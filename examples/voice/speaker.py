@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import re
 
 from a2a.types import FilePart, FileWithBytes, Part, TextPart
 from opentelemetry import context, trace
@@ -12,14 +11,14 @@ from onetree.agents.serving.answer import Answer
 from onetree.agents.turn import Progress
 from onetree.errors import Problem
 from onetree.tracing import content, keys
+from pronunciation import pronounced
 from sentences import Splitter
-from voices import Audio, Voice
+from voices import Audio, Voice, VoiceHangs
 
 MAX_SPOKEN = 600
-"""Characters. The sentence that would pass this, and all after it, are left unsaid."""
+"""Characters. The sentence that would pass this, and all after it, are left out, and a note says so."""
 
-# A voice would read these marks out.
-_MARKDOWN = re.compile(r"^(?:#+|[-*>]) |\*\*|`")
+_NOTE_SECONDS = 5
 _tracer = trace.get_tracer("onetree.voice")
 
 
@@ -30,13 +29,15 @@ class Speaker:
         self._voice, self._answer, self._agent, self._tasks = voice, answer, agent, tasks
         self._splitter, self._slots = Splitter(), asyncio.Semaphore(voice.at_once)
         self._sentences: list[asyncio.Task[Audio | str]] = []
-        self._length = 0
+        self._length, self._previous = 0, ""
+        self._first_left_out = ""
+        self._hang: VoiceHangs | None = None
         # Without this, each sentence would hang under the model call that made it.
         self._parent = context.get_current()
 
     @property
     def is_full(self) -> bool:
-        return self._length > MAX_SPOKEN
+        return bool(self._first_left_out)
 
     def text(self, chunk: str) -> None:
         self._start(self._splitter.feed(chunk))
@@ -47,19 +48,33 @@ class Speaker:
         results = [await sentence for sentence in self._sentences]
         if not any(isinstance(result, Audio) for result in results):
             raise Problem(f"Nothing was spoken. {results[0] if results else 'The text has no words.'}")
+        if self.is_full:
+            note = (
+                f"Speech stops at {MAX_SPOKEN} characters, "
+                f"so everything from “{self._first_left_out}” on was left out."
+            )
+            self._answer.parts([Part(TextPart(text=note, metadata={"left_out": True}))])
 
     def _start(self, sentences: list[str]) -> None:
         for sentence in sentences:
             self._length += len(sentence)
-            if self.is_full:
+            if self._length > MAX_SPOKEN:
+                self._first_left_out = self._first_left_out or sentence
                 return
-            self._sentences.append(self._tasks.create_task(self._say(len(self._sentences) + 1, sentence)))
+            number = len(self._sentences) + 1
+            words = pronounced(sentence, self._voice.language_for(sentence), self._previous)
+            synthesis = self._tasks.create_task(self._synthesise(number, words))
+            self._sentences.append(self._tasks.create_task(self._send(number, sentence, synthesis)))
+            self._previous = sentence
 
-    async def _say(self, number: int, sentence: str) -> Audio | str:
-        async with self._slots:
-            result = await self._synthesise(number, sentence)
+    async def _send(self, number: int, sentence: str, synthesis: asyncio.Task[Audio | str]) -> Audio | str:
         if number > 1:
             await self._sentences[number - 2]
+        waited = 0
+        while not (await asyncio.wait([synthesis], timeout=_NOTE_SECONDS))[0]:
+            waited += _NOTE_SECONDS
+            self._answer.progress(Progress(self._agent, "working", f"waiting for the voice ({waited} s)"))
+        result = synthesis.result()
         text = TextPart(text=sentence, metadata={"sentence": number})
         if isinstance(result, Audio):
             wav = base64.b64encode(result.wav).decode()
@@ -71,16 +86,22 @@ class Speaker:
             self._answer.progress(Progress(self._agent, "working", f"Sentence {number} failed. {result}"))
         return result
 
-    async def _synthesise(self, number: int, sentence: str) -> Audio | str:
+    async def _synthesise(self, number: int, words: str) -> Audio | str:
         """The audio, or why there is none."""
-        attributes: dict[str, str | int] = {keys.INPUT: sentence, "onetree.sentence": number}
+        async with self._slots:
+            return explain(self._hang) if self._hang else await self._ask_voice(number, words)
+
+    async def _ask_voice(self, number: int, words: str) -> Audio | str:
+        attributes: dict[str, str | int] = {keys.INPUT: words, "onetree.sentence": number}
         with _tracer.start_as_current_span("synthesise", self._parent, attributes=attributes) as span:
             try:
-                audio = await self._voice.synthesise(_MARKDOWN.sub("", sentence))
+                audio = await self._voice.synthesise(words)
             except asyncio.CancelledError:
                 span.set_attribute(keys.CANCELLED, True)
                 raise
             except Exception as error:
+                if isinstance(error, VoiceHangs):
+                    self._hang = error
                 span.set_attribute(keys.ERROR_TYPE, type(error).__name__)
                 span.set_status(trace.StatusCode.ERROR, reason := explain(error))
                 return reason

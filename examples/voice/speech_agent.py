@@ -14,6 +14,7 @@ from onetree.agents.offline import OfflineModel
 from onetree.agents.serving import Address
 from onetree.agents.serving.executor import Job
 from onetree.errors import Problem
+from patience import shorten_default_timeouts
 from speaker import Speaker
 from voices import load_voice
 
@@ -25,6 +26,7 @@ Keep its language. Start with what matters most. Use no Markdown, no lists and n
 
 
 def create_app(address: Address) -> Starlette:
+    shorten_default_timeouts()
     model, voice = load_model(), load_voice()
 
     async def sum_up(text: str, speaker: Speaker) -> None:

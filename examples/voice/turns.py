@@ -1,7 +1,8 @@
 """The root span of each turn. A page cannot be relied on to end a span, so the server holds it.
 
 `begin` answers with a stream that stays open, and whose first event has the headers for the page's A2A calls.
-`end` ends the span. If the stream closes first, the tab is gone, and the span ends as cancelled.
+`end` ends the span, once the audio has played or was stopped. If the stream closes first, the tab is gone,
+and the span ends as cancelled.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ from onetree.settings import Settings
 from onetree.tracing import keys
 from onetree.tracing.propagation import to_peer
 
+_NOT_TRACED = "This turn was not traced. Check OTEL_TRACES_SAMPLER and OTEL_SDK_DISABLED."
 _tracer = trace.get_tracer("onetree.voice")
 
 
@@ -62,16 +64,16 @@ class Turns:
         return EventSourceResponse(hold())
 
     async def end(self, turn_id: str, ending: Ending) -> dict[str, Any]:
-        """Answers with the trace: its id, its page in Langfuse, and its tree."""
+        """Answers with the trace: its id, its page in Langfuse, and its tree or why there is none."""
         if not (span := self._close(turn_id, ending)):
             raise HTTPException(404, "There is no such turn, or it has ended.")
         if not span.get_span_context().trace_flags.sampled:
-            return {}
+            return {"rows": [], "note": _NOT_TRACED}
         trace_id = f"{span.get_span_context().trace_id:032x}"
         url, rows = await asyncio.gather(
             asyncio.to_thread(self._url, trace_id), asyncio.to_thread(self._rows, trace_id)
         )
-        return {"id": trace_id, "url": url, "rows": rows}
+        return {"id": trace_id, "url": url, "rows": rows, "note": "" if rows else self._why_no_rows()}
 
     def stop_all(self) -> None:
         for turn_id in list(self._open):
@@ -82,11 +84,11 @@ class Turns:
             return None
         span, over = self._open.pop(turn_id)
         span.set_attribute(keys.OUTPUT, ending.answer)
-        if ending.stopped:
-            span.set_attribute(keys.CANCELLED, True)
-        elif ending.error:
+        if ending.error:
             span.set_attribute(keys.ERROR_TYPE, "turn_failed")
             span.set_status(trace.StatusCode.ERROR, ending.error)
+        elif ending.stopped:
+            span.set_attribute(keys.CANCELLED, True)
         span.end()
         over.set()
         return span
@@ -94,6 +96,11 @@ class Turns:
     def _url(self, trace_id: str) -> str | None:
         self._project = self._project or langfuse_project(self._settings)
         return self._project and f"{self._project}/traces/{trace_id}"
+
+    def _why_no_rows(self) -> str:
+        if not self._settings.store:
+            return "The tree is drawn from the store, which is off. Unset ONETREE_STORE to see it here."
+        return "The store does not have this trace. Run `onetree doctor` to learn why."
 
     def _rows(self, trace_id: str) -> list[dict[str, Any]]:
         tree = stored_tree(self._settings, trace_id)

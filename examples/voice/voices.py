@@ -1,6 +1,9 @@
 """What turns a sentence into WAV: VOICEVOX if VOICEVOX_URL is set, and otherwise the embedded engines."""
 
+import asyncio
+import math
 import os
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 import httpx
@@ -8,9 +11,15 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from onetree.errors import Problem, UsageProblem
 from onetree.urls import http_url, is_loopback, origin
+from pronunciation import Language
 
 MAX_AT_ONCE = 4
 ZUNDAMON = "3"
+VOICEVOX_SECONDS = "30"
+
+
+class VoiceHangs(Problem):
+    """The voice took a sentence and gave nothing back, so the next would only wait as long."""
 
 
 class Audio(NamedTuple):
@@ -23,13 +32,15 @@ class Voice(Protocol):
     at_once: int
     credit: str
 
+    def language_for(self, sentence: str) -> Language: ...
     async def synthesise(self, sentence: str) -> Audio: ...
 
 
 def load_voice() -> Voice:
     settings = {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
     if url := settings.get("VOICEVOX_URL"):
-        return Voicevox(url, settings.get("VOICEVOX_SPEAKER", ZUNDAMON))
+        seconds = _seconds(settings.get("VOICEVOX_TIMEOUT", VOICEVOX_SECONDS))
+        return Voicevox(url, settings.get("VOICEVOX_SPEAKER", ZUNDAMON), seconds)
     # onnxruntime reads this variable when it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
@@ -41,21 +52,37 @@ def load_voice() -> Voice:
     return EmbeddedVoice()
 
 
+def _seconds(setting: str) -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := float(setting)) < math.inf:
+            return seconds
+    raise UsageProblem("VOICEVOX_TIMEOUT is not valid. Set it to a number of seconds above 0.")
+
+
 class Voicevox:
     at_once = MAX_AT_ONCE
 
-    def __init__(self, url: str, speaker: str) -> None:
+    def __init__(self, url: str, speaker: str, seconds: float = float(VOICEVOX_SECONDS)) -> None:
         try:
             self._url = http_url(url)
         except ValueError as error:
             raise UsageProblem(f"VOICEVOX_URL is not valid: {error}.") from None
         self._speaker, self._proxied = speaker, not is_loopback(origin(self._url)[1])
-        self._http = httpx.AsyncClient(base_url=self._url, timeout=60, trust_env=self._proxied)
+        # Each sentence has one deadline for both of its calls, so only connecting needs a limit here.
+        self._seconds, timeout = seconds, httpx.Timeout(None, connect=5)
+        self._http = httpx.AsyncClient(base_url=self._url, timeout=timeout, trust_env=self._proxied)
         self.credit = f"VOICEVOX:{'ずんだもん' if speaker == ZUNDAMON else self._character()}"
 
+    def language_for(self, sentence: str) -> Language:
+        return "ja"
+
     async def synthesise(self, sentence: str) -> Audio:
-        query = await self._post("/audio_query", text=sentence)
-        wav = await self._post("/synthesis", query)
+        try:
+            async with asyncio.timeout(self._seconds):
+                query = await self._post("/audio_query", text=sentence)
+                wav = await self._post("/synthesis", query)
+        except TimeoutError:
+            raise self._hangs() from None
         if wav[8:12] != b"WAVE":
             raise Problem(f"{self._url} sent no WAV audio. Check VOICEVOX_URL.")
         return Audio(wav, self.credit)
@@ -80,13 +107,22 @@ class Voicevox:
         """Each character's terms demand a credit by name."""
         try:
             with suppress_instrumentation():
-                response = httpx.get(f"{self._url}/speakers", trust_env=self._proxied).raise_for_status()
-            names = {str(style["id"]): each["name"] for each in response.json() for style in each["styles"]}
+                response = httpx.get(f"{self._url}/speakers", timeout=self._seconds, trust_env=self._proxied)
+            speakers = response.raise_for_status().json()
+            names = {str(style["id"]): each["name"] for each in speakers for style in each["styles"]}
+        except httpx.ReadTimeout:
+            raise self._hangs() from None
         except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
             raise self._unreachable(error) from error
         if self._speaker not in names:
             raise UsageProblem(f"VOICEVOX_SPEAKER is not one of the style ids at {self._url}/speakers.")
         return str(names[self._speaker])
+
+    def _hangs(self) -> VoiceHangs:
+        return VoiceHangs(
+            f"VOICEVOX at {self._url} is running, but gave no answer within {self._seconds:g} s. "
+            "Restart it, or raise VOICEVOX_TIMEOUT if it is only slow."
+        )
 
     def _unreachable(self, error: Exception) -> Problem:
         return Problem(

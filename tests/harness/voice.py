@@ -98,7 +98,11 @@ class Voicevox(Holding):
 
 
 class Parrot(Holding):
-    """An OpenAI model that streams the user's text back, a word at a time, or fails if that says "fail"."""
+    """An OpenAI model that streams the user's text back, a word at a time.
+
+    It fails if that says "fail", ends with `content_filter` if it says "censored", and is throttled, with a
+    `Retry-After` of N seconds, if it says "busy-N".
+    """
 
     WORD = "pause"
 
@@ -110,7 +114,10 @@ class Parrot(Holding):
         text = "".join(block.get("text", "") for block in request.json["messages"][-1]["content"])
         if "fail" in text:
             return request.reply(400, {"error": {"message": "Cannot answer"}})
-        request.stream(_openai([], self._words(text)), headers={"content-type": "text/event-stream"})
+        if busy := re.search(r"busy-(\d+)", text):
+            return request.reply(429, {"error": {"message": "Rate limit reached"}}, {"retry-after": busy[1]})
+        reason = "content_filter" if "censored" in text else ""
+        request.stream(_openai([], self._words(text), reason), headers={"content-type": "text/event-stream"})
 
     def _words(self, text):
         for word in re.findall(r"\S+\s*", text):

@@ -39,14 +39,16 @@ export async function* events(body) {
 }
 
 const call = (method, params) => ({ jsonrpc: "2.0", id: newId(), method, params });
+const textOf = (status) => status.message?.parts.map((part) => part.text).join(" ") ?? "";
 const PATIENCE = 5000;
 
 /**
  * Send a message, and yield the parts of each piece of the answer. Throws unless the task completes.
+ * `showNote` gets what the agent says about a wait, and "" when the answer goes on.
  *
  * Hanging up would leave the task running, so `stopped` cancels it, and the stream is read to its end.
  */
-export async function* stream(url, message, headers, stopped) {
+export async function* stream(url, message, headers, stopped, showNote) {
   stopped.throwIfAborted();
   const connection = new AbortController();
   let taskId, status;
@@ -67,7 +69,9 @@ export async function* stream(url, message, headers, stopped) {
         taskId = result.id;
         if (stopped.aborted) cancel();
       }
-      if (result.artifact && !stopped.aborted) yield result.artifact.parts;
+      if (stopped.aborted) continue;
+      showNote(result.status?.state === "working" ? textOf(status) : "");
+      if (result.artifact) yield result.artifact.parts;
     }
   } finally {
     stopped.removeEventListener("abort", cancel);
@@ -75,6 +79,5 @@ export async function* stream(url, message, headers, stopped) {
   stopped.throwIfAborted();
   if (status?.state === "completed") return;
   const ended = ["failed", "rejected", "canceled"].includes(status?.state);
-  const reason = ended && status.message?.parts.map((part) => part.text).join(" ");
-  throw new Error(reason || "The stream ended before the task did.");
+  throw new Error((ended && textOf(status)) || "The agent broke off before it had finished. Send again.");
 }

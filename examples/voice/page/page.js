@@ -1,4 +1,4 @@
-// One turn: open its root span, call the comment agent, call the speech agent, and end the span.
+// One turn: open its root span, call the comment agent, call the speech agent, play, and end the span.
 // Whatever an agent says reaches the page as text nodes, never as markup.
 
 import { Refused, events, newId, post, stream } from "./a2a.js";
@@ -20,31 +20,32 @@ async function takeTurn(question) {
   const auth = token ? { authorization: `Bearer ${token}` } : {};
   const ending = { answer: "", error: "" };
   const holding = new AbortController();
-  let root;
+  let root, isWhole;
   clear();
   try {
     if (/[^!-~]/.test(token)) throw new Refused();
     root = await openRoot(question || "[image]", auth, holding);
     turn.signal.throwIfAborted();
-    const ask = (agent, parts) =>
-      stream(`agents/${agent}`, { contextId: session, parts }, { ...auth, ...root?.headers }, turn.signal);
+    const headers = { ...auth, ...root?.headers };
+    const ask = (agent, parts) => stream(`agents/${agent}`, { contextId: session, parts }, headers, turn.signal, showNote);
     const text = image ? await comment(ask, question) : question;
     turn.signal.throwIfAborted();
-    await speak(ask, text, player, ending);
+    isWhole = await speak(ask, text, player, ending);
   } catch (error) {
     if (!turn.signal.aborted) ending.error = showError(error);
   }
+  await player.finish(); // until then, Stop still cancels the turn
   if (root) {
     post(`turns/${root.id}`, { ...ending, stopped: turn.signal.aborted }, auth)
       .then((response) => response.json())
-      .then((trace) => current === turn && trace.id && showTrace(trace))
+      .then((trace) => current === turn && showTrace(trace))
       .catch(() => {}) // tracing never spoils an answer
       .finally(() => holding.abort());
   }
-  await player.finish();
   if (current !== turn) return;
   ui.stop.disabled = true;
-  ui.status.textContent = turn.signal.aborted ? "Stopped" : ending.error ? "" : "Done";
+  showNote("");
+  ui.status.textContent = ending.error ? "Failed" : turn.signal.aborted ? "Stopped" : isWhole ? "Done" : "Partly spoken";
 }
 
 /** The turn's id and trace headers. The server ends the span by itself if this stream closes. */
@@ -72,25 +73,43 @@ async function comment(ask, question) {
   return ui.comment.textContent;
 }
 
+/** Resolves to whether all of the text was spoken. */
 async function speak(ask, text, player, ending) {
-  ui.status.textContent = "Speaking…";
+  ui.status.textContent = "Preparing speech…";
   const credits = new Set();
+  let isWhole = true;
   for await (const [sentence, audio] of ask("speech", [{ kind: "text", text }])) {
     if (!sentence.text) continue; // the empty piece that closes the artifact
+    if (sentence.metadata.left_out) {
+      ui["left-out"].textContent = sentence.text;
+      isWhole = false;
+      continue;
+    }
     const item = ui.sentences.appendChild(make("li", { textContent: sentence.text }));
-    const fail = (reason) => item.append(make("small", { textContent: `Not spoken. ${reason}` }));
+    const fail = (reason) => {
+      const isRepeated = item.previousSibling?.title === reason;
+      item.title = reason;
+      item.append(make("small", { textContent: isRepeated ? "Not spoken." : `Not spoken. ${reason}` }));
+      isWhole = false;
+    };
     if (!audio) {
       fail(sentence.metadata.error);
       continue;
     }
+    ui.status.textContent = "Speaking…";
     ending.answer = `${ending.answer} ${sentence.text}`.trim();
     ui.credit.textContent = `Voice: ${[...credits.add(audio.metadata.credit)].join("; ")}`;
     await player.add(audio.file.bytes, item).catch((error) => fail(error.message));
   }
+  return isWhole;
+}
+
+function showNote(note) {
+  ui.note.textContent = note;
 }
 
 function clear() {
-  for (const id of ["comment", "sentences", "credit", "error", "status"]) ui[id].replaceChildren();
+  for (const id of ["comment", "sentences", "left-out", "credit", "error", "status", "note"]) ui[id].replaceChildren();
   ui.commented.hidden = ui.trace.hidden = true;
   ui.stop.disabled = false;
 }
@@ -100,7 +119,8 @@ function showSpeaking(item) {
 }
 
 function showError(error) {
-  let message = error instanceof TypeError ? `The server does not answer (${error.message}).` : error.message;
+  let message = error.message;
+  if (error instanceof TypeError) message = `The page's server does not answer (${message}). Run \`make run-voice\` again.`;
   if (error instanceof Refused) {
     message = ui.token.value ? "That token was refused." : "Enter the token (ONETREE_TOKEN), and send again.";
     ui["sign-in"].hidden = false;
@@ -109,15 +129,18 @@ function showError(error) {
   return (ui.error.textContent = message);
 }
 
-function showTrace({ id, url, rows }) {
+function showTrace({ id = "", url, rows, note }) {
+  ui["no-tree"].textContent = note;
   ui.link.textContent = url ? `${id} in Langfuse` : id;
   if (url) ui.link.href = url;
   else ui.link.removeAttribute("href");
-  const total = Math.max(...rows.map((row) => row.end));
+  // The root lasts until the audio has played, which would squeeze the agents' work into a corner.
+  const total = Math.max(...rows.slice(rows.length > 1 ? 1 : 0).map((row) => row.end));
   const cells = rows.flatMap(({ label, start, end, outcome }) => {
     const bar = make("div", { className: `bar ${outcome}` });
     bar.style.marginLeft = `${(100 * start) / total}%`;
-    bar.style.width = `${(100 * (end - start)) / total}%`;
+    bar.style.width = `${(100 * (Math.min(end, total) - start)) / total}%`;
+    bar.classList.toggle("goes-on", end > total);
     return [
       make("div", { className: `label ${outcome}`, textContent: outcome ? `${label} (${outcome})` : label }),
       make("div", { className: "time", textContent: `${Math.round(end - start)} ms` }),
@@ -148,6 +171,16 @@ function receive(event, [file]) {
   attach(fitted(file));
 }
 
+/** The picture and the text both arrive, wherever the focus is. */
+function paste(event) {
+  const [file] = event.clipboardData.files;
+  const text = event.clipboardData.getData("text/plain");
+  if (event.target === ui.token) return;
+  if (file) attach(fitted(file));
+  if (text === file?.name) event.preventDefault(); // a copied file brings its name as text
+  else if (text) ui.text.focus(); // the browser then pastes the text there, and can undo that
+}
+
 ui.form.onsubmit = (event) => {
   event.preventDefault();
   const question = ui.text.value.trim().toWellFormed();
@@ -169,6 +202,6 @@ ui.file.onchange = (event) => {
   receive(event, ui.file.files);
   ui.file.value = "";
 };
-document.onpaste = (event) => receive(event, event.clipboardData.files);
+document.onpaste = paste;
 document.ondrop = (event) => receive(event, event.dataTransfer.files);
 document.ondragover = (event) => event.preventDefault();

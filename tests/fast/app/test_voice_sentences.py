@@ -21,12 +21,18 @@ def split(*chunks):
         'She said "Stop." |Dr. Lee did, e.g. at once. |(Really.) |**Yes.** |No.',
         "こんにちは。|円周率は3.14です！|本当？|「はい。」|a.b()を呼びます。",
         "そうですか?|はい!|値は３．１４です．|次です.|終わり",
+        "「本当？」と聞いた。|「はい。そうです。」と答えた。|本当？って何。|（注意！）を見る。",
+        "println! マクロを使う。|まず `vec!` を使う。|Option? を返す。|Thank you! |次です。|x ！＝ y です。",
+        'The U.S. build fails. |J. Lee has a Ph.D. in it. |"Why?" she asked. |Use println! here.',
+        "See Fig. 3, etc. and so on, etc. |It was no. |it fails. |try again.",
+        "「閉じない。引用\n|次。|終わり",
         "Steps\n|1. Open it\n|2. Close it",
         "A line that was\nwrapped.\r\n\r\n|Next one.\r\n",
     ],
 )
 def test_a_text_is_split_at_the_marks(marked):
-    assert split(marked.replace("|", "")) == [" ".join(piece.split()) for piece in marked.split("|")]
+    text, sentences = marked.replace("|", ""), [" ".join(piece.split()) for piece in marked.split("|")]
+    assert split(text) == split(*text) == sentences
 
 
 def test_what_cannot_be_pronounced_is_left_out():
@@ -42,7 +48,7 @@ def test_an_endless_sentence_is_cut_at_a_pause():
     assert split("word " * 20 + "and, " + "more " * 30) == ["word " * 20 + "and,", ("more " * 30).strip()]
 
 
-pieces = st.sampled_from([*'aZ3.!?。．！」"),、 \n\rあ漢', "e.g", "word " * 20, "x" * 190])
+pieces = st.sampled_from([*'aZ3.!?。．！「」"),、 \n\rとあ漢＝', "e.g", "word " * 20, "x" * 190])
 texts = st.lists(pieces, max_size=40).map("".join)
 
 
