@@ -19,8 +19,8 @@ unexport Q
 demo: $(VENV)/.app  ## Start the children, compare before and after, stop them. Q="your question"
 	@$(BIN)/onetree demo $(QUESTION)
 
-run-children: $(VENV)/.app  ## Run both children until Ctrl-C. RUNTIME=langchain
-	@$(BIN)/onetree children $(if $(RUNTIME),--runtime $(RUNTIME))
+run-children: $(VENV)/.app  ## Run the children until Ctrl-C. MORE=your_agent.py RUNTIME=langchain
+	@$(BIN)/onetree children $(MORE) $(if $(RUNTIME),--runtime $(RUNTIME))
 
 run-parent: $(VENV)/.app  ## Chat with the parent
 	@$(BIN)/onetree parent $(QUESTION)

@@ -16,7 +16,7 @@ from telemetry import instrument, setup_telemetry
 
 NAME = "parent"
 PORT = 9000
-SYSTEM_PROMPT = """You answer questions about agent frameworks by asking expert agents.
+SYSTEM_PROMPT = """You answer questions by asking expert agents.
 Call a2a_list_discovered_agents to see who they are, then a2a_send_message with the right expert's url.
 If a question concerns several experts, ask them all in the same turn.
 Answer from their replies, keep their sources, and say so if one failed. Answer in the user's language.

@@ -1,5 +1,6 @@
 """The application's settings: the library's, and those of the agents."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Literal, Self
 
@@ -7,6 +8,9 @@ from pydantic import Field, field_validator, model_validator
 
 from onetree.environment import load_dotenv
 from onetree.tracing.settings import Key, Positive, TracingSettings, Url, Urls, Words, read, require_together
+
+PORTS_FILE = "children.ports"
+"""While `onetree children` runs, this file in the home folder lists its children's ports."""
 
 
 class Settings(TracingSettings):
@@ -78,4 +82,10 @@ def read_settings(*, alone: bool = True) -> Settings:
 def load_settings() -> Settings:
     """Put `./.env` into the environment, where the model SDKs look too, and read the settings."""
     load_dotenv()
-    return read_settings()
+    settings = read_settings()
+    if "agent_urls" not in settings.model_fields_set:
+        with suppress(OSError, ValueError):
+            ports = (settings.home / PORTS_FILE).read_text(encoding="ascii").split()
+            if urls := [f"http://127.0.0.1:{int(port)}" for port in ports]:
+                return settings.model_copy(update={"agent_urls": urls})
+    return settings

@@ -38,11 +38,25 @@ def demo(question: Question = _SAMPLE, verbose: Verbose = False) -> None:
 
 
 @command
-def children(runtime: Runtime = "strands", verbose: Verbose = False) -> None:
-    """Run both children until Ctrl-C."""
-    from onetree.agents.commands.children import run_both
+def children(
+    more: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CHILD]...", help="Your own: a file, or the NAME of a child_agent_NAME.py."),
+    ] = None,
+    only: Annotated[bool, typer.Option("--only", help="Run no expert unless it is named.")] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65000, help="The first child's port. 0 takes free ones.")
+    ] = None,
+    runtime: Runtime = "strands",
+    verbose: Verbose = False,
+) -> None:
+    """Run both experts, and any children of your own, until Ctrl-C."""
+    from onetree.agents.commands.children import run_children
+    from onetree.agents.commands.roster import EXPERTS
 
-    run_both(runtime)
+    if only and not more:
+        raise UsageProblem("--only needs the children to run, as in `onetree children --only strands`.")
+    run_children([*(() if only else EXPERTS), *(more or ())], runtime, port)
 
 
 @command
@@ -91,7 +105,7 @@ def compare(question: Question = _SAMPLE, html: Html = None, verbose: Verbose = 
 
 @command
 def child(
-    name: Annotated[str, typer.Argument(help="strands, langchain, or the path of your own child's file.")],
+    name: Annotated[str, typer.Argument(help="strands, langchain, or your own child's name or file.")],
     runtime: Runtime = "strands",
     host: Host = "127.0.0.1",
     port: Port = None,
@@ -102,13 +116,7 @@ def child(
     verbose: Verbose = False,
 ) -> None:
     """Run one child. It is ready when GET /ping gives 200."""
+    from onetree.agents.commands.roster import find_child
     from onetree.agents.commands.serve import serve_file
 
-    expert = name.strip().lower()
-    if expert in ("strands", "langchain"):
-        return serve_file(f"child_agent_{expert}", host, port, allow_open, runtime, agentcore)
-    if not (name.endswith(".py") and Path(name).is_file()):
-        raise UsageProblem(
-            f"There is no child called {name}. Use strands, langchain, or the path of a .py file."
-        )
-    serve_file(Path(name), host, port, allow_open, runtime, agentcore)
+    serve_file(find_child(name), host, port, allow_open, runtime, agentcore)

@@ -1,4 +1,4 @@
-"""Runs both children as processes of their own."""
+"""Runs the children as processes of their own."""
 
 import os
 import signal
@@ -9,23 +9,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 
 import httpx
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 from rich.console import Console
 from rich.text import Text
 
+from onetree.agents.commands import roster
 from onetree.analysis.text import printable
 from onetree.errors import Problem, UsageProblem
-from onetree.settings import Settings, load_settings
-from onetree.urls import is_loopback, origin
+from onetree.settings import PORTS_FILE, Settings, load_settings, read_settings
 
-_COLOURS = {"strands": "green", "langchain": "magenta"}
+_COLOURS = ("green", "magenta", "cyan", "blue", "yellow")
 
 
 class _Child:
     def __init__(self, name: str, port: int, runtime: str, show: Callable[[str, str], None]) -> None:
-        self.name, self.last_line, self.ready = name, "", False
+        self.name, self.last_line, self.ready = roster.label(name), "", False
+        runtime = runtime if name == "langchain" else "strands"
         # If something listens there already, its answers are not this child's, which will fail and say why.
         self._ping = None if is_listening("127.0.0.1", port) else f"http://127.0.0.1:{port}/ping"
         self.process = subprocess.Popen(
@@ -58,57 +60,90 @@ class _Child:
             show(self.name, self.last_line)
 
 
-def run_both(runtime: str = "strands") -> None:
+def run_children(names: Sequence[str], runtime: str, first_port: int | None) -> None:
     """`runtime` runs the LangChain expert."""
-    settings, console = load_settings(), Console(highlight=False, soft_wrap=True)
-    if settings.public_url and "{name}" not in settings.public_url:
-        raise UsageProblem("Two children cannot share one ONETREE_PUBLIC_URL. Put {name} in it.")
+    load_settings()
+    # These are the settings as the user gave them, without the ports that an earlier run left behind.
+    settings, console = read_settings(), Console(highlight=False, markup=False, soft_wrap=True)
+    names = roster.choose(names)
+    if len(names) > 1 and settings.public_url and "{name}" not in settings.public_url:
+        raise UsageProblem("Several children cannot share one ONETREE_PUBLIC_URL. Put {name} in it.")
+    if first_port is None:
+        ports = roster.ports_for(len(names), settings.agent_urls)
+    else:
+        ports = [first_port + n for n in range(len(names))] if first_port else _free_ports(len(names))
+    colours = dict(zip(map(roster.label, names), cycle(_COLOURS)))
+    width = max(map(len, colours))
 
     def show(name: str, line: str) -> None:
-        console.print(Text.assemble((f"{name:>9} │ ", _COLOURS[name]), printable(line)))
+        console.print(Text.assemble((f"{printable(name):>{width}} │ ", colours[name]), printable(line)))
 
     with (
         suppress(KeyboardInterrupt),
-        _running(_ports(settings), show, settings.shutdown_seconds + 10, runtime) as children,
+        _running(names, ports, show, settings.shutdown_seconds + 10, runtime) as children,
     ):
         _wait_until_ready(children)
+        with _known_to_parent(ports, settings, console):
+            ready = {1: "The child is", 2: "Both children are"}.get(
+                len(names), f"All {len(names)} children are"
+            )
+            console.print(f"{ready} ready. Run `make run-parent` in another terminal. Ctrl-C stops them.")
+            while True:
+                time.sleep(0.2)
+                for child in children:
+                    child.check()
+
+
+@contextmanager
+def _known_to_parent(ports: Sequence[int], settings: Settings, console: Console) -> Iterator[None]:
+    """Leave the ports where the parent reads them. If it has a list of its own, say what that lacks."""
+    file, text, is_written = settings.home / PORTS_FILE, " ".join(map(str, ports)), False
+    if "agent_urls" not in settings.model_fields_set:
+        with suppress(OSError):
+            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            is_written = bool(file.write_text(text, encoding="ascii"))
+    named = [roster.own_port(url) for url in settings.agent_urls]
+    lacking = ",".join(f"http://127.0.0.1:{port}" for port in ports if port not in named)
+    if lacking and not (is_written or settings.public_url):
         console.print(
-            "Both children are ready. Run `make run-parent` in another terminal. Ctrl-C stops them."
+            f"The parent will not look at {lacking}. Add that to ONETREE_AGENT_URLS.", style="yellow"
         )
-        while True:
-            time.sleep(0.2)
-            for child in children:
-                child.check()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if is_written and file.read_bytes() == text.encode():  # A later run may have replaced it.
+                file.unlink()
 
 
 @contextmanager
 def on_free_ports() -> Iterator[Callable[[], None]]:
-    """Start both children, and point this process's settings at them. What it yields waits for them."""
+    """Start both experts, and point this process's settings at them. What it yields waits for them."""
     load_settings()
-    with ExitStack() as held:
-        ports = [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in _COLOURS
-        ]
+    ports = _free_ports(len(roster.EXPERTS))
     os.environ["ONETREE_AGENT_URLS"] = ",".join(f"http://127.0.0.1:{port}" for port in ports)
     load_settings.cache_clear()
-    with _running(ports, lambda *_: None, 5) as children:
+    with _running(roster.EXPERTS, ports, lambda *_: None, 5) as children:
         yield lambda: _wait_until_ready(children)
 
 
-def _ports(settings: Settings) -> list[int]:
-    """Where the parent will look for them, if that is on this machine."""
-    places = [origin(url) for url in settings.agent_urls]
-    ports = [port for _, host, port in places if is_loopback(host)]
-    return ports if len(set(ports)) == len(places) == 2 else [9001, 9002]
+def _free_ports(how_many: int) -> list[int]:
+    with ExitStack() as held:
+        listeners = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(how_many)]
+        return [listener.getsockname()[1] for listener in listeners]
 
 
 @contextmanager
 def _running(
-    ports: Sequence[int], show: Callable[[str, str], None], patience: float, runtime: str = "strands"
+    names: Sequence[str],
+    ports: Sequence[int],
+    show: Callable[[str, str], None],
+    patience: float,
+    runtime: str = "strands",
 ) -> Iterator[list[_Child]]:
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, signal.default_int_handler)
-    children = [_Child("strands", ports[0], "strands", show), _Child("langchain", ports[1], runtime, show)]
+    children = [_Child(name, port, runtime, show) for name, port in zip(names, ports, strict=True)]
     try:
         yield children
     finally:

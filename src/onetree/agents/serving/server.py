@@ -84,8 +84,7 @@ def _bind(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise Problem(
-                f"Port {port} is in use. Stop what runs there, "
-                "or choose another: --port for one server, ONETREE_AGENT_URLS for both children."
+                f"Port {port} is in use. Stop what runs there, or choose another with --port."
             ) from error
         raise UsageProblem(
             f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
