@@ -26,6 +26,8 @@ SET_UPS = {
     "stock server, Langfuse SDK's filter": ("stock", "langfuse"),
     "stock server, onetree": ("stock", "onetree"),
     "onetree's child, no tracing": ("onetree", "none"),
+    "onetree's child, the same spans and no processor": ("onetree", "spans"),
+    "onetree's child, the same spans and the stock exporter": ("onetree", "exporter"),
     "onetree's child, onetree": ("onetree", "onetree"),
 }
 CASES = [(200, "sent"), (200, "streamed"), (2000, "sent"), (2000, "streamed")]
@@ -112,7 +114,7 @@ def main(words):
         print(f"\n| {title} |", *(f"{chunks:,} chunks, {how} |" for chunks, how in CASES))
         print("|---|" + "--:|" * len(CASES))
         for name in names:
-            if cell is cpu or "no tracing" not in name:
+            if cell is cpu or SET_UPS[name][1] not in ("none", "spans"):
                 print(f"| {name} |", *(f"{cell(name, case)} |" for case in CASES))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from onetree.analysis.spans import Span
-from onetree.analysis.text import encodable
+from onetree.export.otlp_values import encodable
 from onetree.tracing import keys
 from onetree.tracing.conventions import parsed
 from onetree.tracing.messages import Chat, Message, read_chat

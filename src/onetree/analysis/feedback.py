@@ -7,10 +7,10 @@ from opentelemetry.trace import Status
 
 from onetree.analysis import sources
 from onetree.analysis.spans import Span
-from onetree.analysis.text import encodable
 from onetree.errors import Problem, UsageProblem
 from onetree.export import langfuse_api
 from onetree.export.destinations import destinations
+from onetree.export.otlp_values import encodable
 from onetree.pipeline import live_policy
 from onetree.tracing import keys
 from onetree.tracing.policy import Policy

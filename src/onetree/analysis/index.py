@@ -19,8 +19,8 @@ from typing import NamedTuple
 from onetree.analysis import summary
 from onetree.analysis.cost import cost_of
 from onetree.analysis.spans import from_otlp
-from onetree.analysis.text import encodable
 from onetree.analysis.tree import Tree, agent_name
+from onetree.export.otlp_values import encodable
 from onetree.tracing import keys
 from onetree.tracing.hops.wire import CARD_METHOD
 

@@ -30,11 +30,6 @@ def redactor() -> Redactor:
     return Redactor()
 
 
-def encodable(text: str) -> str:
-    """JSON can hold half a surrogate pair. Protobuf and RE2 cannot."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def label(text: object, limit: int = 300) -> str:
     """A text from a trace as one short line without credentials, fit for a bug report."""
     line = one_line(redactor().mask(str(text)[: limit + 8000]))

@@ -18,6 +18,7 @@ from onetree.analysis.formats import fields, otlp_export
 from onetree.analysis.spans import KINDS, Span, from_message, from_pairs
 from onetree.collect.parcels import FILTERED, FOREIGN, LINE, RAW, Body, Parcel, Untidy, read_origin
 from onetree.collect.wire import Group, Head
+from onetree.export.otlp_values import fill_pairs
 from onetree.tracing import keys
 from onetree.tracing.boundary import Boundary
 from onetree.tracing.policy import Policy
@@ -162,7 +163,7 @@ class Intake:
             given = from_pairs(pairs)
             if (masked := self._policy.mask_resource(given)) != given or len(given) < len(pairs):
                 del pairs[:]
-                otlp_export.fill_pairs(pairs, masked)
+                fill_pairs(pairs, masked)
         return message.SerializeToString()
 
 

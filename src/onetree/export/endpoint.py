@@ -1,7 +1,7 @@
 """OTLP over HTTP: one request to one destination, and what its answer means.
 
 The stock exporter takes spans rather than stored bytes, and tells only whether it succeeded. It also retries
-by itself, and is not in the light install. So only its encoder, messages and header parser are used.
+by itself, and is not in the light install. So only its messages and its header parser are used.
 """
 
 import gzip

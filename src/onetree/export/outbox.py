@@ -35,10 +35,10 @@ from pathlib import Path
 
 from filelock import Timeout
 from opentelemetry.context import Context
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from onetree.export.destinations import Destination
+from onetree.export.encoding import encode
 from onetree.export.sender import BadSpans
 from onetree.export.sender_thread import SenderThread
 from onetree.export.spool import STORE_ERRORS, Spool
@@ -263,7 +263,7 @@ class Outbox(ForkAware, SpanProcessor):
 
     def _encode(self, span: ReadableSpan) -> tuple[str, bytes] | None:
         try:
-            return f"{span.context.trace_id:032x}", encode_spans([span]).SerializeToString()
+            return f"{span.context.trace_id:032x}", encode(span)
         except Exception as error:
             self._spool.losses += 1
             log.warning("The span %r cannot be encoded, and is left out: %s", span.name, error)

@@ -12,8 +12,11 @@ from opentelemetry.trace import Link, Status, StatusCode
 from onetree.tracing import content, keys
 from onetree.tracing.conventions import operation
 from onetree.tracing.redaction import MASK, Redactor, is_credential
+from onetree.tracing.redaction.names import kind_of
 from onetree.tracing.rules import as_text
 
+_SHORT = 80
+"""Texts up to this length are never cut, and most come up again and again."""
 _CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
 
 
@@ -86,8 +89,12 @@ class Scrubber:
         span.links = [Link(link.context, self.attributes(link.attributes)) for link in span.links]
 
     def attributes(self, attributes: Mapping[str, Any] | None) -> dict[str, Any]:
-        masked = ((self._mask_short(key), value) for key, value in (attributes or {}).items())
-        return {key: self._value(key, value) for key, value in masked}
+        masked, mask = {}, self._mask_short
+        for given, value in (attributes or {}).items():
+            key = mask(given)
+            is_plain = type(value) is str and len(value) <= _SHORT and kind_of(key) is None
+            masked[key] = mask(value) if is_plain else self._value(key, value)
+        return masked
 
     def _value(self, key: str, value: Any) -> Any:
         if is_credential(key, value):
@@ -105,7 +112,7 @@ class Scrubber:
         return value
 
     def _text(self, text: str, limit: int) -> str:
-        if len(text) <= 80:
+        if len(text) <= _SHORT:
             return self._mask_short(text)
         if len(text) <= limit + 50 and _CUT.search(text[-50:]):
             text = self._mask(text)  # It was cut before, and is longer only by the note that says so.

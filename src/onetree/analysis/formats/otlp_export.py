@@ -9,11 +9,11 @@ from hashlib import blake2b
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from onetree.analysis.spans import KINDS, Span
-from onetree.analysis.text import encodable, json_text
+from onetree.analysis.text import json_text
+from onetree.export.otlp_values import encodable, fill_pairs
 
 _SPANS_PER_LINE = 512
 _HEX = re.compile("[0-9a-f]*")
@@ -80,38 +80,6 @@ def _fill(written: trace_pb2.Span, span: Span) -> None:
         written.status.message = encodable(span.error)
     elif span.ok:
         written.status.code = trace_pb2.Status.STATUS_CODE_OK
-
-
-def fill_pairs(pairs: Any, attributes: dict[str, Any]) -> None:
-    for key, value in attributes.items():
-        pair = pairs.add()
-        pair.key = encodable(key)
-        _fill_value(pair.value, value)
-
-
-def _fill_value(written: AnyValue, value: Any) -> None:
-    match value:
-        case str():
-            written.string_value = encodable(value)
-        case None:
-            written.SetInParent()
-        case bool():
-            written.bool_value = value
-        case int() if value.bit_length() < 64:
-            written.int_value = value
-        case float():
-            written.double_value = value
-        case bytes():
-            written.bytes_value = value
-        case list() | tuple():
-            written.array_value.SetInParent()
-            for item in value:
-                _fill_value(written.array_value.values.add(), item)
-        case dict():
-            written.kvlist_value.SetInParent()
-            fill_pairs(written.kvlist_value.values, value)
-        case _:
-            written.string_value = encodable(str(value))
 
 
 def _json(span: Span) -> dict[str, Any]:
