@@ -1,13 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
-BENCH ?= overhead experts limits masking memory trace_tools first_audio docs_search
+BENCH ?= overhead experts limits masking memory collect trace_tools first_audio docs_search
 BIN := $(VENV)/bin
 # The lock file pins every version. Used as constraints, it installs only what is asked for.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 ENVIRONMENTS := $(basename $(notdir $(wildcard tests/environments/*.in)))
-JS := tests/environments/js
+JS := tests/environments/js examples/javascript
 
 # Questions reach the program through the environment, so the shell never reads them.
 export ONETREE_QUESTION := $(value Q)
@@ -46,7 +46,7 @@ test-fast: $(VENV)/.dev  ## The logic tests, in seconds
 test: $(VENV)/.dev  ## All tests that need only this environment
 	$(PYTEST) --ignore tests/peers
 
-test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/.library) $(JS)/node_modules/.ready  ## Other SDKs, the oldest versions, the installs and the speech engines
+test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/.library) $(JS:%=%/node_modules/.ready)  ## Other SDKs, the oldest versions, the installs and the speech engines
 	@$(MAKE) --silent $(VENV)/.voice || echo "The one test that needs the voice cannot run." >&2
 	$(PYTEST) tests/peers
 	.venv-oldest/bin/pytest -q -n 2 tests/fast/library tests/library
@@ -67,7 +67,7 @@ lock: $(BIN)/uv  ## Pin again after a change to pyproject.toml
 	@for name in $(ENVIRONMENTS); do \
 		$(PIN) $$([ $$name != oldest ] || echo --resolution lowest-direct) --extra tools \
 			library/pyproject.toml tests/environments/$$name.in -o tests/environments/$$name.lock || exit; done
-	cd $(JS) && npm install --package-lock-only
+	@for folder in $(JS); do npm install --package-lock-only --prefix $$folder || exit; done
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "onetree needs Python 3.11 or newer: try make PYTHON=python3.11")'
@@ -109,7 +109,7 @@ $(VENV)/.voice: examples/voice/fetch_voice.py | $(VENV)/.speech
 	@touch $@
 
 # The JavaScript SDK, for the peer and the example that use it.
-$(JS)/node_modules/.ready: $(JS)/package-lock.json
+%/node_modules/.ready: %/package-lock.json
 	@command -v npm >/dev/null || { echo "This needs Node.js 20.6 or newer, with npm." >&2; exit 1; }
-	@cd $(JS) && npm ci --loglevel error >&2
+	@cd $* && npm ci --loglevel error >&2
 	@touch $@
