@@ -14,7 +14,6 @@ from pyopenjtalk.htsengine import HTSEngine
 
 from fetch_voice import english_model
 from onetree.errors import Problem
-from pronunciation import Language
 from sentences import JAPANESE
 from voices import MAX_AT_ONCE, Audio
 
@@ -37,11 +36,8 @@ class EmbeddedVoice:
         if not self._piper:
             log.warning(_NO_ENGLISH)
 
-    def language_for(self, sentence: str) -> Language:
-        return "ja" if re.search(JAPANESE, sentence) else "en"
-
     async def synthesise(self, sentence: str) -> Audio:
-        engine = self._japanese if self.language_for(sentence) == "ja" else self._english
+        engine = self._japanese if re.search(JAPANESE, sentence) else self._english
         return await asyncio.get_running_loop().run_in_executor(self._threads, engine, sentence)
 
     def _japanese(self, sentence: str) -> Audio:

@@ -12,6 +12,7 @@ Language = Literal["en", "ja"]
 _WORDS = {
     "!=": ("not equals", "ノットイコール"),
     "≠": ("not equals", "ノットイコール"),
+    "≈": ("about equals", "ニアリーイコール"),
     "<=": ("less than or equal to", "小なりイコール"),
     "≤": ("less than or equal to", "小なりイコール"),
     ">=": ("greater than or equal to", "大なりイコール"),
@@ -20,6 +21,7 @@ _WORDS = {
     ">>": ("shift right", "右シフト"),
     "->": ("arrow", "アロー"),
     "=>": ("arrow", "アロー"),
+    "→": ("arrow", "アロー"),
     "||": ("or", "オア"),
     "=": ("equals", "イコール"),
     "<": ("less than", "小なり"),
@@ -29,6 +31,8 @@ _WORDS = {
     "±": ("plus or minus", "プラスマイナス"),
     "×": ("times", "かける"),
     "÷": ("divided by", "わる"),
+    "√": ("root", "ルート"),
+    "∞": ("infinity", "無限大"),
     "¬": ("not", "ノット"),
     "*": ("star", "アスタリスク"),
     "/": ("slash", "スラッシュ"),
@@ -58,7 +62,8 @@ _TIMES = re.compile(r"(?<=[\d)\]])( ?)\*\1(?=[\w(-])|(?<=\w)( ?)\*\2(?=-?[\d(])"
 _NOT = re.compile(r"(?:^|(?<=[\s(=]))!(?=[\w(])", re.ASCII)
 _MINUS = re.compile(
     r"""
-      (?<![\w-]) - (?= \s?\.?\d | [a-z]\b | \( )       # -1, total - 1, -x
+      (?<!\w) – (?=\d) | (?<=\d) - (?=[\d.]+\s?=)       # –1 as a word processor writes it, 3-1 = 2
+    | (?<![\w-]) - (?= \s?\.?\d | [a-z]\b | \( )       # -1, total - 1, -x
     | (?: (?<=\b[a-z]) | (?<=\de) ) - (?=\d)           # n-1 and 1e-5, but neither UTF-8 nor a date
     | (?<=[\w)\]]\s) - (?=\s[b-z]\b)                   # x - y, but no dash between words
     | - (?==) | (?<=\w) - (?=-(?![\w-])) | (?<=\w-) - (?![\w-])      # x -= y, i--

@@ -25,12 +25,12 @@ _POSSIBLE_END = re.compile(
 _NEVER_LAST = re.compile(
     r"""(?: ^\d\d?                                                        # a list's number
           | \b (?: (?:[A-Za-z]{1,2}\.)+[A-Za-z] | [A-Z] )                 # U.S., e.g., Ph.D., an initial
-          | \b (?: vs | cf | Dr | Mr | Mrs | Ms | Prof | St )
+          | \b (?: vs | cf | Dr | Mr | Mrs | Ms | Prof | St | Mt | Gen | Capt | Sgt | Rev )
     )$""",
     re.VERBOSE | re.ASCII,
 )
-_LAST_BEFORE_A_CAPITAL = re.compile(r"\b(?:etc|approx|incl|esp|resp|al|inc|ltd|corp|co|jr|sr)$", re.I)
-_NAMES_A_NUMBER = re.compile(r"\b(?:no|fig|vol|ver|ch|sec|eq|p|pp)$", re.I)
+# Any short word may be an abbreviation, so only what follows can tell: "Fig. 3", "max. size".
+_SHORT_WORD = re.compile(r"\b(?:[a-z]{1,4}|approx)$", re.ASCII | re.IGNORECASE)
 _PARTICLES = "とっをがはのにもでやかへな、"
 _BRACKETS = {"「": "」", "『": "』", "（": "）"}
 _UP_TO_PAUSE = re.compile(r".{40,}(?:[、，]|[,;]\s)|.{40,}\s|.*", re.DOTALL)
@@ -75,18 +75,17 @@ def _ends_sentence(found: re.Match[str]) -> bool:
     if any(before.count(opener) > (before + mark).count(closer) for opener, closer in _BRACKETS.items()):
         return False
     if mark == ".":
-        return not (
-            _NEVER_LAST.search(before)
-            or (_LAST_BEFORE_A_CAPITAL.search(before) and (following.islower() or following.isdigit()))
-            or (_NAMES_A_NUMBER.search(before) and following.isdigit())
-        )
+        goes_on = following.islower() or following.isdigit()
+        return not (_NEVER_LAST.search(before) or (goes_on and _SHORT_WORD.search(before)))
+    if not mark.isascii() and before.count('"') % 2:  # "本当？"と聞いた。
+        return False
     if mark in "。｡．":
         return True
     if following in _PARTICLES and mark[-1] in "」』）】”’)":  # 「本当？」と聞いた。
         return False
     if mark.isascii() and before[-1:].isascii() and re.match(JAPANESE, following):
         # Unless an English sentence ends here, the mark is part of a name, as in `println! マクロ`.
-        return before.isascii() and before[:1].isupper() and following not in _PARTICLES
+        return before.isascii() and before[:1].isupper() and " " in before and following not in _PARTICLES
     return not (following in "とっ" or (mark.isascii() and following.islower()))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 
 from a2a.types import FilePart, FileWithBytes, Part, TextPart
 from opentelemetry import context, trace
@@ -12,8 +13,8 @@ from onetree.agents.turn import Progress
 from onetree.errors import Problem
 from onetree.tracing import content, keys
 from pronunciation import pronounced
-from sentences import Splitter
-from voices import Audio, Voice, VoiceHangs
+from sentences import JAPANESE, Splitter
+from voices import Audio, Voice, VoiceHangs, Voicevox
 
 MAX_SPOKEN = 600
 """Characters. The sentence that would pass this, and all after it, are left out, and a note says so."""
@@ -62,7 +63,8 @@ class Speaker:
                 self._first_left_out = self._first_left_out or sentence
                 return
             number = len(self._sentences) + 1
-            words = pronounced(sentence, self._voice.language_for(sentence), self._previous)
+            in_japanese = isinstance(self._voice, Voicevox) or re.search(JAPANESE, sentence)
+            words = pronounced(sentence, "ja" if in_japanese else "en", self._previous)
             synthesis = self._tasks.create_task(self._synthesise(number, words))
             self._sentences.append(self._tasks.create_task(self._send(number, sentence, synthesis)))
             self._previous = sentence

@@ -11,7 +11,6 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from onetree.errors import Problem, UsageProblem
 from onetree.urls import http_url, is_loopback, origin
-from pronunciation import Language
 
 MAX_AT_ONCE = 4
 ZUNDAMON = "3"
@@ -32,7 +31,6 @@ class Voice(Protocol):
     at_once: int
     credit: str
 
-    def language_for(self, sentence: str) -> Language: ...
     async def synthesise(self, sentence: str) -> Audio: ...
 
 
@@ -72,9 +70,6 @@ class Voicevox:
         self._seconds, timeout = seconds, httpx.Timeout(None, connect=5)
         self._http = httpx.AsyncClient(base_url=self._url, timeout=timeout, trust_env=self._proxied)
         self.credit = f"VOICEVOX:{'ずんだもん' if speaker == ZUNDAMON else self._character()}"
-
-    def language_for(self, sentence: str) -> Language:
-        return "ja"
 
     async def synthesise(self, sentence: str) -> Audio:
         try:

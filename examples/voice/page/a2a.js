@@ -48,7 +48,7 @@ const PATIENCE = 5000;
  *
  * Hanging up would leave the task running, so `stopped` cancels it, and the stream is read to its end.
  */
-export async function* stream(url, message, headers, stopped, showNote) {
+export async function* stream(url, message, headers, stopped, showNote = () => {}) {
   stopped.throwIfAborted();
   const connection = new AbortController();
   let taskId, status;

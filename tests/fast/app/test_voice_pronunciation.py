@@ -16,6 +16,7 @@ from examples.voice.pronunciation import pronounced
         ("> 0 means success.", "greater than 0 means success."),
         ("If x < y, or x >= -1.", "If x less than y, or x greater than or equal to minus 1."),
         ("Use n-1, x - y, 1e-5 or len(a) - 1.", "Use n minus 1, x minus y, 1e minus 5 or len(a) minus 1."),
+        ("3-1 = 2, √2 ≈ 1.4, –5", "3 minus 1 equals 2, root 2 about equals 1.4, minus 5"),
         ("x -= 2*y; i--", "x minus equals 2 times y; i minus minus"),
         ("Write `total - count`.", "Write total minus count."),
         ("if (!ok || a !== b)", "if ( not ok or a not equals equals b)"),
