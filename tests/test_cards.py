@@ -55,6 +55,11 @@ def test_a_card_that_cannot_be_had_says_why(answer, reason):
     assert reason in told(answer)
 
 
+def test_the_address_of_the_card_itself_is_named_as_the_mistake():
+    with Double(at(NEW, card())) as agent:
+        assert "end it before /.well-known" in listed(parent_of(agent.url + NEW))
+
+
 def test_a_slow_card_is_not_called_missing(monkeypatch):
     monkeypatch.setattr(remote, "_CARD_TIMEOUT", 0.1)
     assert "did not send its agent card within 0.1 s" in told(lambda _: threading.Event().wait(2))

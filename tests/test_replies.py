@@ -199,6 +199,20 @@ def test_the_answer_comes_after(detour):
     assert ask(script) == ("success", ANSWER, methods)
 
 
+def test_a_poll_asks_for_the_history():
+    def as_the_javascript_sdk(request):
+        history = [said(ANSWER)] if request.json["params"].get("historyLength") else []
+        request.reply(200, envelope(task("completed", history=history)))
+
+    assert ask({SEND: [BEGIN], GET: [as_the_javascript_sdk]}, streaming=False)[1] == ANSWER
+
+
+def test_a_question_that_is_only_in_the_stored_task_is_fetched():
+    script = {STREAM: [[BEGIN, status("input-required")]], GET: [task("input-required", "Which shelf?")]}
+    with ForeignAgent(script) as agent:
+        assert asyncio.run(RemoteAgent(agent.url).ask("How many?", None, None, print)).said == "Which shelf?"
+
+
 def test_a_working_task_is_polled_until_the_timeout_and_then_canceled():
     script = {SEND: [BEGIN], GET: [task("working", artifacts=[artifact("The ")])]}
     state, text, methods = ask(script, streaming=False, timeout=1)

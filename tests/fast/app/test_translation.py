@@ -7,7 +7,7 @@ from a2a.types import Message
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onetree.agents.translation import shapes
+from onetree.agents.translation import client, shapes
 from onetree.agents.translation.interfaces import Interface, choose_interface
 from onetree.errors import Problem
 
@@ -63,6 +63,16 @@ def card(*interfaces):
 )
 def test_the_interface_comes_from_the_card_and_stays_at_the_configured_address(offered, chosen):
     assert choose_interface(offered, HERE) == chosen
+
+
+@pytest.mark.parametrize("url", [f"{HERE}/", f"{HERE}/?qualifier=DEFAULT", "https://elsewhere.test"])
+def test_the_configured_query_is_on_every_call(url):
+    def address(binding):
+        interface = choose_interface(card((url, binding)), f"{HERE}?qualifier=prod")
+        return client.request_for(interface, "tasks/get", {"id": "t", "historyLength": 1})["url"]
+
+    assert address("JSONRPC") == f"{HERE}/?qualifier=prod"
+    assert address("HTTP+JSON") == f"{HERE}/tasks/t?qualifier=prod&historyLength=1"
 
 
 @pytest.mark.parametrize(

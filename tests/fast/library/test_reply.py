@@ -1,7 +1,10 @@
 """Properties of the assembly of a reply, for streams of any shape."""
 
 import random
+import re
 from itertools import accumulate
+
+import pytest
 
 from onetree.tracing.hops.reply import Reply
 from tests.harness.a2a_events import artifact, chunk, said, status, task
@@ -65,13 +68,68 @@ def in_version_1(event):
     return {event["kind"].replace("-update", "Update"): respell(event)}
 
 
+def in_snake_case(value):
+    if isinstance(value, list):
+        return [in_snake_case(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    return {re.sub("(?=[A-Z])", "_", key).lower(): in_snake_case(each) for key, each in value.items()}
+
+
+DATA, END, ASKED = {"kind": "data", "data": {"in_stock": 42}}, status("completed"), said("Q", role="user")
+PLACES = {
+    "a closing status like the end of a remark": (
+        [status("working", "There were 142"), status("completed", "42")],
+        "There were 142\n\n42",
+    ),
+    "a closing status like the end of an artifact": ([chunk("142"), status("completed", "42")], "142\n\n42"),
+    "a closing status that the history repeats": (
+        [task("completed", "42", history=[ASKED, said("Counting..."), said("42")])],
+        "42",
+    ),
+    "a status before a farewell": (
+        [status("working", "42"), status("completed", "Anything else?")],
+        "42\n\nAnything else?",
+    ),
+    "a status beside data": ([status("working", "Enough."), chunk(DATA), END], 'Enough.\n\n{"in_stock": 42}'),
+    "data after progress": ([status("working", "Counting..."), chunk(DATA), END], '{"in_stock": 42}'),
+    "data in snake case": (in_snake_case([chunk(DATA), END]), '{"in_stock": 42}'),
+    "a status beside a blank artifact": ([status("working", "42"), chunk("\n"), END], "42"),
+    "artifacts of one id": ([task("completed", artifacts=[artifact("A."), artifact("B.")])] * 2, "A.\n\nB."),
+    "artifacts of no id": (
+        [chunk("A.", id=None), chunk("B", id=None), chunk(".", id=None, append=True), END],
+        "A.\n\nB.",
+    ),
+    "a question before its state": ([status("working", "Which?"), status("input-required")], "Which?"),
+    "a question in the history": ([task("input-required", history=[ASKED, said("Which?")])], "Which?"),
+    "a reason in the history": ([task("failed", history=[ASKED, said("No key.")])], "No key."),
+    "progress before a failure": ([status("working", "Counting..."), status("failed")], ""),
+    "an answer after the old question": (
+        [task("input-required", history=[ASKED, said("Which?")]), status("working", "42"), END],
+        "42",
+    ),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_nothing_is_lost_or_added_with(place):
+    events, expected = PLACES[place]
+    assert assembled(events).said == expected
+
+
 def test_chunks_and_snapshots_in_any_mix_give_the_answer_in_both_versions():
     for seed in SEEDS:
         events, whole, answer = stream(rng := random.Random(seed))
         assert assembled(events).running, seed
         events.append(rng.choice([status("completed"), whole]))
-        for reply in (assembled(events), assembled(map(in_version_1, events))):
-            assert (reply.text, reply.answered, reply.task_id) == (answer, True, "t"), seed
+        new = list(map(in_version_1, events))
+        for reply in map(assembled, (events, new, *(in_snake_case([events, new]) if seed < 50 else ()))):
+            assert (reply.text, reply.answered, reply.task_id, reply.context_id) == (
+                answer,
+                True,
+                "t",
+                "c",
+            ), seed
 
 
 def test_the_whole_task_mends_any_gap():

@@ -130,6 +130,10 @@ def _why_not(address: str, reasons: Sequence[Exception]) -> Problem:
                 )
             case TooLarge():
                 return Problem(f"The agent card of {address} is too large. {reason} Shorten it.")
+    if urlsplit(address).path.endswith(CARD_PATHS):
+        return Problem(
+            f"{address} is the address of a card. In ONETREE_AGENT_URLS, end it before /.well-known."
+        )
     return NoCard(f"{address} has no A2A agent card. Check ONETREE_AGENT_URLS.")
 
 

@@ -10,7 +10,7 @@ import httpx
 
 from onetree.agents.delegation.connection import Refusal, is_broken
 from onetree.agents.delegation.transport import Transport
-from onetree.tracing.hops.reply import COMPLETED, Reply
+from onetree.tracing.hops.reply import COMPLETED, INPUT_REQUIRED, Reply
 from onetree.tracing.hops.wire import RUNNING
 
 MAX_ANSWER = 200_000
@@ -19,6 +19,8 @@ _CANCEL_TIMEOUT, _ID_TIMEOUT, _LAST_WORDS_TIMEOUT = 3, 1, 1
 _RETRY_DELAYS = (0.1, 0.5, 2)
 """Before each try to reach a child again. A try that gets through starts the count again."""
 _MAX_POLL_SECONDS = 10
+_WHOLE_HISTORY = 1_000_000
+"""The answer may be in the history, which the JavaScript SDK 0.3 leaves out unless a length is asked for."""
 # These are the error codes for "method not found" and "unsupported operation".
 _NOT_OFFERED = (-32601, -32004)
 _INTERNAL_ERROR = -32603
@@ -52,9 +54,9 @@ class Call:
         if not self._heard.is_set() or (self.reply.running and not self.reply.task_id):
             raise httpx.ReadError("The response ended before the answer did.")
         await self._wait_for_end()
-        if self._streaming and self.reply.state == COMPLETED and not self.reply.text:
+        if self._streaming and self.reply.state in (COMPLETED, INPUT_REQUIRED) and not self.reply.said:
             with suppress(Refusal, httpx.HTTPError, ValueError):  # The answer may be only in the stored task.
-                await self._read("tasks/get", {"id": self.reply.task_id})
+                await self._get_task()
         return self.reply
 
     async def cancel(self) -> None:
@@ -93,18 +95,21 @@ class Call:
 
     async def _pick_up(self) -> None:
         """A server that resumes with the whole task loses nothing. From any other, fetch it at the end."""
-        task, self._has_gap = {"id": self.reply.task_id}, True
+        self._has_gap = True
         if self._streaming and self.reply.running:
             try:
-                await self._read("tasks/resubscribe", task)
+                await self._read("tasks/resubscribe", {"id": self.reply.task_id})
             except Refusal as refusal:
                 if is_broken(refusal):
                     raise
                 self._streaming = False  # Either it cannot resume a stream, or the task has ended.
             if self._heard.is_set() and (self.reply.running or not self._has_gap):
                 return
-        await self._read("tasks/get", task)
+        await self._get_task()
         self._has_gap = False
+
+    async def _get_task(self) -> None:
+        await self._read("tasks/get", {"id": self.reply.task_id, "historyLength": _WHOLE_HISTORY})
 
     async def _read(self, method: str, params: dict[str, Any]) -> None:
         """Read a response until it ends. One that stays open after its task has stopped is soon left."""

@@ -6,6 +6,8 @@ It covers what a parent needs: to send a message, and to get, cancel or subscrib
 import uuid
 from urllib.parse import quote
 
+import httpx
+
 from onetree.agents.translation import errors, shapes
 from onetree.agents.translation.interfaces import JSON_RPC, Interface
 from onetree.agents.translation.routes import route_of
@@ -28,9 +30,12 @@ def request_for(interface: Interface, method: str, params: Json) -> Json:
     if (name, interface.version) == ("SubscribeToTask", "0.3"):
         verb = "GET"
     prefix = "v1" if interface.version == "0.3" else quote(interface.tenant, safe="")
-    base = f"{interface.url.rstrip('/')}/{prefix}".rstrip("/")
-    url = base + path.format(id=quote(params.pop("id", ""), safe=""))
-    return {"method": verb, "url": url, "headers": headers, "params" if verb == "GET" else "json": params}
+    address, mark, query = interface.url.partition("?")
+    base = f"{address.rstrip('/')}/{prefix}".rstrip("/")
+    url = base + path.format(id=quote(params.pop("id", ""), safe="")) + mark + query
+    if verb == "GET":
+        return {"method": verb, "url": str(httpx.URL(url).copy_merge_params(params)), "headers": headers}
+    return {"method": verb, "url": url, "headers": headers, "json": params}
 
 
 def reply_in(interface: Interface, body: object) -> object:

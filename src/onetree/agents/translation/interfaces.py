@@ -46,7 +46,10 @@ def choose_interface(card: Json, configured: str) -> Interface:
             "Have the agent serve one of those, and list it on its card."
         )
     chosen = min(spoken, key=lambda each: (not is_under(each.url, configured), not each.is_native))
-    return replace(chosen, url=_at(configured, chosen.url))
+    address, _, query = configured.partition("?")
+    url = _at(address, chosen.url)
+    # The configured query may choose the agent, as AgentCore's `qualifier` does, and a card does not know it.
+    return replace(chosen, url=f"{url.partition('?')[0]}?{query}" if query else url)
 
 
 def _offered(card: Json) -> Iterator[Interface]:
@@ -89,4 +92,4 @@ def _at(configured: str, url: str) -> str:
         is_this_agent = is_loopback(host) or host in ("", "0.0.0.0", "::", origin(configured)[1])
         if is_this_agent and is_under(moved, configured):
             return moved
-    return f"{configured}/"
+    return f"{configured.rstrip('/')}/"
