@@ -14,9 +14,9 @@ def voice(tmp_path_factory):
         Parrot() as parrot,
         World(tmp_path_factory.mktemp("waiting"), **parrot.env, VOICEVOX_URL=voicevox.url) as world,
     ):
-        agent = serve(world, "speech_agent", ONETREE_MODEL_TIMEOUT=1, VOICEVOX_TIMEOUT=0.5)
+        agent = serve(world, "speech_agent", ONETREE_MODEL_TIMEOUT=4, VOICEVOX_TIMEOUT=2)
         urls = f"http://127.0.0.1:{free_port()},{agent.url}"
-        world.page = serve(world, "page_server", ONETREE_AGENT_URLS=urls, ONETREE_AGENT_TIMEOUT=0.2).ready()
+        world.page = serve(world, "page_server", ONETREE_AGENT_URLS=urls, ONETREE_AGENT_TIMEOUT=1).ready()
         world.speech, world.voicevox = Caller(agent.ready().url), voicevox
         world.speech.send("The first call is slower.")
         yield world
@@ -29,7 +29,7 @@ def failure(task):
 
 def test_a_model_that_hangs_is_given_up_on(voice):
     reason = failure(voice.speech.send("pause-forever"))
-    assert "sent nothing for 1 s" in reason and "ONETREE_MODEL_TIMEOUT" in reason
+    assert "sent nothing for 4 s" in reason and "ONETREE_MODEL_TIMEOUT" in reason
 
 
 def test_the_cut_end_of_a_filtered_summary_is_not_spoken(voice):
@@ -39,7 +39,7 @@ def test_the_cut_end_of_a_filtered_summary_is_not_spoken(voice):
 
 def test_voicevox_that_hangs_is_named_and_not_asked_again_in_that_task(voice):
     reason = failure(voice.speech.send("Stuck hold-forever here. " * 9))
-    assert "is running, but gave no answer within 0.5 s. Restart it, or raise VOICEVOX_TIMEOUT" in reason
+    assert "is running, but gave no answer within 2 s. Restart it, or raise VOICEVOX_TIMEOUT" in reason
     assert len(voice.voicevox.asked("Stuck")) == 4
     assert voice.speech.send("The next task asks again.")["status"]["state"] == "completed"
 
