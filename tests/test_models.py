@@ -10,10 +10,11 @@ from onetree.agents.commands import checkup
 from onetree.agents.models import providers
 from onetree.errors import Problem
 from onetree.settings import load_settings
+from tests.harness import responses_api
 from tests.harness.client import words
 from tests.harness.doubles import Double, Request
 from tests.harness.model_trial import RUNTIMES, trials
-from tests.harness.models import RESPONSES_MODEL, _chunked, _openai
+from tests.harness.models import _RESPONSES_USAGE, RESPONSES_MODEL, _chunked, _openai
 
 APIS = ("openai", "responses", "anthropic", "bedrock")
 WHOLE = words(5).strip()
@@ -126,6 +127,25 @@ def test_only_a_whole_answer_passes(trial, api):
     for ending, expected in (ENDINGS[api] | {"omit=both": "broke off"}).items():
         assert expected in trial.ask(ending), ending
         assert len(trial.requests) == 1, ending
+
+
+def test_a_gateway_does_not_make_a_cut_answer_whole(trial):
+    def chat(reason, omit=""):
+        return b"".join(_openai([], ["Half"], reason, omit))
+
+    cut = b"".join(responses_api.stream({"model": "m"}, _RESPONSES_USAGE, [], ["Half"], "any", "reason"))
+    streams = [
+        ("openai", chat("length").replace(b'": ', b'" : '), LIMIT),
+        ("openai", chat("safety block"), "(safety block)"),
+        ("openai", chat("stop", omit="mark") + chat("length"), LIMIT),
+        ("openai", chat("content_filter", omit="mark") + chat("stop"), FILTER),
+        ("responses", cut.replace(b"response.incomplete", b"response.completed"), "(incomplete)"),
+        ("responses", cut.replace(b'incomplete"', b'cancelled"') + b"data: [DONE]\n\n", "(cancelled)"),
+    ]
+    bodies = (body for _, body, _ in streams)
+    with Double(lambda request: request.stream([next(bodies)], headers=EVENTS)) as server:
+        for api, _, expected in streams:
+            assert expected in trial.use(api, OPENAI_BASE_URL=server.url).ask("hooks")
 
 
 def test_the_end_is_found_in_a_compressed_or_torn_stream_and_never_in_the_words(trial):

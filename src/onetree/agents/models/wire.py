@@ -12,11 +12,14 @@ import httpx2
 from onetree.agents.models.endings import Ending, current_ending
 
 # Inside a JSON string, quotes and line ends are escaped, so the model's own words cannot match these.
-_REASON = re.compile(rb'"(?:finish_reason|stop_reason)": ?"([\w.-]{1,60})"')
-_INCOMPLETE = re.compile(rb'"type": ?"response\.incomplete"')
-_WHY_INCOMPLETE = re.compile(rb'"incomplete_details": ?\{ ?"reason": ?"(\w{1,60})"')
-_REFUSAL = re.compile(rb'"refusal": ?"[^"]')
-_END_MARK = re.compile(rb'\ndata: ?\[DONE\]|"type": ?"(?:response\.completed|message_stop)"')
+_FINISH_REASON = re.compile(rb'"finish_reason"\s*:\s*"([\w .:-]{1,60})"')
+_STOP_REASON = re.compile(rb'"stop_reason"\s*:\s*"([\w .:-]{1,60})"')
+_INCOMPLETE = re.compile(rb'"(?:type"\s*:\s*"response\.|status"\s*:\s*")(incomplete|cancelled)"')
+_WHY_INCOMPLETE = re.compile(rb'"incomplete_details"\s*:\s*\{\s*"reason"\s*:\s*"(\w{1,60})"')
+_REFUSAL = re.compile(rb'"(refusal)"\s*:\s*"[^"]')
+# The first of these that a stream has gives its reason. vLLM also sends `stop_reason`, as the stop word.
+_REASONS = (_REFUSAL, _WHY_INCOMPLETE, _FINISH_REASON, _STOP_REASON, _INCOMPLETE)
+_END_MARK = re.compile(rb'\ndata: ?\[DONE\]|"type"\s*:\s*"(?:response\.completed|message_stop)"')
 _LONGEST_MATCH = 100
 
 
@@ -40,25 +43,17 @@ class _Watched(httpx2.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         ending, recent = self._ending, b""
-        reason = why_incomplete = b""
-        incomplete = refused = False
+        reasons = dict.fromkeys(_REASONS, "")
         async for data in self._response.aiter_bytes():
             recent = recent[-_LONGEST_MATCH:] + data
-            # vLLM sends both fields. Its `stop_reason` comes second, and is the stop word.
-            reason = reason or _first(_REASON, recent)
-            why_incomplete = why_incomplete or _first(_WHY_INCOMPLETE, recent)
-            incomplete = incomplete or bool(_INCOMPLETE.search(recent))
-            refused = refused or bool(_REFUSAL.search(recent))
+            for pattern in _REASONS:
+                for found in pattern.findall(recent):
+                    # A proxy may add a normal end of its own, before or after the model's.
+                    if not Ending(reasons[pattern], has_end_mark=True).fault:
+                        reasons[pattern] = found.decode()
+            ending.reason = next(filter(None, reasons.values()), None)
             ending.has_end_mark = ending.has_end_mark or bool(_END_MARK.search(recent))
-            if refused:
-                ending.reason = "refusal"
-            else:
-                ending.reason = (why_incomplete or reason).decode() or ("incomplete" if incomplete else None)
             yield data
 
     async def aclose(self) -> None:
         await self._response.aclose()
-
-
-def _first(pattern: re.Pattern[bytes], data: bytes) -> bytes:
-    return found[1] if (found := pattern.search(data)) else b""
