@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.harness.langfuse import PROJECT
-from tests.harness.processes import ONETREE, ROOT, free_port
+from tests.harness.processes import ONETREE, ROOT, free_port, http
 from tests.harness.terminal import Terminal
 from tests.harness.waiting import eventually
 
@@ -41,7 +41,7 @@ def test_a_piped_chat_has_commands_and_remembers_the_topic(offline):
     assert f"langchain-expert  {offline.langchain.url}" in done.stdout
     first, follow_up, day, nothing, end = re.split(r"Langfuse: \S+\n", done.stdout)
     assert "trim_messages" in first
-    assert "trim_messages" in follow_up
+    assert re.search(r"Source:\W+([\w.]+)", follow_up)[1] == re.search(r'"more" for\W+([\w.]+)', first)[1]
     assert re.search(r"It is \w+day, \d{4}-\d\d-\d\d, \d\d:\d\d:\d\d \S+ \(UTC[+-]", day)
     assert "─ execute_tool current_time" in day
     assert "has nothing on that" in nothing
@@ -142,6 +142,19 @@ def test_doctor_passes_a_good_set_up(llm):
     assert f"/project/{PROJECT}" in done.stdout
 
 
+def test_doctor_notices_a_child_that_was_started_without_the_langfuse_keys(world, offline):
+    (child,) = world.children("strands", ONETREE_TOKEN="a-token")
+    urls = f"{child.url},{offline.strands.url}"
+    done = world.run("doctor", **offline.langfuse.env, ONETREE_AGENT_URLS=urls, ONETREE_TOKEN="a-token")
+    assert done.returncode == 1
+    assert [line for line in done.stdout.splitlines() if line[5:].startswith("child")] == [
+        f"FAIL child    strands-expert answers at {child.url}, but was started without the Langfuse keys. "
+        "Restart the children, so that they read the keys.",
+        f"ok   child    strands-expert answers at {offline.strands.url}.",
+    ]
+    assert http.get(f"{child.url}/export/ping").status_code == 401
+
+
 def test_doctor_names_each_fault_and_its_remedy(world, langfuse, models):
     wrong = {"LANGFUSE_SECRET_KEY": "sk-lf-wrong", "OPENAI_API_KEY": "wrong", "ONETREE_MODLE": "x"}
     urls = f"{langfuse.url},http://127.0.0.1:{free_port()}"
@@ -155,7 +168,8 @@ def test_doctor_names_each_fault_and_its_remedy(world, langfuse, models):
         "refused the keys",
     ]
     assert (done.returncode, done.stderr) == (2, "")
-    assert all(remedy in fault for remedy, fault in zip(remedies, faults, strict=True))
+    for remedy, fault in zip(remedies, faults, strict=True):
+        assert remedy in fault
 
 
 def test_the_tests_reach_only_loopback(world):

@@ -31,8 +31,9 @@ def index(offline):
     return Index("strands", offline.home)
 
 
-def test_a_right_passage_is_in_the_top_three_for_sixteen_of_twenty(offline):
+def test_a_right_passage_is_in_the_top_three_for_four_questions_in_five(offline):
     assert len(misses("tuning", offline.home)) <= 4
+    assert len(misses("regression", offline.home)) <= 8
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,19 @@ def test_a_right_passage_is_in_the_top_three_for_sixteen_of_twenty(offline):
 )
 def test_the_few_words_that_a_model_sends_find_their_namesake(index, question, source):
     assert index.search(question)[0].source.endswith(source)
+
+
+def test_typos_are_forgiven_and_current_api_comes_before_deprecated(offline):
+    search = Index("langchain", offline.home).search
+    assert search("trm mesages in langchian")[0].source.endswith(".trim_messages")
+    assert search("How do I stream in LangGraph?")[0].source.endswith("Pregel.stream")
+    sources = [passage.source for passage in search("How does streaming work in LangGraph?")]
+    assert [("stream" in s.lower(), "deprecat" in s.lower()) for s in sources] == [(True, False)] * 3
+
+
+@pytest.mark.parametrize("question", ["What is the capital of France?", "Tell me a joke", "今日の天気は？"])
+def test_a_word_that_is_there_by_chance_finds_nothing(offline, index, question):
+    assert index.search(question) == Index("langchain", offline.home).search(question) == []
 
 
 def test_the_index_is_built_once_and_again_if_it_is_damaged(tmp_path):

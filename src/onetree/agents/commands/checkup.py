@@ -3,15 +3,20 @@
 import asyncio
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
 
+import httpx
 from strands import Agent, tool
 from strands.multiagent.a2a import A2AServer
 
 from onetree.agents.commands.children import is_listening
 from onetree.agents.delegation.cards import Absent, NoCard
+from onetree.agents.delegation.connection import Refusal, connect, read_json, respond
 from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.models import explain, load_model
 from onetree.agents.models.offline import OfflineModel
+from onetree.agents.serving.export_status import EXPORT_PATH, export_status
 from onetree.agents.storage.database import Database
 from onetree.agents.strands_runtime.patches import stock_parts
 from onetree.agents.turn import Progress, showing_waits
@@ -84,7 +89,29 @@ async def _child(url: str, settings: Settings) -> str:
             ) from problem
         raise
     await child.check_access()
-    return f"{child.name} answers at {url}."
+    answers, ours = f"{child.name} answers at {url}", export_status(settings)["langfuse"]
+    theirs = await _export_of(url, settings) if ours else None
+    if theirs is None or theirs["langfuse"] == ours:
+        return f"{answers}."
+    if theirs.get("otlp") and not theirs["langfuse"]:
+        return f"{answers}. It sends its spans to an OTLP endpoint, which must pass them on to Langfuse."
+    how = "with the keys of another Langfuse project" if theirs["langfuse"] else "without the Langfuse keys"
+    raise Problem(f"{answers}, but was started {how}. Restart the children, so that they read the keys.")
+
+
+async def _export_of(url: str, settings: Settings) -> dict[str, object] | None:
+    """None if the child does not say, as one that onetree does not serve."""
+    base = urlsplit(url)
+    address = base._replace(path=base.path.rstrip("/") + EXPORT_PATH).geturl()
+    with suppress(Refusal, httpx.HTTPError, ValueError, RecursionError, TimeoutError):
+        async with (
+            asyncio.timeout(5),
+            connect(url, settings.token, None) as http,
+            respond(http, "GET", address, patience=0) as response,
+        ):
+            status = await read_json(response, 1000)
+        return status if isinstance(status, dict) and "langfuse" in status else None
+    return None
 
 
 async def _database(settings: Settings) -> str:

@@ -1,8 +1,10 @@
 """Full-text search over passages, in SQLite FTS5."""
 
 import hashlib
+import json
 import math
 import os
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing, suppress
@@ -12,9 +14,11 @@ from pathlib import Path
 from onetree.agents.docs import words
 from onetree.agents.docs.passages import LIBRARIES, Passage, read_library
 
-FORMAT = 1
+FORMAT = 2
 """Part of the file's name, so a change builds a new index."""
 _MIN_COVERAGE = 0.45
+# A sentence in quotes is an example's prompt, such as "What is the capital of France?", and not a topic.
+_QUOTED = re.compile(r"""(?<![\w"'])(["'])(?=\w)(?:(?!\1).)* (?:(?!\1).)*\1""")
 
 
 class Index:
@@ -36,33 +40,53 @@ class Index:
 
     def search(self, question: str, limit: int = 3) -> list[Passage]:
         """The best passages, each from another source. Those that miss most of the question are left out."""
-        queries = [
-            " OR ".join(f'"{word}"' for word in words.spellings(term)) for term in words.terms(question)
-        ]
-        if not queries:
+        terms = words.terms(" ".join(map(self._respell, words.terms(question))))
+        queries = [" OR ".join(f'"{word}"' for word in words.spellings(term)) for term in terms]
+        is_named = any(words.mentions(question, name) for name in words.FRAMEWORKS)
+        if not queries or not (is_named or any(map(self._is_topic, queries))):
             return []
         coverage = self._coverage(queries)
         rows = self._db.execute(
-            "SELECT rowid, -bm25(passages, 5, 2, 1), package, source, text, weight FROM passages"
+            "SELECT rowid, -bm25(passages, 5, 2, 1), package, source, shown, weight FROM passages"
             " WHERE passages MATCH ? ORDER BY 2 DESC LIMIT 500",
             (" OR ".join(queries),),
         ).fetchall()
-        asked = {word.rstrip("s") for term in words.terms(question) for word in words.spellings(term)}
-        rows.sort(
-            key=lambda row: row[1] * row[5] * coverage[row[0]] ** 0.5 * _naming(row[3], asked), reverse=True
-        )
+        asked = {word.rstrip("s") for term in terms for word in words.spellings(term)}
+        named = "langgraph " if words.mentions(question, "langgraph") else ""
+        scored = []
+        for row_id, match, *fields in rows:
+            if coverage[row_id] >= _MIN_COVERAGE:
+                passage = Passage(*fields)
+                score = match * passage.weight * coverage[row_id] ** 0.5 * _naming(passage.source, asked)
+                scored.append((score if passage.package.startswith(named) else score / 2, passage))
         best: dict[str, Passage] = {}
-        for row in rows:
-            if coverage[row[0]] >= _MIN_COVERAGE:
-                best.setdefault(row[3], Passage(*row[2:]))
+        for _, passage in sorted(scored, reverse=True):
+            best.setdefault(passage.source, passage)
         return list(best.values())[:limit]
+
+    def _matching(self, query: str) -> list[int]:
+        return [row[0] for row in self._db.execute("SELECT rowid FROM passages(?)", (query,))]
+
+    def _is_topic(self, query: str) -> bool:
+        """A word that names nothing and is seldom used, such as "joke", is there only by chance."""
+        return bool(self._matching(f"{{name path}}: ({query})")) or len(self._matching(query)) >= 10
+
+    def _respell(self, term: str) -> str:
+        """A word that no passage has is taken for a typo of the commonest word that is one slip away."""
+        if self._matching(f'"{term}"'):
+            return term
+        found = self._db.execute(
+            "SELECT word FROM vocabulary WHERE word IN (SELECT value FROM json_each(?)) ORDER BY uses DESC",
+            (json.dumps([*words.near(term)]),),
+        ).fetchone()
+        return str(found[0]) if found else term
 
     def _coverage(self, queries: list[str]) -> dict[int, float]:
         """For each passage, the share of the question that it has. Rare terms count for more."""
         shares: Counter[int] = Counter()
         total = 0.0
         for query in queries:
-            ids = [row[0] for row in self._db.execute("SELECT rowid FROM passages(?)", (query,))]
+            ids = self._matching(query)
             rarity = round(100 * math.log(1 + self._size / (len(ids) + 10)))
             shares.update(dict.fromkeys(ids, rarity))
             total += rarity
@@ -74,16 +98,17 @@ class Index:
     def _build(self, library: str) -> None:
         self._db.execute(
             "CREATE VIRTUAL TABLE passages USING fts5(name, path, text,"
-            " package UNINDEXED, source UNINDEXED, weight UNINDEXED, tokenize = porter)"
+            " package UNINDEXED, source UNINDEXED, shown UNINDEXED, weight UNINDEXED, tokenize = porter)"
         )
+        self._db.execute("CREATE TABLE vocabulary (word TEXT PRIMARY KEY, uses INTEGER)")
+        uses = Counter[str]()
         with self._db:
             for passage in read_library(library):
                 path, _, name = passage.source.removesuffix(".__init__").rpartition(".")
-                searched = words.split_identifiers(name), words.split_identifiers(path), passage.text
-                self._db.execute(
-                    "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)",
-                    (*searched, passage.package, passage.source, passage.weight),
-                )
+                searched = *map(words.split_identifiers, (name, path)), _QUOTED.sub("", passage.text)
+                self._db.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)", (*searched, *passage))
+                uses.update(re.findall("[a-z]+", " ".join(searched).lower()))
+            self._db.executemany("INSERT INTO vocabulary VALUES (?, ?)", uses.items())
 
     def _save(self, path: Path) -> None:
         path.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -10,8 +10,12 @@ LIBRARIES = {
     "strands": ("strands-agents", "strands-agents-tools"),
     "langchain": ("langchain", "langchain-core", "langgraph"),
 }
+SOURCE = "**Source:** "
+"""Opens each passage in a search's result."""
+NOTHING = "The documentation has nothing on that."
 _LENGTH = 900
-_SIDELINES = re.compile(r"\b(experimental|bidi|vended_\w+|strands_tools|types|utils|pregel|fake\w*)\b")
+_DEPRECATED = re.compile(r"(?im)\A.*\bdeprecated\b|^\W*(warning\W+)?deprecated\b")
+_SIDELINES = re.compile(r"\b(experimental|bidi|vended_\w+|strands_tools|types(?=\.\w+\.)|utils|fake\w*)\b")
 
 
 class Passage(NamedTuple):
@@ -29,7 +33,7 @@ def read_library(library: str) -> Iterator[Passage]:
         package = f"{name} {installed.version}"
         for source, text, weight in (*_readme(installed), *_docstrings(installed)):
             weight *= 0.7 if _SIDELINES.search(source) or name.endswith("-tools") else 1
-            weight *= 0.6 if "deprecated" in text[:300].lower() else 1
+            weight *= 0.7 if re.search(r"(Error|Exception|Warning)(\.__init__)?$", source) else 1
             for number, piece in enumerate(_pieces(text)):
                 yield Passage(package, source, piece, weight * (0.85 if number else 1))
 
@@ -57,22 +61,29 @@ def _documented(
     node: ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef, name: str, weight: float
 ) -> Iterator[tuple[str, str, float]]:
     text = ast.get_docstring(node) or ""
+    marks = [name, *map(ast.unparse, getattr(node, "decorator_list", ()))]
+    # What is deprecated comes last, and so does all that it holds.
+    if _DEPRECATED.search(text[:400]) or any("deprecat" in mark.partition("(")[0].lower() for mark in marks):
+        weight = min(weight, 0.4)
     # Authors write most about what people use most.
     yield name, text, weight * (0.8 + min(len(text), 1500) / 3000)
     if isinstance(node, ast.Module | ast.ClassDef):
-        for child in node.body:
-            named = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
-            if isinstance(child, named) and (child.name == "__init__" or not child.name.startswith("_")):
-                yield from _documented(
-                    child, f"{name}.{child.name}", 0.9 if isinstance(node, ast.ClassDef) else 1.1
-                )
+        named = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+        members = {child.name: child for child in node.body if isinstance(child, named)}
+        for member, child in members.items():
+            if member == "__init__" or not member.startswith("_"):
+                # `astream` and `AsyncStream` say much the same as `stream` and `Stream`.
+                is_twin = (plain := re.sub("^(a|Async)", "", member)) != member and plain in members
+                share = 0.5 if is_twin else 0.9 if isinstance(node, ast.ClassDef) else 1.1
+                yield from _documented(child, f"{name}.{member}", weight * share)
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Cut at blank lines, but never inside a code block."""
+    """Cut at blank lines, but never inside a code block or after a colon."""
     piece = ""
     for paragraph in text.split("\n\n"):
-        if len(piece) > 200 and len(piece) + len(paragraph) > _LENGTH and piece.count("```") % 2 == 0:
+        is_open = piece.count("```") % 2 or piece.endswith(":\n\n")
+        if len(piece) > 200 and len(piece) + len(paragraph) > _LENGTH and not is_open:
             yield piece.strip("\n")
             piece = ""
         piece += paragraph + "\n\n"

@@ -10,7 +10,7 @@ from mcp.server.mcpserver import MCPServer
 import onetree
 from onetree.agents import app_files
 from onetree.agents.docs.index import Index
-from onetree.agents.docs.passages import Passage
+from onetree.agents.docs.passages import NOTHING, SOURCE, Passage
 from onetree.settings import read_settings
 
 _MAX_SHOWN = 1600
@@ -23,10 +23,13 @@ def serve(library: str) -> None:
     server = MCPServer(f"{library}-docs")
 
     @server.tool(structured_output=False)
-    async def search_docs(query: str) -> str:
-        """Search the documentation. Give a few English keywords. Returns passages, each with its source."""
-        found = index.search(query)
-        return "\n\n".join(map(_show, found)) or "The documentation has nothing on that."
+    async def search_docs(query: str, skip: int = 0) -> str:
+        """Search the documentation. Give a few English keywords. Returns passages, each with its source.
+
+        To read on, `skip` the passages that you have seen.
+        """
+        found = index.search(query, max(skip, 0) + 3)[max(skip, 0) :]
+        return "\n\n".join(map(_show, found)) or NOTHING
 
     server.run()
 
@@ -49,7 +52,7 @@ def _show(passage: Passage) -> str:
             lines.append(f"- {line.strip()}" if is_argument else line)
     if fence is not None:
         lines.append("```")
-    return "\n".join([f"**Source:** `{passage.source}` ({passage.package})", "", *lines])
+    return "\n".join([f"{SOURCE}`{passage.source}` ({passage.package})", "", *lines])
 
 
 if __name__ == "__main__":

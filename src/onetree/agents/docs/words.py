@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from string import ascii_lowercase
 
 MAX_TERMS = 24
 
@@ -23,15 +24,23 @@ _EMPTY = _set("""
     other our own please question re s several should show so some something stuff t tell than thank thanks
     that the their them then there these they thing things this those to up us use used using ve versus vs
     want was way we were what when where which who why will with work works would yes you your
-    strands langchain
     方法 教 使 使用 利用 何 知 場合 質問 説明 詳 違 比較 例 中 両方 助 願 ストランズ ラングチェーン
 """)
+FRAMEWORKS = _set("strands langchain langgraph")
 _WHAT_IS_IT = re.compile(
     r"(?i)\W*(what('s| is| are) |tell me about |(?=.*(とは|って)))"
-    r"(strands( agents)?|langchain) ?(とは|って)?(何.*)?\W*"
+    r"(strands( agents)?|langchain|langgraph) ?(とは|って)?(何.*)?\W*"
 )
 _POINTS_BACK = re.compile(
     r"\b(it|that|this|them|those|more|what about|and in)\b|それ|その|もっと|詳しく", re.I
+)
+
+_ASKS_FOR_MORE = re.compile(r"\b(more|else|go on|continue|next)\b|もっと|詳しく|続き|続けて|他に", re.I)
+_SMALL_TALK = re.compile(
+    r"(\W*(hi|hello|hey|there|good (morning|afternoon|evening)|thanks?|you|a lot|(so|very) much|thx|cheers"
+    r"|ok|okay|great|cool|(good)?bye|help( me)?|please|(who|what|how) are you|what (can|do) you (do|know))\b"
+    r"|\W*(こんにちは|こんばんは|おはよう|ありがとう|どうも|ございます|ございました|何ができ(る|ますか))){1,6}\W*",
+    re.I,
 )
 
 _SYNONYMS = _table("""
@@ -41,6 +50,7 @@ _SYNONYMS = _table("""
     llm=model parse=parser summarize=summarization summarise=summarization+summarize summary=summarization
     fall=fallback fails=fail+error+fallback memory=history connect=client+connection delete=remove
     trace=telemetry+tracing tracing=trace+telemetry export=exporter overflowing=overflow parallel=concurrent
+    remember=persist+session+memory earlier=history+previous previous=history pause=interrupt
 """)
 
 _GLOSSARY = _table("""
@@ -59,6 +69,7 @@ _GLOSSARY = _table("""
     接続=connect 非同期=async 並列=parallel 状態=state 中断=interrupt 停止=stop 承認=approve 人間=human
     制限=limit 上限=limit 再試行=retry 例外=exception 画像=image 音声=audio 関数=function 応答=response
     分割=split 初期化=initialize 公開=expose 認証=auth 条件=conditional 分岐=branch 複数=multi 記憶=memory
+    更新=update 変更=change 結果=result 一覧=list 変換=convert 送信=send 登録=register 再開=resume
 """)
 _JAPANESE = re.compile("|".join(sorted(_GLOSSARY, key=len, reverse=True)))
 _OTHER_WORD = re.compile(r"[ァ-ヺ][ァ-ヺー]+|[一-鿿]+|[^\W\x00-\x7fぁ-ヿ一-鿿]+")
@@ -74,10 +85,12 @@ def terms(question: str) -> list[str]:
     text = unicodedata.normalize("NFKC", question[:2000])
     if _WHAT_IS_IT.fullmatch(text):
         return ["overview"]
-    text = re.sub(r"(?i)strands[ -]?agents|langchain", " ", text)
+    text = re.sub(r"(?i)strands[ -]?agents|langchain|langgraph", " ", text)
     text = _JAPANESE.sub(lambda found: f" {_GLOSSARY[found[0]][0]} ", text)
     english = [
-        word for word in re.findall(r"[a-z0-9]+", split_identifiers(text).lower()) if word not in _EMPTY
+        word
+        for word in re.findall(r"[a-z0-9]+", split_identifiers(text).lower())
+        if word not in _EMPTY and FRAMEWORKS.isdisjoint(near(word))
     ]
     found = english or [word for word in _OTHER_WORD.findall(text) if word not in _EMPTY]
     return list(dict.fromkeys(found))[:MAX_TERMS]
@@ -85,6 +98,34 @@ def terms(question: str) -> list[str]:
 
 def spellings(term: str) -> list[str]:
     return [term, *_SYNONYMS.get(term, ())]
+
+
+def near(word: str) -> set[str]:
+    """The word, and all that it may be a slip for. The first letter is taken to be right."""
+    found = {word}
+    for at in range(1, len(word) + 1) if 3 <= len(word) <= 20 and word.isalpha() else ():
+        head, tail = word[:at], word[at:]
+        found |= {head + tail[1:2] + tail[:1] + tail[2:], *(head + new + tail for new in ascii_lowercase)}
+        if len(word) > 5:  # A short word with one letter less or changed is usually another word.
+            found |= {head + new + tail[1:] for new in ("", *ascii_lowercase)}
+    return found
+
+
+def mentions(question: str, name: str) -> bool:
+    """Whether the question has that name. A long one may have a typo."""
+    text, name = unicodedata.normalize("NFKC", question[:2000]).lower(), name.lower()
+    if re.search(rf"(?<![a-z]){re.escape(name)}(?![a-z])", text):
+        return True
+    return len(name) > 6 and not near(name).isdisjoint(re.findall("[a-z]+", text))
+
+
+def is_small_talk(question: str) -> bool:
+    """Whether it is only a greeting, thanks or a call for help."""
+    return len(question) < 100 and bool(_SMALL_TALK.fullmatch(question))
+
+
+def asks_for_more(question: str) -> bool:
+    return bool(_ASKS_FOR_MORE.search(question)) and not terms(_ASKS_FOR_MORE.sub(" ", question))
 
 
 def is_follow_up(question: str) -> bool:

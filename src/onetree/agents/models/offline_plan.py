@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +10,8 @@ from strands.types.content import Messages
 from strands.types.tools import ToolSpec
 
 from onetree.agents.docs import words
+from onetree.agents.docs.passages import NOTHING
+from onetree.agents.models.offline_answers import EXPERT_OFFER, NO_MORE, best_passage, offer
 
 _LIST, _SEND, _ASK, _TIME = "a2a_list_discovered_agents", "a2a_send_message", "ask_user", "current_time"
 _ABOUT_TIME = re.compile(
@@ -69,7 +70,7 @@ def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[Call]:
         return turn.calls[0].result
     listing = json.loads(turn.calls[0].result)
     cards = listing["agents"]
-    if not (sent := turn.made(_SEND)):
+    if not (sent := turn.made(_SEND)) and not words.is_small_talk(turn.question):
         asked_last = next((t.made(_SEND) for t in reversed(earlier) if t.made(_SEND)), [])
         chosen = _route(turn.question, cards, {call.arguments["target_agent_url"] for call in asked_last})
         question = turn.question
@@ -87,7 +88,8 @@ def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[Call]:
     sections = [
         f"## {names[call.arguments['target_agent_url']]}\n\n{call.result}" if len(sent) > 1 else call.result
         for call in sent
-    ]
+        if call.result != NOTHING
+    ] or [*([NOTHING] if sent else []), offer(cards)]
     return "\n\n".join([*sections, listing.get("unavailable", "")]).strip()
 
 
@@ -97,18 +99,17 @@ def _was_asked(card: dict[str, Any], calls: list[Call]) -> bool:
 
 def _route(question: str, cards: list[dict[str, Any]], asked_last: set[str]) -> list[dict[str, Any]]:
     """The agents that the question names; else the one whose skills fit; else the last asked; else all."""
-    text = unicodedata.normalize("NFKC", question).lower()
 
     def is_named(card: dict[str, Any]) -> bool:
         tags = [card["name"], *(tag for skill in card["skills"] for tag in skill["tags"])]
-        return any(re.search(rf"(?<![a-z]){re.escape(tag.lower())}(?![a-z])", text) for tag in tags if tag)
+        return any(words.mentions(question, tag) for tag in tags if tag)
 
     def fits(card: dict[str, Any]) -> bool:
         offered = words.terms(" ".join(skill["description"] for skill in card["skills"]))
         asked = {term.rstrip("s") for term in words.terms(question)} - {"model", "output", "agent", "store"}
         return not words.is_follow_up(question) and any(term.rstrip("s") in asked for term in offered)
 
-    if re.search(r"\bboth\b|両方", text) and not any(map(is_named, cards)):
+    if re.search(r"\bboth\b|両方", question, re.I) and not any(map(is_named, cards)):
         return cards
     for test in (is_named, fits, lambda card: card["url"] in asked_last):
         if chosen := list(filter(test, cards)):
@@ -123,14 +124,24 @@ def _as_expert(turn: _Turn, earlier: list[_Turn], tools: Sequence[ToolSpec]) -> 
     if found := turn.made(search["name"]):
         if found[-1].failed:
             raise RuntimeError(f"The search failed: {found[-1].result}")
-        return found[-1].result or "The search found nothing."
+        if found[-1].result == NOTHING and found[-1].arguments.get("skip"):
+            return NO_MORE
+        return best_passage(found[-1].result) or NOTHING
     schema = search["inputSchema"]["json"]
     argument = next(iter(schema.get("required") or schema.get("properties") or ["query"]))
-    query = " ".join([turn.question, *(call.result for call in turn.made(_ASK))])
-    previous = [call.arguments.get(argument, "") for t in earlier for call in t.made(search["name"])]
+    said = [turn.question, *(call.result for call in turn.made(_ASK))]
+    if words.is_small_talk(said[-1]):
+        return EXPERT_OFFER
+    query = " ".join(said)
+    previous = [call.arguments for t in earlier for call in t.made(search["name"])]
+    if previous and words.asks_for_more(query):
+        if "skip" not in schema.get("properties", {}):
+            return NO_MORE
+        return [Call(search["name"], {**previous[-1], "skip": previous[-1].get("skip", 0) + 1})]
     if previous and words.is_follow_up(query):
-        query = f"{query} {previous[-1]}"[:1000]
-    if words.terms(query):
+        query = f"{query} {previous[-1].get(argument, '')}"[:1000]
+    can_ask = any(tool["name"] == _ASK for tool in tools)
+    if (words.terms(query) and not words.asks_for_more(query)) or not can_ask:
         return [Call(search["name"], {argument: query})]
     if re.search("[ぁ-ヿ]", query):
         return [Call(_ASK, {"question": "どの機能について知りたいですか？"})]

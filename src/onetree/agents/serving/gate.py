@@ -15,11 +15,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from onetree.agents.serving.address import Address
 from onetree.agents.serving.auth import Admitted, Auth
+from onetree.agents.serving.export_status import EXPORT_PATH, export_status
 from onetree.agents.serving.validation import Examined, replaying
 from onetree.agents.translation.card import for_both_versions
 from onetree.agents.translation.errors import Failure, for_http
 from onetree.agents.translation.server import Translator, named_version
 from onetree.agents.translation.stored import StoredTasks
+from onetree.settings import load_settings
 from onetree.tracing.hops.wire import CARD_PATHS
 from onetree.urls import is_loopback, origin
 
@@ -91,6 +93,8 @@ class Gate:
         caller = await self._auth.caller(request.headers.get("authorization", ""))
         if caller is None:
             return _error(request, 401, "A valid bearer token is needed.", {"WWW-Authenticate": "Bearer"})
+        if request.method == "GET" and path == EXPORT_PATH:
+            return JSONResponse(export_status(load_settings()))
         request.scope.update(user=SimpleUser(caller), auth=Admitted(self._platform.admit(request)))
         return None
 
