@@ -80,12 +80,13 @@ def test_our_parent_keeps_one_platform_session_and_its_own_in_the_trace(hosted, 
     assert_one_tree(hosted.langfuse.trace(answer["trace_id"], 20))
 
 
-def test_it_is_busy_while_it_works_and_until_its_spans_are_delivered(hosted):
+def test_it_is_busy_while_it_works_and_until_its_spans_are_delivered(hosted, models):
     caller, _ = in_session(hosted)
     held = threading.Event()
     hosted.langfuse.fault = lambda request: not held.wait(30)
     try:
-        task = caller.start("words=600 pause=0.1")
+        task = caller.start("kept-busy words=600 pause=0.1")
+        eventually(lambda: models.about("kept-busy"))
         assert ping(hosted) == "HealthyBusy"
         caller.call("tasks/cancel", {"id": task["id"]})
         assert (ping(hosted), spans_of(hosted, caller)) == ("HealthyBusy", [])

@@ -76,15 +76,15 @@ invoke_agent a
     assert collecting.stored()[0].attributes == sent.attributes
 
 
-@pytest.mark.parametrize("root_at", [WAIT - 2, WAIT / 2])
+@pytest.mark.parametrize("root_at", [WAIT - QUIET - 2, WAIT / 2])
 def test_a_gap_holds_a_trace_only_until_the_spans_below_it_have_waited(collecting, caplog, root_at):
     root, _, stray = trace(agent("a", node("never sent", chat())))
     collecting.send([stray])
     collecting.wait(root_at)
     collecting.send([root])
-    collecting.wait(WAIT - root_at - 1)
+    collecting.wait(WAIT - QUIET - root_at - 1)
     assert collecting.stored() == []
-    collecting.wait(1)
+    collecting.wait(QUIET + 1)
     collecting.wait()
     assert render(collecting.stored()).splitlines()[0] == "invoke_agent a"
     assert (len(collecting.stored()), "left without their ancestors" in caplog.text) == (2, True)

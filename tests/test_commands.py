@@ -157,7 +157,9 @@ def test_doctor_notices_a_child_that_was_started_without_the_langfuse_keys(world
 
 def test_doctor_names_each_fault_and_its_remedy(world, langfuse, models):
     wrong = {"LANGFUSE_SECRET_KEY": "sk-lf-wrong", "OPENAI_API_KEY": "wrong", "ONETREE_MODLE": "x"}
-    urls = f"{langfuse.url},http://127.0.0.1:{free_port()}"
+    port = free_port()
+    stranger = world.start(sys.executable, "-m", "http.server", "-b", "127.0.0.1", port, port=port).ready("/")
+    urls = f"{stranger.url},http://127.0.0.1:{free_port()}"
     done = world.run("doctor", **langfuse.env | models.env() | wrong, ONETREE_AGENT_URLS=urls)
     faults = [line for line in done.stdout.splitlines() if line.startswith("FAIL")]
     remedies = [

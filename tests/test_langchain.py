@@ -1,5 +1,6 @@
 """The LangChain expert under LangChain's own `create_agent`: it does all that it does under Strands."""
 
+import json
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -102,8 +103,8 @@ def test_a_raw_trace_keeps_the_stock_spans_and_names(llm, child):
 
 
 def test_the_card_is_the_same(llm, child):
-    ours, theirs = (http.get(each.url + CARD).json() for each in (child, llm.langchain))
-    assert ours == {**theirs, "url": f"{child.url}/"}
+    ours, theirs = (http.get(each.url + CARD).text for each in (child, llm.langchain))
+    assert json.loads(ours) == json.loads(theirs.replace(llm.langchain.url, child.url))
 
 
 def test_progress_and_the_first_words_arrive_while_it_works(child):

@@ -118,7 +118,7 @@ def test_compare_writes_the_page_with_the_same_code(llm):
     done = llm.run("compare", "--html", "compared.html")
     assert (done.returncode, done.stderr) == (0, "Wrote compared.html.\n")
     page = (llm.folder / "compared.html").read_text()
-    assert ("renamed from POST" in page, "by no rule" in page, '"added"' in page) == (True, False, False)
+    assert ("Renamed from “POST" in page, "no rule" in page, "Added: " in page) == (True, False, False)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Corrects the spans of OpenTelemetry's own GenAI instrumentations, and those of Pydantic AI."""
 
 import json
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -22,7 +23,7 @@ def correct(span: Draft) -> None:
         span.status = Status()
         if attributes.pop(keys.ERROR_TYPE) in _CANCELLED:
             attributes[keys.CANCELLED] = True
-    if isinstance(seconds := attributes.get(_FIRST_CHUNK), float):
+    if isinstance(seconds := attributes.get(_FIRST_CHUNK), float) and math.isfinite(seconds * 1000):
         attributes.setdefault(keys.FIRST_TOKEN_MS, round(seconds * 1000))
     if _ALL_MESSAGES in attributes:
         _plain_question_and_answer(attributes)

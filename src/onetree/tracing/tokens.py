@@ -65,7 +65,7 @@ def is_repeat(span: Facts, outer: Facts) -> bool:
     """Whether `span`, directly inside `outer`, is another library's report of the same model call."""
     # The outer span must declare itself. An app's own span may merely be called "chat request".
     return (
-        outer.attributes.get(keys.OPERATION) in keys.MODEL_OPERATIONS
+        str(outer.attributes.get(keys.OPERATION)) in keys.MODEL_OPERATIONS
         and operation(span.name, span.attributes) in keys.MODEL_OPERATIONS
         and span.scope != outer.scope
     )

@@ -45,7 +45,7 @@ def tidy(name: str, attributes: dict[str, Any]) -> None:
 
 def _finish_reasons(attributes: Mapping[str, Any]) -> Sequence[Any]:
     reasons = attributes.get("gen_ai.response.finish_reasons")
-    return reasons if isinstance(reasons, Sequence) else ()
+    return reasons if isinstance(reasons, list | tuple | str) else ()
 
 
 def _plain_question_and_answer(attributes: dict[str, Any]) -> None:
