@@ -1,4 +1,4 @@
-"""The parent's tool against agents that answer in every way that docs/replies.md lists, over HTTP."""
+"""The parent's tool against agents that answer in every way that docs/a2a.md lists, over HTTP."""
 
 import asyncio
 import json

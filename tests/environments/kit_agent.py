@@ -1,6 +1,6 @@
 """The agent that the A2A 1.0 compatibility kit expects, on onetree's serving: `onetree child THIS_FILE`.
 
-The kit says what it wants by the start of each `messageId`. docs/a2a-versions.md tells how to run it.
+The kit says what it wants by the start of each `messageId`. docs/a2a.md tells how to run it.
 """
 
 import asyncio

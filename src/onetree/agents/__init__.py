@@ -1,1 +1,1 @@
-"""The application's parts, one job to a folder. `docs/api.md` lists the names that are public."""
+"""The application's parts, one job to a folder. `docs/architecture.md` lists the names that are public."""
