@@ -13,8 +13,11 @@ JS := tests/environments/js examples/javascript
 export ONETREE_QUESTION := $(value Q)
 QUESTION := $(if $(value Q),-- "$$ONETREE_QUESTION")
 unexport Q
+# Container images often set this. Each of the tests' many processes would then compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo run-children run-parent run-voice compare doctor langfuse replicas test-fast test test-peers lint bench lock
+.PHONY: demo run-children run-parent run-voice compare doctor langfuse replicas test-fast test test-peers bench lock
+.PHONY: lint lint-style lint-types lint-windows
 
 demo: $(VENV)/.app  ## Start the children, compare before and after, stop them. Q="your question"
 	@$(BIN)/onetree demo $(QUESTION)
@@ -51,12 +54,18 @@ test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/
 	$(PYTEST) tests/peers
 	.venv-oldest/bin/pytest -q -n 2 tests/fast/library tests/library
 
-lint: $(VENV)/.dev $(VENV)/.speech
+lint: lint-style lint-types lint-windows
+
+lint-style: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 src
 	$(BIN)/lint-imports --no-logo
+
+lint-types: $(VENV)/.dev $(VENV)/.speech
+	$(BIN)/mypy
+
+lint-windows: $(VENV)/.dev $(VENV)/.speech
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 src
 
 bench: $(VENV)/.dev $(VENV)/.voice .venv-scrubbers/.ready  ## Measure all that docs/performance.md reports. BENCH=overhead for one part
 	@for part in $(BENCH); do echo; echo "## $$part"; $(BIN)/python -m benchmarks.$$part || exit; done

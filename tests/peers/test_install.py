@@ -120,7 +120,7 @@ with onetree.session("s"):
 
 
 @pytest.mark.parametrize(
-    ("folder", "hosts_own"), [(".", set()), ("library", {"httpx", "starlette", "langfuse"})]
+    ("folder", "hosts_own"), [(".", {"grpc"}), ("library", {"grpc", "httpx", "starlette", "langfuse"})]
 )
 def test_all_that_is_imported_is_declared(project, folder, hosts_own):
     """The library imports `hosts_own` only in a program that has them."""
@@ -138,7 +138,8 @@ def test_all_that_is_imported_is_declared(project, folder, hosts_own):
 
 
 def test_the_oldest_environment_has_the_librarys_lower_bounds():
-    pins = dict(re.findall(r"^([\w-]+)==(\S+)", (FOLDER / "oldest.lock").read_text(), re.M))
+    # A package has a second, later pin if its oldest version does not run on a new Python.
+    pins = dict(reversed(re.findall(r"^([\w-]+)==(\S+)", (FOLDER / "oldest.lock").read_text(), re.M)))
     project = tomllib.loads((ROOT / "library" / "pyproject.toml").read_text())["project"]
     for requirement in [*project["dependencies"], *project["optional-dependencies"]["tools"]]:
         name, bound = requirement.split(">=")

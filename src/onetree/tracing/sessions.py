@@ -165,11 +165,11 @@ def _past_abandoned(inside: Context | None) -> Context | None:
     return inside
 
 
-def with_fallback(request: Fallback) -> Context:
+def with_fallback(stand_in: Fallback) -> Context:
     """The request's server span has started already, so it is given the fallback directly."""
     if (span := trace.get_current_span()).is_recording():
-        vars(span)[_FALLBACK] = request
-    return context.set_value(_FALLBACK, request)
+        vars(span)[_FALLBACK] = stand_in
+    return context.set_value(_FALLBACK, stand_in)
 
 
 def fallback_on(span: object) -> Fallback | None:
@@ -190,13 +190,13 @@ def fallback(inside: Context | None = None) -> Fallback | None:
     return found if isinstance(found, Fallback) else None
 
 
-def adopt(context_id: object, request: Fallback | None) -> None:
+def adopt(context_id: object, stand_in: Fallback | None) -> None:
     """Offer an A2A `contextId` as the session of the request being served, unless its caller named one."""
     if (
-        request
-        and not request.session_id
+        stand_in
+        and not stand_in.session_id
         and isinstance(context_id, str)
         and keys.SESSION not in _named(None)
     ):
         shortened = context_id[:MAX_LENGTH]
-        request.session_id = shortened if is_valid(shortened) else None
+        stand_in.session_id = shortened if is_valid(shortened) else None
