@@ -46,10 +46,10 @@ replicas: $(VENV)/.app  ## Start replicated children behind a proxy, in Docker
 test-fast: $(VENV)/.dev  ## The logic tests, in seconds
 	$(BIN)/pytest -q -n 2 tests/fast
 
-test: $(VENV)/.dev  ## All tests that need only this environment
+test: $(VENV)/.dev  ## The demo, the library and the commands
 	$(PYTEST) --ignore tests/peers
 
-test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/.library) $(JS:%=%/node_modules/.ready)  ## Other SDKs, the oldest versions, the installs and the speech engines
+test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/.library) $(JS:%=%/node_modules/.ready)  ## Other people's software, the installs, and outages that take time
 	@$(MAKE) --silent $(VENV)/.voice || echo "The one test that needs the voice cannot run." >&2
 	$(PYTEST) tests/peers
 	.venv-oldest/bin/pytest -q -n 2 tests/fast/library tests/library

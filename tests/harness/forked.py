@@ -16,11 +16,7 @@ _context.set_forkserver_preload(
         "onetree.agents.serving.server",
         "onetree.agents.docs.client",
         "strands.multiagent.a2a",
-        "strands.models.anthropic",
         "strands.models.openai",
-        "langchain.agents",
-        "langchain.mcp",
-        "langchain_openai",
         "openai.resources.chat",
         "pytest",
     ]
