@@ -98,9 +98,8 @@ class Measured:
 
     def __init__(self, world: World, sink: Sink, name: str) -> None:
         self.home, port = world.folder / name, free_port()
-        self.server = world.start(
-            *ONETREE, "collect", "--port", port, "--wait", 3600, port=port, ONETREE_HOME=self.home, **sink.env
-        )
+        settings = {"ONETREE_HOME": self.home, "ONETREE_STORE_MAX_MB": 5000, **sink.env}
+        self.server = world.start(*ONETREE, "collect", "--port", port, "--wait", 3600, port=port, **settings)
         self._sink = sink
         self._process = psutil.Process(self.server.ready().pid)
         self._at_start = sum(self._process.cpu_times()[:2])

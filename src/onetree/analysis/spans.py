@@ -1,15 +1,14 @@
 """One model for a finished span, wherever it was read from."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from sys import intern
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from onetree.analysis import monocle
+from onetree.export.otlp_values import from_pairs
 from onetree.tracing import keys
 from onetree.tracing.conventions import Role, operation, role_of, usage_of
 from onetree.tracing.rules import Facts
@@ -137,19 +136,3 @@ def in_usual_terms(span: Span) -> Span:
     if span.events:
         monocle.translate(span.attributes, (event.attributes for event in span.events))
     return span
-
-
-def from_pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {intern(pair.key): _value(pair.value) for pair in pairs}
-
-
-def _value(value: AnyValue) -> Any:
-    match value.WhichOneof("value"):
-        case None:
-            return None
-        case "array_value":
-            return [_value(item) for item in value.array_value.values]
-        case "kvlist_value":
-            return from_pairs(value.kvlist_value.values)
-        case kind:
-            return getattr(value, kind)

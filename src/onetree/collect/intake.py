@@ -15,10 +15,10 @@ from pydantic_core import to_json
 
 from onetree.analysis import cleaning
 from onetree.analysis.formats import fields, otlp_export
-from onetree.analysis.spans import KINDS, Span, from_message, from_pairs
+from onetree.analysis.spans import KINDS, Span, from_message
 from onetree.collect.parcels import FILTERED, FOREIGN, LINE, RAW, Body, Parcel, Untidy, read_origin
 from onetree.collect.wire import Group, Head
-from onetree.export.otlp_values import fill_pairs
+from onetree.export.otlp_values import fill_pairs, from_pairs
 from onetree.tracing import keys
 from onetree.tracing.boundary import Boundary
 from onetree.tracing.policy import Policy

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypedDict
 
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from onetree.analysis.spans import Event, Link, Span, from_message, from_pairs
+from onetree.analysis.spans import Event, Link, Span, from_message
+from onetree.export.otlp_values import from_pairs
 from onetree.tracing.rules import Facts
 
 LINE = struct.Struct("<8s2x8sxQxQI")

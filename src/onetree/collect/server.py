@@ -1,12 +1,10 @@
 """Runs the collector under uvicorn, until SIGTERM or Ctrl-C."""
 
 import asyncio
-import errno
 import gc
 import logging
 import math
 import secrets
-import signal
 import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +26,7 @@ from onetree.environment import load_dotenv
 from onetree.errors import Problem, UsageProblem
 from onetree.export.destinations import Destination, destinations
 from onetree.export.outbox import Outbox
+from onetree.listening import Server, bind
 from onetree.tracing.policy import Policy
 from onetree.tracing.rules import Rules
 from onetree.tracing.settings import Key, TracingSettings, read
@@ -56,7 +55,7 @@ def serve(host: str, port: int, rules: Rules, *, wait: float, allow_open: bool) 
     targets = [
         replace(each, headers=each.headers | {SENDER_HEADER: own_id}) for each in destinations(settings)
     ]
-    with _bind(host, port) as listener, _alone_in(settings.home):
+    with bind(host, port) as listener, _alone_in(settings.home):
         address, port = listener.getsockname()[:2]
         if any(_leads_to(target, address, port) for target in targets):
             raise UsageProblem(
@@ -110,34 +109,8 @@ async def _run(
         receiver, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=5
     )
     releasing = asyncio.create_task(keep_releasing())
-    await _Server(config).serve([listener])
+    await Server(config).serve([listener])
     releasing.cancel()
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Unlike uvicorn, do not die by the signal afterwards: the last spans are still to be sent."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self.handle_exit)
-        yield
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise Problem(
-                f"Port {port} is in use. Stop what runs there, or choose another with --port."
-            ) from error
-        raise UsageProblem(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Otherwise each answer waits 40 ms.
-    return listener
 
 
 @contextmanager

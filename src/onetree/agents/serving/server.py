@@ -1,20 +1,19 @@
 """Runs a service's app under uvicorn."""
 
 import asyncio
-import errno
 import gc
 import logging
-import signal
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 from sse_starlette.sse import AppStatus
 from starlette.applications import Starlette
 
 from onetree.agents.serving.address import Address
-from onetree.errors import Problem, UsageProblem
+from onetree.errors import UsageProblem
+from onetree.listening import Server, bind
 from onetree.settings import load_settings
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ def serve(
         raise UsageProblem(
             f"On {host} anyone could use this agent. Set ONETREE_TOKEN, or pass --allow-unauthenticated."
         )
-    with _bind(host, port) as listener:
+    with bind(host, port) as listener:
         address = Address(host, listener.getsockname()[1], settings.public_url)
         if agentcore:
             from onetree.agents.serving.agentcore import on_platform
@@ -53,7 +52,7 @@ def serve(
             asyncio.run(_Server(config, app).run_app(listener))
 
 
-class _Server(uvicorn.Server):
+class _Server(Server):
     def __init__(self, config: uvicorn.Config, app: Starlette) -> None:
         super().__init__(config)
         self._app = app
@@ -65,30 +64,5 @@ class _Server(uvicorn.Server):
             log.info("%s is ready at %s", card.name, card.url)
             await self.serve([listener])
 
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Unlike uvicorn, do not die by the signal afterwards: the last spans are still to be sent."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self.handle_exit)
-        yield
-
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await asyncio.gather(super().shutdown(sockets), self._app.state.service.drain())
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise Problem(
-                f"Port {port} is in use. Stop what runs there, or choose another with --port."
-            ) from error
-        raise UsageProblem(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
-        ) from error
-    # Without this option, each small chunk waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
