@@ -53,11 +53,14 @@ class Index:
         ).fetchall()
         asked = {word.rstrip("s") for term in terms for word in words.spellings(term)}
         named = "langgraph " if words.mentions(question, "langgraph") else ""
-        scored = []
-        for row_id, match, *fields in rows:
+        scored, openings = [], dict[str, Passage]()
+        for row_id, match, *fields in sorted(rows):
             if coverage[row_id] >= _MIN_COVERAGE:
                 passage = Passage(*fields)
-                score = match * passage.weight * coverage[row_id] ** 0.5 * _naming(passage.source, asked)
+                naming = _naming(passage.source, asked)
+                score = match * passage.weight * coverage[row_id] ** 0.5 * naming
+                if naming == 2:  # Whoever asks for a thing by its name wants the start of its text.
+                    passage = openings.setdefault(passage.source, passage)
                 scored.append((score if passage.package.startswith(named) else score / 2, passage))
         best: dict[str, Passage] = {}
         for _, passage in sorted(scored, reverse=True):

@@ -16,7 +16,7 @@ from onetree.tracing.rules import Rules
 _SDK, _API = ("opentelemetry-sdk", "opentelemetry.sdk.trace"), "opentelemetry-api"
 
 QUIET = Patch("not creating the spans that rules drop, which saves CPU", *_SDK)
-EARLY_TRACERS = Patch("the same for tracers handed out before setup()", *_SDK)
+EARLY_TRACERS = Patch("quietening tracers that were handed out before setup()", *_SDK)
 IN_FRONT = Patch("filtering and masking for exporters added before setup()", *_SDK)
 LATE_PROVIDERS = Patch("the exporters of a provider made after setup()", _API, "opentelemetry.trace")
 PROPAGATORS = Patch("keeping the session from strangers when a propagator is set", _API, propagate.__name__)
