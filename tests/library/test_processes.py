@@ -130,16 +130,15 @@ for kind, name in ((Policy, "mask"), (StoreFile, "_connect")):
         left.append(True)
         return stock(*args)
     setattr(kind, name, slow)
-    threading.Thread(target=note, args=[name]).start()
-    inside.wait()
-    if not os.fork():
-        os._exit(len(left))
-    assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
-    setattr(kind, name, stock)
-    time.sleep(0.05)
-    if not os.fork():  # This leaves the store closed, so that the next span must open it.
+    if not os.fork():  # This leaves the store closed, so that its next user must open it.
         os._exit(0)
     os.wait()
+    threading.Thread(target=note, args=[name]).start()
+    assert inside.wait(30)
+    if not os.fork():
+        os._exit(bool(left))
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
+    setattr(kind, name, stock)
 """
     assert names_from(world, program) == {"mask": 1, "_connect": 1}
 
