@@ -183,6 +183,14 @@ def test_a_deleted_store_is_made_anew_with_its_unsent_spans(start, backend, tmp_
     assert (one.take_losses(), two.take_losses(), stat.S_IMODE(home.stat().st_mode)) == (0, 0, 0o700)
 
 
+def test_a_deleted_folder_is_private_even_if_the_sender_is_the_first_to_need_it(tmp_path):
+    home = tmp_path / "home"
+    spool = Spool(home, max_bytes=1e9, max_age=1e6, is_exported=True)
+    shutil.rmtree(home)
+    with closing(spool.disk), spool.disk.turn("backend", 1):
+        assert stat.S_IMODE(home.stat().st_mode) == 0o700
+
+
 def test_unsent_spans_that_cannot_be_saved_from_a_deleted_store_are_reported(tmp_path, caplog):
     spool = Spool(tmp_path, max_bytes=1e9, max_age=1e6, is_exported=True)
     spool.add([("trace", b"span")], ["backend"], 1)

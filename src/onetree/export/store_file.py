@@ -75,7 +75,7 @@ class StoreFile(ForkAware):
     def turn(self, name: str, wait: float) -> Iterator[None]:
         """Keep out all others who ask for `name`, or raise `filelock.Timeout`. A dead process has no turn."""
         if self.path:
-            lock = FileLock(f"{self.path}.{name}.lock", timeout=wait, mode=0o600, thread_local=False)
+            lock = _file_lock(Path(f"{self.path}.{name}.lock"), wait)
             self._file_turns.add(lock)
             try:
                 with lock:
@@ -106,7 +106,8 @@ class StoreFile(ForkAware):
     def _connect(self, wait: float) -> sqlite3.Connection:
         if self.is_deleted():
             raise sqlite3.OperationalError("the file was deleted")
-        db = sqlite3.connect(self.path or ":memory:", wait, isolation_level=None, check_same_thread=False)
+        file = self.path or ":memory:"
+        db = sqlite3.connect(file, timeout=wait, isolation_level=None, check_same_thread=False)
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
         return db
 
@@ -117,7 +118,6 @@ class StoreFile(ForkAware):
             return None
 
     def _make_empty(self, path: Path) -> None:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with unforked, self._alone():
             if not path.exists():
                 # A process may still be using the side files of a deleted store. They must not be shared.
@@ -135,4 +135,10 @@ class StoreFile(ForkAware):
                         db.execute(statement)
 
     def _alone(self) -> AbstractContextManager[object]:
-        return FileLock(f"{self.path}.lock", timeout=5, mode=0o600) if self.path else nullcontext()
+        return _file_lock(Path(f"{self.path}.lock"), wait=5) if self.path else nullcontext()
+
+
+def _file_lock(path: Path, wait: float) -> BaseFileLock:
+    """Makes the folder if it is missing, because filelock would make one that everybody can read."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return FileLock(path, timeout=wait, mode=0o600, thread_local=False)
