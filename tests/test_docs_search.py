@@ -51,7 +51,9 @@ def test_the_few_words_that_a_model_sends_find_their_namesake(index, question, s
 
 def test_typos_are_forgiven_and_current_api_comes_before_deprecated(offline):
     search = Index("langchain", offline.home).search
-    assert search("trm mesages in langchian")[0].text.startswith("Trim messages to be below")
+    best = search("trm mesages in langchian")[0]
+    assert best.source.endswith(".trim_messages")
+    assert best.text.startswith("Trim messages to be below")
     assert search("How do I stream in LangGraph?")[0].source.endswith("Pregel.stream")
     sources = [passage.source for passage in search("How does streaming work in LangGraph?")]
     assert [("stream" in s.lower(), "deprecat" in s.lower()) for s in sources] == [(True, False)] * 3

@@ -123,8 +123,9 @@ def test_a_fork_waits_for_a_thread_that_is_masking_or_storing(world):
 from onetree.export.store_file import StoreFile
 from onetree.tracing.policy import Policy
 for kind, name in ((Policy, "mask"), (StoreFile, "_connect")):
-    stock, inside, left = getattr(kind, name), threading.Event(), []
+    stock, inside, entered, left = getattr(kind, name), threading.Event(), [], []
     def slow(*args):
+        entered.append(True)
         inside.set()
         time.sleep(0.1)
         left.append(True)
@@ -136,7 +137,7 @@ for kind, name in ((Policy, "mask"), (StoreFile, "_connect")):
     threading.Thread(target=note, args=[name]).start()
     assert inside.wait(30)
     if not os.fork():
-        os._exit(bool(left))
+        os._exit(len(left) == len(entered))  # The sender may have been inside too.
     assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
     setattr(kind, name, stock)
 """
