@@ -17,6 +17,8 @@ from onetree.agents.docs.passages import LIBRARIES, Passage, read_library
 FORMAT = 2
 """Part of the file's name, so a change builds a new index."""
 _MIN_COVERAGE = 0.45
+_FULLY_NAMED = 2
+"""What `_naming` gives when the question has every word of a passage's name."""
 # A sentence in quotes is an example's prompt, such as "What is the capital of France?", and not a topic.
 _QUOTED = re.compile(r"""(?<![\w"'])(["'])(?=\w)(?:(?!\1).)* (?:(?!\1).)*\1""")
 
@@ -54,12 +56,12 @@ class Index:
         asked = {word.rstrip("s") for term in terms for word in words.spellings(term)}
         named = "langgraph " if words.mentions(question, "langgraph") else ""
         scored, openings = [], dict[str, Passage]()
-        for row_id, match, *fields in sorted(rows):
+        for row_id, match, *fields in sorted(rows):  # By id, so the start of each source comes first.
             if coverage[row_id] >= _MIN_COVERAGE:
                 passage = Passage(*fields)
                 naming = _naming(passage.source, asked)
                 score = match * passage.weight * coverage[row_id] ** 0.5 * naming
-                if naming == 2:  # Whoever asks for a thing by its name wants the start of its text.
+                if naming == _FULLY_NAMED:  # Whoever asks for a thing by name wants the start of its text.
                     passage = openings.setdefault(passage.source, passage)
                 scored.append((score if passage.package.startswith(named) else score / 2, passage))
         best: dict[str, Passage] = {}
