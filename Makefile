@@ -16,11 +16,14 @@ unexport Q
 # Container images often set this. Each of the tests' many processes would then compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo run-children run-parent run-voice compare doctor langfuse replicas test-fast test test-peers bench lock
-.PHONY: lint lint-style lint-types lint-windows
+.PHONY: demo by-hand run-children run-parent run-voice compare doctor langfuse replicas test-fast test test-peers
+.PHONY: bench lock lint lint-style lint-types lint-windows
 
 demo: $(VENV)/.app  ## Start the children, compare before and after, stop them. Q="your question"
 	@$(BIN)/onetree demo $(QUESTION)
+
+by-hand: $(VENV)/.app  ## The technique in plain OpenTelemetry: run examples/by_hand, and print its tree
+	@$(BIN)/python examples/by_hand/run.py $(QUESTION)
 
 run-children: $(VENV)/.app  ## Run the children until Ctrl-C. MORE=your_agent.py RUNTIME=langchain
 	@$(BIN)/onetree children $(MORE) $(if $(RUNTIME),--runtime $(RUNTIME))
@@ -44,15 +47,15 @@ replicas: $(VENV)/.app  ## Start replicated children behind a proxy, in Docker
 	@$(BIN)/python deploy/up.py replicas
 
 test-fast: $(VENV)/.dev  ## The logic tests, in seconds
-	$(BIN)/pytest -q -n 2 tests/fast
+	$(BIN)/pytest -q -n 2 -m fast
 
 test: $(VENV)/.dev  ## The demo, the library and the commands
-	$(PYTEST) --ignore tests/peers
+	$(PYTEST) -m "not slow and not peer"
 
-test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/.library) $(JS:%=%/node_modules/.ready)  ## Other people's software, the installs, and outages that take time
+test-peers: $(VENV)/.dev $(VENV)/.adot $(VENV)/.speech $(ENVIRONMENTS:%=.venv-%/.library) $(JS:%=%/node_modules/.ready)  ## Other people's software, the installs, and what is slow
 	@$(MAKE) --silent $(VENV)/.voice || echo "The one test that needs the voice cannot run." >&2
-	$(PYTEST) tests/peers
-	.venv-oldest/bin/pytest -q -n 2 tests/fast/library tests/library
+	$(PYTEST) -m "slow or peer"
+	.venv-oldest/bin/pytest -q -n 2 $$(grep -rl pytest.mark.library tests --include='test_*.py')
 
 lint: lint-style lint-types lint-windows
 

@@ -13,15 +13,17 @@ from pathlib import Path
 
 import psutil
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1 import trace_pb2
 
 from benchmarks.sink import Sink
 from onetree import default_rules
 from onetree.analysis import cleaning
-from onetree.analysis.formats import otlp_export
-from onetree.analysis.spans import Span, from_otlp
+from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.tree import Tree
+from onetree.export.otlp import fill_message, fill_origin, from_otlp, to_otlp
 from onetree.export.store import Store
 from onetree.tracing import keys
+from onetree.tracing.span import Span
 from tests.harness.processes import ONETREE, World, free_port, http
 from tests.harness.waiting import eventually
 
@@ -46,20 +48,26 @@ def unmarked(span: Span) -> Span:
     return replace(span, attributes={key: value for key, value in span.attributes.items() if key != keys.RAW})
 
 
+def origin_of(span):
+    origin = trace_pb2.ResourceSpans()
+    fill_origin(origin, span)
+    return origin
+
+
 def batched(spans: list[Span]) -> bytes:
     """As stock SDKs send spans: the resource once, and each scope once."""
     request, scopes = ExportTraceServiceRequest(), {}
-    group = request.resource_spans.add(resource=otlp_export.origin(spans[0]).resource)
+    group = request.resource_spans.add(resource=origin_of(spans[0]).resource)
     for span in spans:
         if span.scope not in scopes:
-            scopes[span.scope] = group.scope_spans.add(scope=otlp_export.origin(span).scope_spans[0].scope)
-        scopes[span.scope].spans.append(otlp_export.message(span))
+            scopes[span.scope] = group.scope_spans.add(scope=origin_of(span).scope_spans[0].scope)
+        fill_message(scopes[span.scope].spans.add(), span)
     return request.SerializeToString()
 
 
 def one_by_one(spans: list[Span]) -> bytes:
     """As the demo's own processes send spans: each with its resource."""
-    return b"".join(otlp_export.requests(spans))
+    return b"".join(to_otlp([span]) for span in spans)
 
 
 def requests(spans: list[Span], questions: int, encode: Encode = batched) -> Iterator[bytes]:
@@ -153,7 +161,7 @@ def clean_file(folder: Path, spans: list[Span]) -> str:
     path, questions = folder / "raw.jsonl", 10 * math.ceil(10_000 / len(spans))
     with path.open("w", encoding="utf-8") as file:
         for request in requests(spans, questions):
-            file.writelines(otlp_export.json_lines(from_otlp(request)))
+            file.writelines(json_lines(from_otlp(request)))
     with subprocess.Popen(
         [*ONETREE, "clean", path, "--output", os.devnull], stdout=subprocess.DEVNULL
     ) as process:

@@ -1,20 +1,14 @@
 """Start-up, exit with a dead backend, and masking time."""
 
 import socket
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from onetree.tracing.redaction import Redactor
+from onetree.tracing.policy.redaction import Redactor
 from tests.harness.processes import ONETREE, World
 
-EXIT = """
-import time, onetree
-from opentelemetry import trace
-onetree.setup("app", store=True)
-trace.get_tracer("app").start_span("span").end()
-print(time.time())"""
+EXIT = Path(__file__).with_name("one_span.py")
 
 
 def best_of_three(function):
@@ -34,7 +28,7 @@ def main():
             print(f"| `onetree {command}` | {seconds:.2f} |")
         with socket.create_server(("127.0.0.1", 0)) as silent:
             endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
-            done = world.execute(sys.executable, "-c", EXIT, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint)
+            done = world.python(EXIT, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint)
             print(f"| exit, with a backend that never answers | {time.time() - float(done.stdout):.2f} |")
     for megabytes in (0.1, 1):
         text = 'password="bearer eyJ://a:sk-' * int(megabytes * 1e6 / 28)

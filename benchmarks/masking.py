@@ -9,8 +9,8 @@ import time
 import warnings
 from pathlib import Path
 
-from onetree.tracing.content import MAX_VALUE, shorten
-from onetree.tracing.redaction import Redactor
+from onetree.tracing.policy.content import MAX_VALUE, shorten
+from onetree.tracing.policy.redaction import Redactor
 from tests.harness.environments import python_of
 from tests.harness.masking_corpus import cases, is_held_out
 

@@ -17,6 +17,7 @@ from strands import Agent, tool
 from strands.multiagent.a2a import A2AServer
 
 from onetree.agents.offline import OfflineModel
+from onetree.agents.serving import StrandsService
 
 SERVER, TRACING, PORT = sys.argv[1], sys.argv[2], int(sys.argv[3])
 
@@ -85,8 +86,6 @@ def create_app(address=None):
 
     server = A2AServer(agent_factory=create_agent, port=PORT, enable_a2a_compliant_streaming=True)
     if address:
-        from onetree.agents.serving import StrandsService
-
         service = StrandsService(server, address)
         app = FastAPI(lifespan=service.lifespan)
         app.mount("/", service.guard(server.to_fastapi_app()))

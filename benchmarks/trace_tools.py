@@ -15,10 +15,12 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1 import trace_pb2
 
-from onetree.analysis.formats.otlp_export import json_lines, message
-from onetree.analysis.spans import Span
+from onetree.analysis.formats.otlp_json import json_lines
+from onetree.export.otlp import fill_message
 from onetree.export.store import Store
+from onetree.tracing.span import Span
 
 SIZES = 25_000, 50_000, 100_000, 200_000
 STORED = 100, 100_000
@@ -81,7 +83,7 @@ def check(path: Path, spans: int) -> str:
 def lookups(home: Path, traces: int) -> str:
     """One row: opening the store, finding a trace of five spans, and reading it."""
     rng = random.Random(0)
-    data = message(next(question(rng))).SerializeToString()
+    data = fill_message(trace_pb2.Span(), next(question(rng))).SerializeToString()
     ids = [rng.randbytes(16).hex() for _ in range(traces)]
     with closing(Store(home)) as store:
         store.add([(trace_id, data) for trace_id in ids for _ in range(5)], [])
@@ -115,7 +117,7 @@ def searches(home: Path, traces: int) -> Iterator[str]:
         root = Span(trace_id, "0a" * 8, None, "invoke_agent agent", start, start + 10**9, attributes=said)
         for span in (root, Span(trace_id, "0b" * 8, root.id, "chat", start, start + 10**8, attributes=used)):
             request = ExportTraceServiceRequest(
-                resource_spans=[{"scope_spans": [{"spans": [message(span)]}]}]
+                resource_spans=[{"scope_spans": [{"spans": [fill_message(trace_pb2.Span(), span)]}]}]
             )
             yield trace_id, request.SerializeToString()
 

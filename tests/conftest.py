@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from onetree.tracing.boundary import RAISE_FAULTS
+from onetree.tracing.guard import RAISE_FAULTS
 from tests.harness.environment import forget_settings
 from tests.harness.langfuse import Langfuse
 from tests.harness.models import Models
@@ -57,8 +57,14 @@ def offline(tmp_path_factory, indexes):
 
 @pytest.fixture(scope="session")
 def llm(tmp_path_factory, indexes, models):
-    """Like `offline`, on the scripted model, and with webhooks to loopback allowed."""
-    yield from _running(tmp_path_factory, indexes, **models.env(), ONETREE_WEBHOOK_HOSTS="127.0.0.1")
+    """Like `offline`, on the scripted model, with webhooks to loopback allowed and a quicker export."""
+    yield from _running(
+        tmp_path_factory,
+        indexes,
+        **models.env(),
+        ONETREE_WEBHOOK_HOSTS="127.0.0.1",
+        ONETREE_EXPORT_INTERVAL=0.1,
+    )
 
 
 def _running(tmp_path_factory, indexes, **env):

@@ -3,12 +3,15 @@
 import re
 import stat
 import tomllib
+from pathlib import Path
 
 import httpx
 
 from tests.harness.client import Caller, message
 from tests.harness.collector import Collector
 from tests.harness.processes import ROOT
+
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 def guarantees():
@@ -47,22 +50,7 @@ def test_only_the_owner_can_read_what_is_in_the_home(llm):
 
 
 def test_a_wrong_setting_raises_an_unmasked_span_is_withheld_and_only_known_baggage_is_taken(world):
-    program = """
-import os, onetree
-from opentelemetry import baggage, propagate, trace
-from onetree.errors import UsageProblem
-try:
-    onetree.setup("app")
-except UsageProblem as problem:
-    print(problem)
-del os.environ["ONETREE_STORE_MAX_MB"], os.environ["_ONETREE_RAISE_FAULTS"]
-onetree.setup("app", baggage_keys=["tenant"])
-given = f"tenant=a,other=b,user.id=ada,onetree.tags={'t' * 201}"
-print(*sorted(baggage.get_all(propagate.extract({"baggage": given}))))
-trace.get_tracer("app").start_span("masked").end()
-onetree.pipeline.live_policy().mask = lambda span: 1 / 0
-trace.get_tracer("app").start_span("not masked").end()
-"""
+    program = PROGRAMS / "wrong_setting_and_baggage.py"
     with Collector() as collector:
         done = world.python(program, **collector.env, ONETREE_STORE_MAX_MB="lots")
     problem, taken = done.stdout.splitlines()

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from onetree.pipeline import flush, instrument_app, setup, shutdown
-    from onetree.tracing.default_rules import default_rules
-    from onetree.tracing.foreign import should_export_span
+    from onetree.tracing.other_processors import should_export_span
+    from onetree.tracing.policy.default_rules import default_rules
+    from onetree.tracing.policy.rules import Rules, drop, keep, rename
     from onetree.tracing.processor import FilteringSpanProcessor
-    from onetree.tracing.rules import Rules, drop, keep, rename
     from onetree.tracing.sessions import session
 
 __all__ = [
@@ -29,16 +29,16 @@ __all__ = [
 # Each name is imported on first use, which keeps `onetree --help` quick.
 _MODULES = {
     "FilteringSpanProcessor": "tracing.processor",
-    "Rules": "tracing.rules",
-    "default_rules": "tracing.default_rules",
-    "drop": "tracing.rules",
+    "Rules": "tracing.policy.rules",
+    "default_rules": "tracing.policy.default_rules",
+    "drop": "tracing.policy.rules",
     "flush": "pipeline",
     "instrument_app": "pipeline",
-    "keep": "tracing.rules",
-    "rename": "tracing.rules",
+    "keep": "tracing.policy.rules",
+    "rename": "tracing.policy.rules",
     "session": "tracing.sessions",
     "setup": "pipeline",
-    "should_export_span": "tracing.foreign",
+    "should_export_span": "tracing.other_processors",
     "shutdown": "pipeline",
 }
 

@@ -4,7 +4,7 @@ import logging
 import sqlite3
 from contextlib import closing
 
-from onetree.analysis.spans import from_otlp
+from onetree.analysis.sources import stored
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem
 from onetree.export.store import Store
@@ -19,7 +19,7 @@ def stored_tree(settings: TracingSettings, trace_id: str) -> Tree:
     store_now()
     try:
         with closing(Store(settings.home if settings.store else None)) as store:
-            return Tree(from_otlp(store.trace(trace_id)))
+            return stored(store, trace_id)
     except (OSError, sqlite3.Error, Problem):
         return Tree([])
 

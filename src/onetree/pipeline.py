@@ -15,15 +15,17 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 
 from onetree.export.destinations import destinations
 from onetree.export.outbox import Outbox
-from onetree.tracing import foreign, forks, generators, keys, pools
-from onetree.tracing.boundary import Boundary, warn_once
-from onetree.tracing.default_rules import default_rules
+from onetree.tracing import keys
+from onetree.tracing.guard import suppress_errors, warn_once
 from onetree.tracing.hops.install import trace_calls
-from onetree.tracing.patches import asgi, langchain, opentelemetry, strands
+from onetree.tracing.host import asgi, forks, generators, langchain, opentelemetry, pools, strands
+from onetree.tracing.other_processors import OtherProcessors
 from onetree.tracing.policy import Policy
+from onetree.tracing.policy.default_rules import default_rules
+from onetree.tracing.policy.rules import Rules
 from onetree.tracing.processor import FilteringSpanProcessor
-from onetree.tracing.propagation import PeerPropagator
-from onetree.tracing.rules import Rules
+from onetree.tracing.propagation import PeerPropagator, portable_context
+from onetree.tracing.quiet import quieten_tracers
 from onetree.tracing.settings import TracingSettings, configured_peers, is_disabled, read_tracing_settings
 
 if TYPE_CHECKING:
@@ -45,12 +47,12 @@ class _Pipeline:
         self._was_opened = False
         self._own: list[SpanProcessor] = []
         """The processors that `setup()` made. The others behind `processor` are the program's."""
-        self.change_rules = opentelemetry.quieten_tracers(provider, processor.policy.rules)
-        self.neighbours = foreign.Neighbours(provider, processor, self._leave_to_others)
-        self.hops = trace_calls(provider.get_tracer("onetree"), ())
+        quieten_tracers(provider, lambda: processor.policy.rules)
+        self.other_processors = OtherProcessors(provider, processor, self._leave_to_others)
+        self.hops = trace_calls(provider.get_tracer("onetree"))
         strands.adapt()
         langchain.adapt()
-        pools.keep_jobs_in_their_trees()
+        pools.keep_jobs_in_their_trees(portable_context)
         generators.excuse_early_exits()
         atexit.register(self._exit)
         forks.run_at_hard_exit(self._exit, lambda: processor.has_seen_spans)
@@ -63,15 +65,14 @@ class _Pipeline:
     @property
     def others(self) -> list[SpanProcessor]:
         """Every processor but the outbox that may hold spans back."""
-        everyone = (*self.processor.downstream, *self.neighbours.beside)
+        everyone = (*self.processor.downstream, *self.other_processors.beside)
         return [each for each in everyone if each is not self.outbox]
 
     def open(self, outbox: Outbox | None, exporting: Sequence[SpanProcessor]) -> None:
-        self.outbox = pools.courier = outbox
-        pools.exporting = exporting
-        self.neighbours.introduce(self.others)
-        self.change_rules(self.processor.policy.rules)
-        self._own = [*([outbox] if outbox else []), *exporting]
+        self.outbox = outbox
+        pools.register_export(outbox, exporting)
+        self.other_processors.introduce(self.others)
+        self._own = [outbox, *exporting] if outbox else [*exporting]
         self.processor.downstream = (*self._own, *self.processor.downstream)
         self._was_opened, self.processor.is_shut_down = True, False
 
@@ -87,7 +88,7 @@ class _Pipeline:
     def _exit(self) -> None:
         self.processor.shutdown()
         if self.meters:
-            with Boundary("send the last metrics"):
+            with suppress_errors("send the last metrics"):
                 self.meters.shutdown()
 
 
@@ -163,7 +164,7 @@ def instrument_app(app: App) -> App:
 
     It adds `StarletteInstrumentor` if the app has no HTTP instrumentation yet.
     """
-    with Boundary("instrument an app"):
+    with suppress_errors("instrument an app"):
         from onetree.tracing.hops.server import add_middleware  # This imports Starlette, which is optional.
 
         asgi.start_requests_clean(app)
@@ -177,7 +178,7 @@ def flush(timeout: float = 10) -> bool:
     It returns within `timeout` seconds, and tracing goes on. Call it before a function is frozen. After a
     False, spans are still waiting, or some were rejected or dropped since the last call. The log says which.
     """
-    with Boundary("flush its spans"):
+    with suppress_errors("flush its spans"):
         is_delivered = deliver(timeout)
         losses = _pipeline.outbox.take_losses() if _pipeline and _pipeline.outbox else 0
         return is_delivered and not losses
@@ -193,10 +194,10 @@ def shutdown() -> None:
     if _pipeline:
         _pipeline.close()
         for other in _pipeline.others:
-            with Boundary("flush the program's own exporters"):
+            with suppress_errors("flush the program's own exporters"):
                 other.force_flush()
         if _pipeline.meters:
-            with Boundary("send the last metrics"):
+            with suppress_errors("send the last metrics"):
                 _pipeline.meters.force_flush()
 
 
@@ -214,13 +215,17 @@ def deliver(timeout: float) -> bool:
         others = [*_pipeline.others]
     flushed: list[bool] = []
 
-    @Boundary("flush the program's own exporters")
+    @suppress_errors("flush the program's own exporters")
     def flush_others() -> None:
         flushed.extend([other.force_flush(int(timeout * 1000)) is not False for other in others])
 
-    if others:  # Stock exporters do not keep to a timeout, so they get a thread that can be left behind.
-        (flushing := threading.Thread(target=flush_others, name="onetree-flush", daemon=True)).start()
-    is_delivered = not (_pipeline and _pipeline.outbox) or _pipeline.outbox.deliver(timeout)
+    # Stock exporters do not keep to a timeout, so they get a thread that can be left behind.
+    flushing = threading.Thread(target=flush_others, name="onetree-flush", daemon=True)
+    if others:
+        flushing.start()
+    is_delivered = True
+    if _pipeline and _pipeline.outbox:
+        is_delivered = _pipeline.outbox.deliver(timeout)
     if others:
         flushing.join(max(deadline - time.monotonic(), 0))
     return is_delivered and sum(flushed) == len(others)
@@ -264,7 +269,11 @@ def _outbox(settings: TracingSettings, store: bool, *, alone: bool) -> Outbox | 
     if not home and not targets:
         return None
     return Outbox(
-        home, targets, max_bytes=settings.store_max_mb * 1e6, max_age=settings.retention_days * 86400
+        home,
+        targets,
+        max_bytes=settings.store_max_mb * 1e6,
+        max_age=settings.retention_days * 86400,
+        interval=settings.export_interval,
     )
 
 

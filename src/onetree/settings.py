@@ -34,6 +34,7 @@ class Settings(TracingSettings):
     webhook_hosts: Words = Field(default=[])
     database_url: str | None = Field(default=None, repr=False)
     shutdown_seconds: Positive = 20
+    heartbeat_seconds: Positive = 2
     max_working: int = Field(default=100, ge=1)
     max_queued: int = Field(default=700, ge=0)
 
@@ -63,11 +64,6 @@ class Settings(TracingSettings):
             }
         )
         return self
-
-
-def setting_names() -> dict[str, str]:
-    """The environment variable of each field."""
-    return Settings.variables()
 
 
 def read_settings(*, alone: bool = True) -> Settings:

@@ -4,30 +4,30 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
-
 from onetree import pipeline
-from onetree.analysis.spans import Span, from_otlp
 from onetree.analysis.text import stable_lines
 from onetree.analysis.tree import Tree
+from onetree.export.otlp import from_otlp, to_otlp
 from onetree.tracing import keys
+from onetree.tracing.processor import RecordProcessor
+from onetree.tracing.span import Span
 
 __all__ = ["Span", "assert_one_tree", "capture", "from_otlp", "render"]
 
 
-class _Tap(SpanProcessor):
+class _Tap(RecordProcessor):
     def __init__(self) -> None:
         self.open: list[list[Span]] = []
 
-    def on_end(self, span: ReadableSpan) -> None:
+    def on_record(self, span: Span) -> None:
         for captured in self.open:
-            captured += from_otlp(encode_spans([span]).SerializeToString())
+            captured += from_otlp(to_otlp([span]))
 
 
 @cache
 def _tap() -> _Tap:
-    pipeline.listen(tap := _Tap())
+    tap = _Tap()
+    pipeline.listen(tap)
     return tap
 
 

@@ -3,10 +3,9 @@
 from contextlib import closing
 
 from onetree import default_rules
-from onetree.analysis.formats.otlp_export import requests
-from onetree.analysis.spans import from_otlp
 from onetree.collect import wire
 from onetree.collect.collector import QUIET, Collector
+from onetree.export.otlp import from_otlp, to_otlp
 from onetree.export.store import Store
 from onetree.tracing.policy import Policy
 
@@ -14,7 +13,7 @@ WAIT = 120
 
 
 def otlp(spans):
-    return b"".join(requests(spans))
+    return b"".join(to_otlp([span]) for span in spans)
 
 
 class Collecting:

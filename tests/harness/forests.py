@@ -3,9 +3,9 @@
 from hypothesis import strategies as st
 
 from onetree import Rules, default_rules, drop, keep, rename
-from onetree.analysis.spans import Span
 from onetree.tracing.conventions import role_of
 from onetree.tracing.keys import OPERATION
+from onetree.tracing.span import Span
 from tests.harness.traces import IN, SDK, agent, node, tool
 
 NAMES = ["chat", "invoke_agent x", "execute_tool t", "call_llm", "a", "b", "[one] a", "POST"]

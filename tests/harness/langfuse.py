@@ -168,6 +168,10 @@ def observation(span):
         or _TYPES.get(operation, fallback)
     )
     content_keys, content = _content(given, span.events)
+    if "gen_ai.tool.definitions" in given and content["input"] is not None:
+        # The server does this to an input from any source, even to its own attribute.
+        wrapped = {"prompt": parsed(content["input"]), "tools": parsed(given["gen_ai.tool.definitions"])}
+        content["input"] = json.dumps(wrapped, ensure_ascii=False)
     usage = {} if operation == "invoke_agent" else _usage(given)
     if kind == "GENERATION" and model not in (None, "offline") and not usage:
         usage = _estimate(content)

@@ -126,8 +126,9 @@ class World:
         code = self._keep(Forked(arguments, self.folder, self.environment(**env), streams), err).wait(180)
         return subprocess.CompletedProcess(arguments, code, out.read_text(), err.read_text())
 
-    def python(self, code, **options):
-        return self.execute(sys.executable, "-c", code, **options)
+    def python(self, file, *arguments, **options):
+        """Run a program from one of the tests' `programs` folders."""
+        return self.execute(sys.executable, file, *arguments, **options)
 
     def ask(self, question, *arguments, code=0, **env):
         """`onetree parent --json`, with its standard error added as `stderr`."""

@@ -4,15 +4,14 @@ import io
 from contextlib import closing
 from itertools import count
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
 from onetree import default_rules
 from onetree.analysis.checks import check
 from onetree.analysis.formats import files
-from onetree.analysis.formats.otlp_export import json_lines, message
-from onetree.analysis.spans import Span
+from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.tree import Tree
+from onetree.export.otlp import to_otlp
 from onetree.export.store import Store
+from onetree.tracing.span import Span
 
 START = 1_767_225_600 * 10**9  # 2026-01-01 00:00 UTC
 MS = 10**6
@@ -110,16 +109,8 @@ def saved(path, spans):
 
 def store(home, *traces):
     """Adds the traces to the store in `home`, as an agent's process does."""
-
-    def row(span):
-        request = ExportTraceServiceRequest()
-        group = request.resource_spans.add()
-        group.resource.attributes.add(key="service.name").value.string_value = span.service
-        group.scope_spans.add(scope={"name": span.scope}, spans=[message(span)])
-        return span.trace_id, request.SerializeToString()
-
     with closing(Store(home)) as opened:
-        opened.add([row(span) for spans in traces for span in spans], [])
+        opened.add([(span.trace_id, to_otlp([span])) for spans in traces for span in spans], [])
 
 
 def findings(spans):

@@ -1,15 +1,28 @@
-"""Finds the five top-level files: beside `src` in a clone, inside the package in a wheel."""
+"""Finds the five top-level files. Copies in the current folder come before the shipped ones."""
 
+import logging
 import runpy
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from onetree.python_files import run_file
-from onetree.tracing.rules import Rules
+from onetree.tracing.policy.rules import Rules
+
+log = logging.getLogger(__name__)
+
+NAMES = ("parent_agent", "child_agent_strands", "child_agent_langchain", "telemetry", "filtering")
 
 _PACKAGE = Path(__file__).parents[1]
-FOLDER = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parents[1]
+SHIPPED = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parents[1]
+"""They are inside the package in a wheel, and beside `src` in a clone."""
+
+
+def path_of(name: str) -> Path:
+    """Where one of the five is."""
+    own = Path(f"{name}.py").absolute()
+    return own if own.is_file() else SHIPPED / own.name
 
 
 def load(file: str | Path) -> dict[str, Any]:
@@ -17,10 +30,22 @@ def load(file: str | Path) -> dict[str, Any]:
 
     It can import the files beside it, and the five as well.
     """
-    sys.path.insert(0, str(FOLDER))
-    return run_file(file if isinstance(file, Path) else FOLDER / f"{file}.py")
+    _make_importable()
+    if isinstance(file, Path):
+        return run_file(file)
+    return runpy.run_path(str(path_of(file)))
 
 
 def rules() -> Rules:
     """The rules in `filtering.py`."""
-    return Rules(*runpy.run_path(str(FOLDER / "filtering.py"))["RULES"])
+    return Rules(*load("filtering")["RULES"])
+
+
+@cache
+def _make_importable() -> None:
+    """Put the five on the path, and say which of them are the user's own."""
+    sys.path.insert(0, str(SHIPPED))
+    own = [path.name for path in map(path_of, NAMES) if not path.parent.samefile(SHIPPED)]
+    if own:
+        log.info("Using your own %s, from %s.", ", ".join(own), Path.cwd())
+        sys.path.insert(0, str(Path.cwd()))

@@ -4,7 +4,7 @@ import re
 
 from onetree.errors import Problem
 from onetree.settings import load_settings
-from onetree.tracing.redaction import Redactor, own_secrets
+from onetree.tracing.policy.redaction import Redactor, own_secrets
 
 _SDKS = ("openai", "anthropic", "botocore")
 _OVERFLOWS = ("ContextWindowOverflowException", "ContextOverflowError")

@@ -7,12 +7,15 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 LISTENER = "onetree_listener"
 """The key of the `Listener` in a turn's invocation state."""
+WAITING_CHILD = "waiting "
+"""With a tool call's id, the key in an agent's state of a child that waits for the user's reply."""
 
 
 class Progress(NamedTuple):
     agent: str
     state: Literal["working", "done", "failed"]
     note: str = ""
+    waits_for_model: bool = False
 
 
 class Listener(Protocol):
@@ -41,7 +44,7 @@ def showing_waits(listener: Listener, agent: str) -> Iterator[None]:
         _follower.reset(token)
 
 
-def show_wait(note: str) -> None:
+def show_wait(note: str, *, is_over: bool = False) -> None:
     if follower := _follower.get():
         listener, agent = follower
-        listener.progress(Progress(agent, "working", note))
+        listener.progress(Progress(agent, "working", note, waits_for_model=not is_over))

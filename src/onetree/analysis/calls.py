@@ -3,11 +3,13 @@
 from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
-from onetree.tracing.hops import bindings, wire
-from onetree.tracing.rules import url_path
+from onetree.tracing.a2a_wire import routes
+from onetree.tracing.a2a_wire.cards import CARD_METHOD, CARD_PATHS
+from onetree.tracing.a2a_wire.methods import grpc_call
+from onetree.tracing.policy.rules import url_path
+from onetree.tracing.span import Span
 
 MCP_METHOD = "mcp.method.name"
 _NEVER_ARRIVED = ("ConnectError", "ConnectTimeout", "failed to connect to all addresses")
@@ -15,7 +17,7 @@ _NEVER_ARRIVED = ("ConnectError", "ConnectTimeout", "failed to connect to all ad
 Protocol = Literal["A2A", "MCP", "HTTP"]
 
 
-class Call(NamedTuple):
+class TracedCall(NamedTuple):
     protocol: Protocol
     method: str
     client: Span
@@ -33,7 +35,7 @@ class Call(NamedTuple):
     @property
     def has_span(self) -> bool:
         """Whether the request itself has a client span. Otherwise, `client` is only a sign of the call."""
-        return _is_client(self.client) and self.method != wire.CARD_METHOD
+        return _is_client(self.client) and self.method != CARD_METHOD
 
     @property
     def is_unanswered(self) -> bool:
@@ -45,19 +47,21 @@ class Call(NamedTuple):
         if self.protocol == "MCP":
             return "connection closed" in failure.lower()
         never_arrived = any(words in failure for words in _NEVER_ARRIVED)
-        return self.protocol == "A2A" and self.method != wire.CARD_METHOD and not never_arrived
+        return self.protocol == "A2A" and self.method != CARD_METHOD and not never_arrived
 
 
-def calls(tree: Tree) -> list[Call]:
+def calls(tree: Tree) -> list[TracedCall]:
     senders = [span for span in tree.spans if _sends(span)]
     # What a POST in or beside one of these does. The span of a stream ends before its request starts.
-    methods: dict[Span | None, str] = {
-        near: _sends(span)
-        for span in senders
-        for near in (span, *tree.children(span), None if tree.children(span) else tree.parent(span))
-        if near and (near is span or span.name.startswith("a2a.client."))
-    }
-    found: list[Call] = []
+    methods: dict[Span | None, str] = {}
+    for span in senders:
+        methods[span] = _sends(span)
+        if span.name.startswith("a2a.client."):
+            parent = tree.parent(span)
+            beside = [parent] if parent else []
+            for near in tree.children(span) or beside:
+                methods[near] = _sends(span)
+    found: list[TracedCall] = []
     transports: set[Span] = set()
     for span in tree.downwards:
         if span in transports or not _is_client(span):
@@ -72,7 +76,7 @@ def calls(tree: Tree) -> list[Call]:
         # The MCP SDK marks no error on its own span, so the tool's span is asked.
         if parent and error is None and MCP_METHOD in span.attributes:
             error = parent.error
-        found.append(Call(*_name(span, methods.get(parent)), span, next(iter(below), None), error))
+        found.append(TracedCall(*_name(span, methods.get(parent)), span, next(iter(below), None), error))
 
     # With no HTTP instrumentation, the span of the sending is all that shows the call.
     instrumented = {call.client.trace_id for call in found if call.protocol == "A2A"}
@@ -81,7 +85,7 @@ def calls(tree: Tree) -> list[Call]:
         innermost = not any(map(_sends, tree.children(span)))
         if span.trace_id not in instrumented and went_well and innermost:
             served = (child for child in tree.children(span) if not child.name.startswith("a2a.client."))
-            found.append(Call("A2A", _sends(span), span, next(served, None)))
+            found.append(TracedCall("A2A", _sends(span), span, next(served, None)))
     return found
 
 
@@ -101,10 +105,10 @@ def a2a_method(span: Span) -> str | None:
     if keys.METHOD in given:
         return str(given[keys.METHOD])
     if "rpc.method" in given:  # The old conventions have the service in a key of its own.
-        call = bindings.grpc_call(f"{given.get('rpc.service', '')}/{given['rpc.method']}")
-    else:
-        call = bindings.http_json_call(str(_verb(span)), unquote(url_path(given) or ""))
-    return call.method if call and call.is_certain else None
+        call = grpc_call(f"{given.get('rpc.service', '')}/{given['rpc.method']}")
+        return call.method if call else None
+    found = routes.match(str(_verb(span)), unquote(url_path(given) or ""))
+    return found.route.method if found and found.route.is_only_a2a else None
 
 
 def address(span: Span) -> str:
@@ -129,8 +133,8 @@ def _name(span: Span, sent: str | None) -> tuple[Protocol, str]:
     if MCP_METHOD in given:
         return "MCP", span.name.partition("MCP send ")[2] or str(given[MCP_METHOD])
     path, verb = url_path(given) or "", _verb(span)
-    if path.endswith(wire.CARD_PATHS):
-        return "A2A", wire.CARD_METHOD
+    if path.endswith(CARD_PATHS):
+        return "A2A", CARD_METHOD
     if verb == "POST" and sent:
         return "A2A", sent
     return "HTTP", f"{verb} {path}".strip() if verb else span.name

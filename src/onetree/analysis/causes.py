@@ -2,9 +2,9 @@
 
 from heapq import nlargest
 
-from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
+from onetree.tracing.span import Span
 
 
 def reason(span: Span) -> str:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
 from onetree.tracing.conventions import cache_written
+from onetree.tracing.span import Span
 
 _MODEL = (
     "gen_ai.response.model",

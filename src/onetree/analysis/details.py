@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from onetree.analysis.spans import Span
-from onetree.export.otlp_values import encodable
 from onetree.tracing import keys
+from onetree.tracing.content import encodable
 from onetree.tracing.conventions import parsed
-from onetree.tracing.messages import Chat, Message, read_chat
-from onetree.tracing.redaction import MASK, is_credential
+from onetree.tracing.policy.messages import Chat, Message, content_text, is_content, read_chat
+from onetree.tracing.policy.redaction import MASK, is_credential
+from onetree.tracing.span import Span
 
 _ASKED = ("gen_ai.tool.call.arguments", keys.INPUT, "langfuse.observation.input")
 _ANSWERED = ("gen_ai.tool.call.result", keys.OUTPUT, "langfuse.observation.output")
@@ -53,9 +53,9 @@ def readable(value: Any) -> str:
     """Text as it is. JSON, also inside a text, is indented, with escaped characters decoded."""
     if isinstance(value, str):
         inner = parsed(value)
-        match inner:
-            case [{"text": str(text), **others}] if not others:  # Strands wraps a tool's result like this.
-                inner = parsed(value := text)
+        if is_content(inner):  # Strands wraps a tool's result in a list of parts.
+            value = content_text(inner)
+            inner = parsed(value)
         if not isinstance(inner, dict | list):
             return inner if isinstance(inner, str) else value
         value = inner

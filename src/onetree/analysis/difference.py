@@ -5,13 +5,15 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from itertools import product
 
+from opentelemetry.proto.trace.v1 import trace_pb2
+
 from onetree.analysis.calls import address
 from onetree.analysis.cleaning import Plan
-from onetree.analysis.formats.otlp_export import message
-from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
+from onetree.export.otlp import fill_message
 from onetree.tracing import keys
-from onetree.tracing.rules import Rules, url_path
+from onetree.tracing.policy.rules import Rules, url_path
+from onetree.tracing.span import Span
 
 NO_RULE = "by no rule"
 
@@ -26,19 +28,24 @@ class Difference:
     def figures(self) -> dict[str, tuple[int, int]]:
         before, after = _figures(self.before), _figures(self.after)
         dull = {"traces": (1, 1), "tokens, added up": (0, 0)}
-        return {name: pair for name in before if (pair := (before[name], after[name])) != dull.get(name)}
+        pairs = {name: (before[name], after[name]) for name in before}
+        return {name: pair for name, pair in pairs.items() if pair != dull.get(name)}
 
     @cached_property
     def pairs(self) -> dict[Span, Span]:
         """What each span became. Two runs share no ids, so their spans are paired by name, in order."""
         by_id = {(span.trace_id, span.id): span for span in self.after.spans}
-        if same := {old: new for old in self.before.spans if (new := by_id.get((old.trace_id, old.id)))}:
+        same = {
+            old: by_id[old.trace_id, old.id] for old in self.before.spans if (old.trace_id, old.id) in by_id
+        }
+        if same:
             return same
 
         plans = self._plan, Plan(self.after, self.rules)
-        names = {span: kept.facts.name for plan in plans for span, kept in plan.kept.items()}
+        names = {span: span.original_name for plan in plans for span in plan.kept}
+        renamed = {span: self.rules.renamed(node.span) for plan in plans for span, node in plan.kept.items()}
         likenesses: tuple[Callable[[Span], Hashable], ...] = (
-            lambda span: (span.service, span.kind, names.get(span, span.name), _target(span)),
+            lambda span: (span.service, span.kind, renamed.get(span, span.name), _target(span)),
             # This pairs a hop with the HTTP span whose place it took.
             lambda span: _target(span) and (span.service, span.kind, _target(span)),
             lambda span: (span in names, names.get(span, span.name)),
@@ -84,12 +91,13 @@ class Difference:
 
     def moved(self) -> dict[Span, Span]:
         """The spans whose parent is not what their old parent became."""
-        return {
-            old: new
-            for old, new in self.pairs.items()
-            if (self.pairs.get(parent, parent) if (parent := self.before.parent(old)) else None)
-            is not self.after.parent(new)
-        }
+        moved = {}
+        for old, new in self.pairs.items():
+            old_parent = self.before.parent(old)
+            expected = old_parent and self.pairs.get(old_parent, old_parent)
+            if self.after.parent(new) is not expected:
+                moved[old] = new
+        return moved
 
 
 def _target(span: Span) -> str:
@@ -102,7 +110,7 @@ def _figures(tree: Tree) -> dict[str, int]:
     return {
         "spans": len(tree.spans),
         "traces": len(tree.traces),
-        "bytes": sum(span.size or message(span).ByteSize() for span in tree.spans),
+        "bytes": sum(span.size or fill_message(trace_pb2.Span(), span).ByteSize() for span in tree.spans),
         "depth": tree.depth,
         "orphans": len(tree.orphans),
         "tokens, added up": sum(sum(span.tokens) for span in tree.spans),

@@ -3,20 +3,17 @@
 import shlex
 from contextlib import suppress
 
-from opentelemetry.trace import Status
-
 from onetree.analysis import sources
-from onetree.analysis.spans import Span
 from onetree.errors import Problem, UsageProblem
 from onetree.export import langfuse_api
 from onetree.export.destinations import destinations
-from onetree.export.otlp_values import encodable
 from onetree.pipeline import live_policy
 from onetree.tracing import keys
+from onetree.tracing.content import encodable
 from onetree.tracing.policy import Policy
-from onetree.tracing.rules import Rules
+from onetree.tracing.policy.rules import Rules
 from onetree.tracing.settings import TracingSettings
-from onetree.tracing.transforms import Draft
+from onetree.tracing.span import Span
 
 _NAME = "user-feedback"
 _MAX_COMMENT = 3000
@@ -40,7 +37,9 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
         _require_langfuse(settings)
         langfuse_api.put_score(settings, score)
     except Problem as problem:
-        words = ["--", masked] if masked.startswith("-") else [masked] if masked else []
+        words = [masked] if masked else []
+        if masked.startswith("-"):
+            words.insert(0, "--")
         again = shlex.join(["onetree", "feedback", trace_id, verdict, *words])
         kind = UsageProblem if isinstance(problem, UsageProblem) else Problem
         raise kind(f"The score was not sent. {problem} Then run: {again}") from problem
@@ -64,8 +63,9 @@ def _masked(comment: str, settings: TracingSettings) -> str:
     policy = live_policy() or Policy(
         Rules(), settings.redact_patterns, capture_content=settings.capture_content
     )
-    policy.mask(draft := Draft(_NAME, {keys.INPUT: comment}, (), (), Status()))
-    return str(draft.attributes.get(keys.INPUT, ""))
+    if not policy.capture_content:
+        return ""
+    return str(policy.mask_attributes({keys.INPUT: comment})[keys.INPUT])
 
 
 def _first_stored_span(trace_id: str) -> Span | None:

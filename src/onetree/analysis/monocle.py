@@ -1,10 +1,8 @@
 """Gives Monocle's spans the usual attributes. It has names of its own, and puts usage in an event."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from onetree.tracing import keys
-from onetree.tracing.conventions import CACHED_TOKENS, USAGE_KEYS
+from onetree.tracing.conventions import CACHED_TOKENS, USAGE_KEYS, parsed
+from onetree.tracing.span import Span
 
 # For each type of span: its operation, and the attribute that the name of an entity stands for.
 _TYPES = {
@@ -23,9 +21,17 @@ _USAGE = {
 }
 
 
-def translate(attributes: dict[str, Any], events: Iterable[dict[str, Any]]) -> None:
-    """`events` are the attributes of the span's events."""
-    if known := _TYPES.get(str(attributes.get("span.type"))):
+_CONTENT = {"data.input": ("input", keys.INPUT), "data.output": ("response", keys.OUTPUT)}
+"""For each event with content: its attribute that has the text, and the span's attribute for that."""
+
+
+def in_usual_terms(span: Span) -> Span:
+    """Change the span in place, and return it. A span of any other library stays as it is."""
+    if not span.events:
+        return span
+    attributes = span.attributes
+    known = _TYPES.get(str(attributes.get("span.type")))
+    if known:
         operation, key, entity = known
         attributes.setdefault(keys.OPERATION, operation)
         if entity in attributes:
@@ -33,5 +39,22 @@ def translate(attributes: dict[str, Any], events: Iterable[dict[str, Any]]) -> N
     if USAGE_KEYS.isdisjoint(attributes):
         names = USAGE_KEYS | _USAGE.keys() if "span.type" in attributes else USAGE_KEYS
         # The counts are moved, not copied, so that those which `clean` removes as repeats stay removed.
-        for event in events:
-            attributes.update({_USAGE.get(key, key): event.pop(key) for key in sorted(event.keys() & names)})
+        for event in span.events:
+            for name in sorted(event.attributes.keys() & names):
+                attributes[_USAGE.get(name, name)] = event.attributes.pop(name)
+    for event in span.events:
+        if event.name in _CONTENT:
+            source, target = _CONTENT[event.name]
+            if event.attributes.get(source):
+                attributes.setdefault(target, _last_text(event.attributes[source]))
+    return span
+
+
+def _last_text(said: object) -> str:
+    """Monocle writes a message as JSON with its role as the only key, and several as a list."""
+    if isinstance(said, list):
+        said = said[-1]
+    message = parsed(said)
+    if isinstance(message, dict) and len(message) == 1:
+        (said,) = message.values()
+    return str(said)

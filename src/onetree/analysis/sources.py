@@ -12,10 +12,12 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from onetree.analysis.calls import is_whole
 from onetree.analysis.formats import files, langfuse
-from onetree.analysis.spans import Span, from_otlp
+from onetree.analysis.monocle import in_usual_terms
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem, UsageProblem
+from onetree.export.otlp import from_otlp
 from onetree.export.store import FILE_NAME, Store
+from onetree.tracing.span import Span
 from onetree.urls import is_under
 
 _ID = re.compile(r"(?:0x)?([0-9a-f]{1,32})")
@@ -73,7 +75,7 @@ def opened_store() -> Iterator[Store]:
 
 
 def stored(store: Store, trace_id: str) -> Tree:
-    return Tree(from_otlp(store.trace(trace_id)))
+    return Tree(map(in_usual_terms, from_otlp(store.trace(trace_id))))
 
 
 def span_in(tree: Tree, text: str) -> Span:
@@ -93,7 +95,7 @@ def neighbours(source: Source) -> list[Span]:
         return []
     with opened_store() as store:
         others = store.beside(source.tree.spans[0].trace_id, limit=50)
-        return [span for trace_id in others for span in from_otlp(store.trace(trace_id))]
+        return [span for trace_id in others for span in stored(store, trace_id).spans]
 
 
 def _from_store(prefix: str | None) -> Source:
@@ -103,7 +105,8 @@ def _from_store(prefix: str | None) -> Source:
             raise UsageProblem(
                 f"Several traces start with {prefix}, such as {', '.join(found)}. Give more of it."
             )
-        if found and (tree := stored(store, found[0])).spans:
+        tree = stored(store, found[0]) if found else Tree([])
+        if tree.spans:
             return Source(f"trace {found[0]}", "store", tree)
     if prefix:
         raise Problem(f"No stored trace starts with {prefix}, and no file has that name. See `onetree list`.")
@@ -140,7 +143,9 @@ def _from_langfuse(url: str) -> Source:
     for wait in (*_WAITS, 0):
         tree = Tree(map(langfuse.span, langfuse_api.observations(settings, trace_id)))
         old = tree.spans and max(span.end for span in tree.spans) / 1e9 < time.time() - _SETTLED_SECONDS
-        if sum(map(bool, (old, is_whole(tree), len(tree.spans) == before))) >= 2:
+        # No one sign shows that all spans have arrived, so two of three must agree.
+        signs = [bool(old), is_whole(tree), len(tree.spans) == before]
+        if signs.count(True) >= 2:
             break
         before = len(tree.spans)
         time.sleep(wait)

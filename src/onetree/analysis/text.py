@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TypeVar
 
-from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
-from onetree.tracing.redaction import Redactor
+from onetree.tracing.policy.redaction import Redactor
+from onetree.tracing.span import Span
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from onetree.analysis.spans import Span
 from onetree.tracing import keys
 from onetree.tracing.conventions import Role
-from onetree.tracing.tokens import Tally
+from onetree.tracing.policy.tokens import Tally
+from onetree.tracing.span import Span
 
 _NAMELESS_SERVICES = ("unknown", "strands-agents")
 
@@ -117,7 +117,7 @@ class Tree:
             return {}
         tallies: dict[Span | None, Tally] = {}
         for span in self.downwards:
-            tallies[span] = Tally(span.facts, tallies.get(self.parent(span)))
+            tallies[span] = Tally(span, tallies.get(self.parent(span)))
         closed = (tallies[span].close(span.attributes, span) for span in reversed(self.downwards))
         return {report.source: report.tokens for reports in closed for report in reports}
 

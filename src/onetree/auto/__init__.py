@@ -17,7 +17,7 @@ from onetree.auto import commands, frameworks
 from onetree.environment import load_tracing_settings
 from onetree.errors import UsageProblem
 from onetree.tracing import sessions
-from onetree.tracing.patches.guard import Patch
+from onetree.tracing.host.patch import Patch
 
 _SESSION = "_ONETREE_RUN_SESSION"
 _NOT_PYTHON = (
@@ -48,7 +48,7 @@ def run(command: Sequence[str], name: str | None, session: str | None) -> NoRetu
 def start() -> None:
     """Runs in each Python that the command starts, before the program does."""
     onetree.setup(os.environ.get("OTEL_SERVICE_NAME") or _program_name(), store=True)
-    sessions.process_default = os.environ.get(_SESSION)
+    sessions.set_process_default(os.environ.get(_SESSION))
     Patch("spans for all calls through httpx", "httpx", "httpx").when_imported(_instrument_httpx)
     frameworks.switch_on_when_used()
 

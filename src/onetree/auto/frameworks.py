@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any
 
-from onetree.tracing.boundary import Boundary
-from onetree.tracing.patches.guard import Patch
+from onetree.tracing.guard import suppress_errors
+from onetree.tracing.host.patch import Patch
 
 _OFFICIAL = "opentelemetry.instrumentation.genai."
 _OPTIONS = {
@@ -60,7 +60,7 @@ class _Instrumented:
         with self._lock:
             if not self._is_done:
                 self._is_done = True
-                with Boundary(f"switch on the tracing of {self.title}"):
+                with suppress_errors(f"switch on the tracing of {self.title}"):
                     self._switch_on()
         return stock(*args, **kwargs)
 

@@ -21,8 +21,8 @@ from onetree.export import langfuse_api
 from onetree.export.destinations import Destination, destinations
 from onetree.export.sender import Sender
 from onetree.export.store import Store
-from onetree.tracing.patches import guard
-from onetree.tracing.redaction import Redactor
+from onetree.tracing.host import patch as patches
+from onetree.tracing.policy.redaction import Redactor
 from onetree.tracing.settings import TracingSettings
 
 Check = Callable[[], str]
@@ -63,11 +63,9 @@ def _checks() -> Iterator[tuple[str, Check]]:
     for name in [name for name in os.environ if name.startswith(("OTEL_", "ONETREE_REDACT"))]:
         del os.environ[name]
     os.environ["OTEL_TRACES_EXPORTER"] = "none"
-    logging.getLogger(guard.__name__).disabled = True  # Each patch gets its line below.
+    logging.getLogger(patches.__name__).disabled = True  # Each patch gets its line below.
     onetree.setup("doctor")
-    if has_application():
-        checkup.apply_patches()
-    for patch in sorted(guard.ALL, key=lambda patch: patch.library):
+    for patch in sorted(patches.ALL, key=lambda patch: patch.library):
         yield "patch", partial(_patch, patch)
 
 
@@ -86,16 +84,16 @@ def _settings(settings: TracingSettings) -> str:
     return "They are valid."
 
 
-def _patch(patch: guard.Patch) -> str:
+def _patch(patch: patches.Patch) -> str:
     if not patch.version:
-        return f"{patch.library} is not installed, so it is not patched for {patch.feature}."
+        return f"{patch.library} is not installed, so it is not patched for {patch.job}."
     if int(patch.version.partition(".")[0]) < patch.since:
-        return f"{patch.library} {patch.version} needs no patch for {patch.feature}."
-    with patch.guard():
+        return f"{patch.library} {patch.version} needs no patch for {patch.job}."
+    with patch:
         import_module(patch.module)
-    if patch.state == "off":
+    if patch.complaint:
         raise Problem(patch.complaint)
-    return f"{patch.library} {patch.version} is patched for {patch.feature}."
+    return f"{patch.library} {patch.version} is patched for {patch.job}."
 
 
 def _store(settings: TracingSettings) -> str:

@@ -8,7 +8,7 @@ from onetree.export.destinations import destinations
 from onetree.export.sender import Sender, Undelivered
 from onetree.export.store import FILE_NAME, Store
 
-_TURN_SECONDS = 15  # A running sender holds its turn for one request.
+_LOCK_SECONDS = 15  # A running sender holds the lock for one request.
 
 
 def flush(adopt: bool) -> None:
@@ -23,7 +23,7 @@ def flush(adopt: bool) -> None:
             ):
                 store.reassign(other, sender.destination.id)
             try:
-                if not sender.drain(store, wait=_TURN_SECONDS, hurry=True):
+                if not sender.drain(store, wait=_LOCK_SECONDS, hurry=True):
                     troubles.append(f"{sender.destination} is busy with another process's spans. Try again.")
             except Undelivered as error:
                 troubles.append(str(error))

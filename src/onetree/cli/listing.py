@@ -3,13 +3,13 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 
 from rich.console import Console
 from rich.progress import Progress
 
-from onetree.analysis.index import Index, Summary, Wanted
+from onetree.analysis.index import Summary, TraceIndex, Wanted
 from onetree.analysis.sources import opened_store
 from onetree.analysis.text import json_text
 from onetree.analysis.views import trace_list
@@ -36,19 +36,19 @@ def list_traces(wanted: Wanted, limit: int, as_json: bool) -> None:
     with opened_store() as store:
         if store.path is None:
             return _print([], Wanted(), as_json)
-        with closing(Index(store.path)) as index:
-            found: list[Summary] = []
-            with _progress(index) as bar:
-                for step in index.find(wanted, limit):
-                    if isinstance(step, Summary):
-                        found.append(step)
-                    else:
-                        bar.advance(bar.task_ids[0], step)
-            _print(sorted(found, key=lambda trace: -trace.start), wanted, as_json)
-            # The rest is done now, so that the next search is quick whatever it is for.
-            with _progress(index) as bar:
-                while done := index.summarise():
-                    bar.advance(bar.task_ids[0], done)
+        index = TraceIndex(store)
+        found: list[Summary] = []
+        with _progress(index) as bar:
+            for step in index.find(wanted, limit):
+                if isinstance(step, Summary):
+                    found.append(step)
+                else:
+                    bar.advance(bar.task_ids[0], step)
+        _print(sorted(found, key=lambda trace: -trace.start), wanted, as_json)
+        # The rest is done now, so that the next search is quick whatever it is for.
+        with _progress(index) as bar:
+            while done := index.summarise():
+                bar.advance(bar.task_ids[0], done)
 
 
 def moment(text: str) -> int:
@@ -91,7 +91,7 @@ def _print(traces: list[Summary], wanted: Wanted, as_json: bool) -> None:
 
 
 @contextmanager
-def _progress(index: Index) -> Iterator[Progress]:
+def _progress(index: TraceIndex) -> Iterator[Progress]:
     console, total = Console(stderr=True), index.pending()
     is_shown = console.is_terminal and total >= _WORTH_A_BAR
     with Progress(console=console, transient=True, disable=not is_shown) as bar:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from onetree.analysis import checks, cleaning, sources
 from onetree.analysis.difference import Difference
-from onetree.analysis.formats.otlp_export import json_lines
-from onetree.analysis.spans import Span
+from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.stats import statistics
 from onetree.analysis.text import counted, json_text
 from onetree.analysis.tree import Tree
@@ -21,8 +20,9 @@ from onetree.cli import printing
 from onetree.cli.logs import complain
 from onetree.errors import Problem, UsageProblem
 from onetree.python_files import run_file
-from onetree.tracing.default_rules import default_rules
-from onetree.tracing.rules import Rule, Rules
+from onetree.tracing.policy.default_rules import default_rules
+from onetree.tracing.policy.rules import Rule, Rules
+from onetree.tracing.span import Span
 
 
 def show(

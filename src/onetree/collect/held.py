@@ -14,16 +14,14 @@ from typing import NamedTuple
 
 from onetree.collect.parcels import Parcel
 from onetree.collect.release import Ledger
-from onetree.errors import Problem
 from onetree.export.store_file import StoreFile
 
-FORMAT = 1
 FILE_NAME = "held.db"
 MAX_TRACE_WEIGHT = 48_000_000
 """A trace that outgrows this leaves in parts, each of which is then forgotten."""
 
 _OF_A_TRACE = "trace BLOB NOT NULL REFERENCES traces ON DELETE CASCADE"
-_SCHEMA = (
+_FORMAT_1 = (
     # `last` and `oldest` are times of arrival. `oldest` and `due` are NULL while no span of the trace waits.
     "CREATE TABLE traces (id BLOB PRIMARY KEY, last REAL NOT NULL, oldest REAL, due REAL,"
     " weight INTEGER NOT NULL) WITHOUT ROWID",
@@ -38,7 +36,6 @@ _SCHEMA = (
     # The ledgers after `confirmed` are unconfirmed.
     "CREATE TABLE witness (trace TEXT NOT NULL, data BLOB NOT NULL, count INTEGER NOT NULL,"
     " confirmed INTEGER NOT NULL)",
-    f"PRAGMA user_version = {FORMAT}",
 )
 
 
@@ -59,12 +56,7 @@ class Outcome(NamedTuple):
 class Held:
     def __init__(self, home: Path, *, quiet: float, wait: float, now: float) -> None:
         self.path, self._quiet, self._wait, self._opened = home / FILE_NAME, quiet, wait, now
-        self._file = StoreFile(self.path, _SCHEMA)
-        if (version := self._file.version()) != FORMAT:
-            self.close()
-            raise Problem(
-                f"{self.path} has format {version}, but this onetree reads {FORMAT}. Upgrade onetree."
-            )
+        self._file = StoreFile(self.path, [_FORMAT_1])
         with self._file.reading() as db:
             db.execute("PRAGMA synchronous = FULL")
         # Nothing could arrive while no collector ran, so every wait starts again.

@@ -6,23 +6,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1 import trace_pb2
-from opentelemetry.trace import Status
 from pydantic_core import to_json
 
 from onetree.analysis import cleaning
-from onetree.analysis.formats import fields, otlp_export
-from onetree.analysis.spans import KINDS, Span, from_message
+from onetree.analysis.formats import fields
+from onetree.analysis.monocle import in_usual_terms
 from onetree.collect.parcels import FILTERED, FOREIGN, LINE, RAW, Body, Parcel, Untidy, read_origin
 from onetree.collect.wire import Group, Head
-from onetree.export.otlp_values import fill_pairs, from_pairs
+from onetree.export.otlp import fill_message, fill_pairs, from_message, from_pairs, kind_name
 from onetree.tracing import keys
-from onetree.tracing.boundary import Boundary
+from onetree.tracing.guard import suppress_errors
 from onetree.tracing.policy import Policy
-from onetree.tracing.transforms import Draft
+from onetree.tracing.policy.corrections import correct
+from onetree.tracing.span import Span
 
 _MAX_ORIGIN = 64_000
 _MAX_PARTS = 20_000
@@ -39,8 +39,9 @@ _USUAL_START = re.compile(rb'\n\x10.{16}\x12\x08(?!\0{8}).{8}"\x08.{8}\*[\0-\x7f
 # After the name come two bytes for the kind, and then the start and the end.
 _USUAL_TIMES = re.compile(rb"(?<=0[\0-\5])9.{8}A.{8}", re.DOTALL)
 # The plan needs these, so with ONETREE_CAPTURE_CONTENT=false they go only when the span leaves.
-_NEEDED_LATER = cleaning.TELLING_KEYS.union(*cleaning.IDENTITY.values())
-_masking = Boundary("mask a span, which is left out")
+_NEEDED_LATER = cleaning.PROTECTING_KEYS.union(*cleaning.IDENTITY.values())
+_MASKED_FIELDS = ("name", "attributes", "events", "links", "error")
+_masking = suppress_errors("mask a span, which is left out")
 
 
 class _Packed(NamedTuple):
@@ -56,7 +57,7 @@ class Intake:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._masked_origin = lru_cache(maxsize=128)(self._mask_origin)
-        self._masked_name = lru_cache(maxsize=1024)(self._mask_name)
+        self._masked_name = lru_cache(maxsize=1024)(policy.mask_name)
         self._remembered_body = lru_cache(maxsize=1024)(self._mask_body)
 
     def parcels(self, groups: Iterable[Group]) -> tuple[list[Parcel], int]:
@@ -103,55 +104,52 @@ class Intake:
 
     def _noise(self, origin: bytes, message: trace_pb2.Span) -> Body | None:
         """The masked body, if the span is noise. Noise has many names, but the same attributes."""
-        (scope, _, resource), name = read_origin(origin), message.name
-        kind = KINDS[message.kind] if 0 <= message.kind < len(KINDS) else "internal"
-        service = str(resource.get("service.name", "unknown"))
-        if not scope or not cleaning.is_noisy_name(self._policy.rules, service, scope, name, kind):
+        scope = read_origin(origin).scoped.scope.name
+        name = message.name
+        if not scope or not self._policy.rules.drops_by_name(scope, name, kind_name(message.kind)):
             return None
         message.name = ""
         _, body = self._remembered_body(origin, message.SerializeToString())
-        if isinstance(body, bytes) or not cleaning.TELLING_KEYS.isdisjoint(body.attributes):
+        if isinstance(body, bytes) or not cleaning.PROTECTING_KEYS.isdisjoint(body.attributes):
             return None
         return body._replace(name=self._masked_name(name))
 
-    def _mask_name(self, name: str) -> str:
-        self._policy.mask(draft := Draft(name, {}, (), (), Status()))
-        return draft.name
-
     def _mask_body(self, origin: bytes, body: bytes) -> tuple[int, Body | bytes]:
         """The span's mark, and its masked body."""
-        span = from_message(message := trace_pb2.Span.FromString(body), *read_origin(origin))
+        message = trace_pb2.Span.FromString(body)
+        span = from_message(message, *read_origin(origin))
         if not span.attributes.get(keys.RAW) and keys.FILTERED not in span.resource:
             span.scope = span.scope or fields.guess_scope(span)
-            return FOREIGN, self._foreign(span)
+            return FOREIGN, self._foreign(in_usual_terms(span))
         masked = self._passing(span, body, has_repeated_key=len(span.attributes) < len(message.attributes))
         return RAW if span.attributes.get(keys.RAW) else FILTERED, masked
 
     def _passing(self, span: Span, body: bytes, *, has_repeated_key: bool) -> bytes:
         """The body as it came, unless this process masks more than the one that sent it."""
-        self._policy.mask(draft := cleaning.draft_of(span))
-        masked: dict[str, Any] = cleaning.fields_of(span, draft) | {"size": span.size}
-        if not has_repeated_key and all(getattr(span, field) == value for field, value in masked.items()):
+        masked = span.copy()
+        self._policy.mask(masked)
+        is_same = all(getattr(span, field) == getattr(masked, field) for field in _MASKED_FIELDS)
+        if is_same and not has_repeated_key:
             return body
-        message = otlp_export.message(replace(span, **masked))
+        message = fill_message(trace_pb2.Span(), masked)
         message.trace_id = message.span_id = b""
         return message.SerializeToString()
 
     def _foreign(self, span: Span) -> Body:
-        """`clean` tidies a span before it masks it, so that much of the cleaning is done here."""
-        policy, draft, untidy = self._policy, cleaning.draft_of(span), None
-        policy.tidy(draft, str(span.attributes.get(cleaning.ORIGINAL_NAME, span.name)))
-        if draft.attributes != span.attributes:
-            removed = {key: value for key, value in span.attributes.items() if key not in draft.attributes}
-            status = cleaning.draft_of(span).status if span.error else Status()
-            policy.mask(before := Draft("", removed, (), (), status))
-            added = [key for key in draft.attributes if key not in span.attributes]
-            untidy = Untidy(
-                removed=before.attributes, added=added, error=span.error and before.status.description
-            )
-        policy.mask(draft, sparing=_NEEDED_LATER)
-        masked, met = cleaning.fields_of(span, draft), policy.rules.conditions_met(span.facts)
-        del masked["size"]
+        """`clean` corrects a span before it masks it, so that much of the cleaning is done here."""
+        policy = self._policy
+        copy = span.copy()
+        correct(copy)
+        untidy = None
+        if copy.attributes != span.attributes:
+            removed = {key: value for key, value in span.attributes.items() if key not in copy.attributes}
+            before = replace(span, attributes=removed, events=(), links=())
+            policy.mask(before)
+            added = [key for key in copy.attributes if key not in span.attributes]
+            untidy = Untidy(removed=before.attributes, added=added, error=before.error)
+        policy.mask(copy, sparing=_NEEDED_LATER)
+        masked = {field: getattr(copy, field) for field in _MASKED_FIELDS}
+        met = policy.rules.conditions_met(span)
         return Body(kind=span.kind, scope=span.scope, ok=span.ok, met=met, untidy=untidy, **masked)
 
     def _mask_origin(self, origin: bytes) -> bytes | None:
@@ -161,23 +159,31 @@ class Intake:
             return None
         for pairs in (message.resource.attributes, message.scope_spans[0].scope.attributes):
             given = from_pairs(pairs)
-            if (masked := self._policy.mask_resource(given)) != given or len(given) < len(pairs):
+            if (masked := self._policy.mask_attributes(given)) != given or len(given) < len(pairs):
                 del pairs[:]
                 fill_pairs(pairs, masked)
         return message.SerializeToString()
 
 
 def _by_trace_and_body(spans: list[bytes]) -> dict[tuple[bytes, bytes], list[bytes]]:
-    """The spans' lines, as yet without the number. All other work is done once for each entry.
+    """Group spans that differ only in their ids and times, so that each body is masked only once.
+
+    Each span becomes a `LINE`, which still lacks its last field, the number of its body.
 
     This loop runs for every span, and slicing takes a quarter of the time that parsing would.
     """
     found = defaultdict(list)
     is_usual, has_times = _USUAL_START.match, _USUAL_TIMES.match
     for data in spans:
-        if is_usual(data) and has_times(data, at := 42 + data[39]):
-            found[data[2:18], data[38:at] + data[at + 18 :]].append(data[20:38] + data[at : at + 18])
-            continue
+        if is_usual(data):
+            times_start = 42 + data[39]  # That byte is the length of the name.
+            times_end = times_start + 18
+            if has_times(data, times_start):
+                trace_id = data[2:18]
+                ids = data[20:38]
+                body = data[38:times_start] + data[times_end:]
+                found[trace_id, body].append(ids + data[times_start:times_end])
+                continue
         try:
             head = Head.FromString(data)
         except DecodeError:

@@ -7,15 +7,13 @@ line for each span, and each distinct body once. A body is masked once, however 
 import struct
 from base64 import b64decode
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict
 
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from onetree.analysis.spans import Event, Link, Span, from_message
-from onetree.export.otlp_values import from_pairs
-from onetree.tracing.rules import Facts
+from onetree.export.otlp import from_message, from_pairs
+from onetree.tracing.span import Event, Link, Span
 
 LINE = struct.Struct("<8s2x8sxQxQI")
 """A span's id, its parent's id, its start, its end, and the number of its body. The gaps are OTLP's tags."""
@@ -39,7 +37,7 @@ class Parcel(NamedTuple):
 
 
 class Untidy(TypedDict):
-    """What `Policy.tidy` changed. The trace may yet turn out to be raw, and must then stay as it was."""
+    """What `correct` changed. The trace may yet turn out to be raw, and must then stay as it was."""
 
     removed: dict[str, Any]
     added: list[str]
@@ -60,31 +58,37 @@ class Body(NamedTuple):
     untidy: Untidy | None
 
 
-@dataclass(slots=True, eq=False)
-class HeldSpan(Span):
-    met: Collection[str] = ()
-    untidy: Untidy | None = None
-
-    @property
-    def facts(self) -> Facts:
-        return Facts(self.scope, self.name, self.kind, self.parent_id is None, self.attributes, met=self.met)
+class Origin(NamedTuple):
+    scoped: trace_pb2.ScopeSpans
+    resource: dict[str, Any]
 
 
 def unpacked(body: str | Body, origin: bytes) -> Span:
     """A span with this body, as yet without ids and times."""
-    scope, version, resource = read_origin(origin)
+    scoped, resource = read_origin(origin)
     if isinstance(body, str):
-        return from_message(trace_pb2.Span.FromString(b64decode(body)), scope, version, resource)
-    span = HeldSpan("", "", None, body.name, 0, 0, body.kind, body.scope, resource, body.attributes)
-    span.events, span.links = tuple(map(Event._make, body.events)), tuple(map(Link._make, body.links))
-    span.error, span.ok, span.scope_version = body.error, body.ok, version
-    span.met, span.untidy = body.met, body.untidy
-    return span
+        return from_message(trace_pb2.Span.FromString(b64decode(body)), scoped, resource)
+    return Span(
+        trace_id="",
+        id="",
+        parent_id=None,
+        name=body.name,
+        start=0,
+        end=0,
+        kind=body.kind,
+        scope=body.scope,
+        scope_version=scoped.scope.version,
+        resource=resource,
+        attributes=body.attributes,
+        events=tuple(map(Event._make, body.events)),
+        links=tuple(map(Link._make, body.links)),
+        error=body.error,
+        ok=body.ok,
+        conditions_met=body.met,
+    )
 
 
 @lru_cache(maxsize=128)
-def read_origin(origin: bytes) -> tuple[str, str, dict[str, Any]]:
-    """The scope's name and version, and the resource."""
+def read_origin(origin: bytes) -> Origin:
     message = trace_pb2.ResourceSpans.FromString(origin)
-    scope = message.scope_spans[0].scope
-    return scope.name, scope.version, from_pairs(message.resource.attributes)
+    return Origin(message.scope_spans[0], from_pairs(message.resource.attributes))

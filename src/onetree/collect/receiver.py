@@ -109,7 +109,8 @@ class Receiver:
                 async for chunk in request.stream():
                     chunks.append(chunk)
                     self._buffered += len(chunk)
-                    _check_size(size := size + len(chunk))
+                    size += len(chunk)
+                    _check_size(size)
                     if self._buffered > _MAX_BUFFERED:
                         raise Refusal(503, "Spans arrive faster than they can be stored.")
             data = b"".join(chunks)

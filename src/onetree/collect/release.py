@@ -10,15 +10,13 @@ chosen to fit.
 
 from base64 import b64decode
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from onetree.analysis import cleaning
-from onetree.analysis.formats import otlp_export
-from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
 from onetree.collect.parcels import (
     FOREIGN,
@@ -26,18 +24,19 @@ from onetree.collect.parcels import (
     NO_PARENT,
     RAW,
     Body,
-    HeldSpan,
     Parcel,
     read_origin,
     unpacked,
 )
 from onetree.collect.wire import Head, request_of
-from onetree.tracing import keys, tokens
-from onetree.tracing.boundary import Boundary
-from onetree.tracing.policy import Policy
-from onetree.tracing.rules import Rules
+from onetree.export.otlp import to_otlp
+from onetree.tracing import keys
+from onetree.tracing.guard import suppress_errors
+from onetree.tracing.policy import Policy, tokens
+from onetree.tracing.policy.rules import Rules
+from onetree.tracing.span import Span
 
-_cleaning = Boundary("clean a trace, which is passed on masked but uncleaned")
+_cleaning = suppress_errors("clean a trace, which is passed on masked but uncleaned")
 
 
 @dataclass
@@ -72,7 +71,7 @@ class _Contents:
     def __init__(self, parcel: Parcel) -> None:
         self.parcel = parcel
         self.lines = list(LINE.iter_unpack(parcel.lines))
-        self.resource = read_origin(parcel.origin)[2]
+        self.resource = read_origin(parcel.origin).resource
 
     @cached_property
     def bodies(self) -> list[Any]:
@@ -80,10 +79,9 @@ class _Contents:
         return list(map(Body._make, bodies) if self.parcel.mark == FOREIGN else bodies)
 
     def is_noise(self, body: Body | str, rules: Rules) -> bool:
-        if isinstance(body, str) or not cleaning.TELLING_KEYS.isdisjoint(body.attributes):
+        if isinstance(body, str) or not cleaning.PROTECTING_KEYS.isdisjoint(body.attributes):
             return False
-        service = str(self.resource.get("service.name", "unknown"))
-        return cleaning.is_noisy_name(rules, service, body.scope, body.name, body.kind)
+        return rules.drops_by_name(body.scope, body.name, body.kind)
 
 
 class HeldTrace:
@@ -118,9 +116,9 @@ class HeldTrace:
             with _cleaning:
                 spans = list(self._cleaned(leaving))
         if spans is None:
-            spans = [_untidied(self._span(own), self._policy) for own in leaving]
+            spans = [self._uncorrected(own) for own in leaving]
         spans.sort(key=lambda span: span.start)
-        rows += [Row(data, None) for data in otlp_export.requests(spans)]
+        rows += [Row(to_otlp([span]), None) for span in spans]
         news = Ledger(passing | leaving, {span.id: (span.parent_id, *span.tokens) for span in spans})
         oldest = min((self._holders[own].parcel.arrived for own in foreign - leaving), default=None)
         return Release(
@@ -170,17 +168,29 @@ class HeldTrace:
         final = {span for span, own in spans.items() if span.id in sent or own in self._marked}
         tree = Tree(spans)
         plan = cleaning.Plan(tree, self._policy.rules, final=final, named=named)
-        for span, place in plan.kept.items():
+        for span in plan.kept:
             # A span that was dropped is sent after all if a later one needs it.
             if span not in final and (spans[span] in leaving or spans[span] in decided):
-                self._policy.leave_out_content(draft := plan.polished(span, self._policy))
-                yield replace(span, parent_id=place.parent, **cleaning.fields_of(span, draft))
+                copy = plan.normalised(span, self._policy)
+                self._policy.leave_out_content(copy)
+                yield copy
 
     def _span(self, own: bytes) -> Span:
         (_, parent, start, end, number), contents = self._lines[own], self._holders[own]
         span = unpacked(contents.bodies[number], contents.parcel.origin)
         span.trace_id, span.id, span.start, span.end = self._id.hex(), own.hex(), start, end
         span.parent_id = None if parent == NO_PARENT else parent.hex()
+        return span
+
+    def _uncorrected(self, own: bytes) -> Span:
+        """A foreign span as it came, but masked."""
+        span = self._span(own).copy()
+        untidy = self._holders[own].bodies[self._lines[own][4]].untidy
+        if untidy:
+            kept = {key: value for key, value in span.attributes.items() if key not in untidy["added"]}
+            span.attributes = kept | untidy["removed"]
+            span.error = untidy["error"]
+        self._policy.leave_out_content(span)
         return span
 
     def _as_it_came(self, own: bytes) -> Row:
@@ -199,12 +209,3 @@ def _keep_only_sent_tokens(span: Span, read: int, written: int) -> None:
     span.attributes = attributes | (
         {keys.INPUT_TOKENS: read, keys.OUTPUT_TOKENS: written} if read or written else {}
     )
-
-
-def _untidied(span: Span, policy: Policy) -> Span:
-    """A foreign span as it came, but masked."""
-    if isinstance(span, HeldSpan) and (untidy := span.untidy):
-        kept = {key: value for key, value in span.attributes.items() if key not in untidy["added"]}
-        span.attributes, span.error = kept | untidy["removed"], untidy["error"]
-    policy.leave_out_content(draft := cleaning.draft_of(span))
-    return replace(span, **cleaning.fields_of(span, draft))

@@ -28,7 +28,7 @@ from onetree.export.destinations import Destination, destinations
 from onetree.export.outbox import Outbox
 from onetree.listening import Server, bind
 from onetree.tracing.policy import Policy
-from onetree.tracing.rules import Rules
+from onetree.tracing.policy.rules import Rules
 from onetree.tracing.settings import Key, TracingSettings, read
 from onetree.urls import is_loopback, origin
 
@@ -68,7 +68,13 @@ def serve(host: str, port: int, rules: Rules, *, wait: float, allow_open: bool) 
             Collector(settings.home, policy, ids, wait=wait, max_bytes=size, max_age=age)
         ) as collector:
             # The outbox only sends. The collector prunes the store itself, and spares what is unsent.
-            outbox = Outbox(settings.home, targets, max_bytes=math.inf, max_age=math.inf)
+            outbox = Outbox(
+                settings.home,
+                targets,
+                max_bytes=math.inf,
+                max_age=math.inf,
+                interval=settings.export_interval,
+            )
             url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
             log.info(
                 "The collector is ready at %s. Spans go to: %s.",
@@ -94,14 +100,15 @@ async def _run(
         return await loop.run_in_executor(thread, lambda: collector.take(read_spans()))
 
     async def keep_releasing() -> None:
-        told = ""
+        last_logged = ""
         while True:
             try:
                 while await loop.run_in_executor(thread, collector.release):
-                    told = ""
+                    last_logged = ""
             except Exception as error:
-                if told != (told := repr(error)):
-                    log.warning("Held spans cannot be moved on (%s). They are tried again.", told)
+                if repr(error) != last_logged:
+                    log.warning("Held spans cannot be moved on (%r). They are tried again.", error)
+                last_logged = repr(error)
             await asyncio.sleep(_LOOK_EVERY)
 
     receiver = Receiver(take, token=token, is_local=is_loopback(listener.getsockname()[0]), own_id=own_id)

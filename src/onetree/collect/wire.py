@@ -11,9 +11,11 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError, EncodeError
+from opentelemetry.proto.trace.v1 import trace_pb2
 
-from onetree.analysis.formats import otlp_export, otlp_json
+from onetree.analysis.formats import otlp_json
 from onetree.analysis.text import label
+from onetree.export.otlp import fill_message, fill_origin
 
 MAX_SPANS = 50_000
 """In one request."""
@@ -92,7 +94,8 @@ def from_protobuf(data: bytes) -> list[Group]:
                     (groups.setdefault(origin, []), count) for origin, count in _origins(outline)
                 ]
             for group, count in known[outline]:
-                group += spans[done : (done := done + count)]
+                group += spans[done : done + count]
+                done += count
     except DecodeError:
         raise Refusal(400, "The body is not OTLP protobuf, or is truncated.") from None
     return list(groups.items())
@@ -120,11 +123,14 @@ def _json_groups(request: dict[str, Any]) -> Iterator[Group]:
     for group in request.get("resourceSpans") or request.get("resource_spans") or ():
         scopes: dict[tuple[str, str], Group] = {}
         for span in otlp_json.resource_spans(group):
-            _check_count(count := count + 1)
+            count += 1
+            _check_count(count)
             if (scope := (span.scope, span.scope_version)) not in scopes:
-                scopes[scope] = otlp_export.origin(span).SerializeToString(), []
+                origin = trace_pb2.ResourceSpans()
+                fill_origin(origin, span)
+                scopes[scope] = origin.SerializeToString(), []
                 _check_origins(len(scopes[scope][0]), len(scopes))
-            scopes[scope][1].append(otlp_export.message(span).SerializeToString())
+            scopes[scope][1].append(fill_message(trace_pb2.Span(), span).SerializeToString())
         yield from scopes.values()
 
 

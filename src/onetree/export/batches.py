@@ -13,10 +13,11 @@ from onetree.export.store import MAX_SPANS, Store
 
 MAX_BATCH = 3_000_000
 """Bytes. Langfuse Cloud takes 5 MB a request, and the mapping adds a little."""
-_WITNESSES = 3
+_MAX_PROBES = 3
+"""How many spans are tried alone after a 500, before it counts as an outage."""
 _MAX_FAILURES = 16
 """More 500s in a row than it takes to halve a batch down to one span may be a new outage."""
-_MAX_SUSPECTS = 64
+_MAX_FAILED_PROBES = 64
 
 Batch = Sequence[tuple[int, bytes]]
 
@@ -26,60 +27,67 @@ class Batches:
 
     def __init__(self, destination: str) -> None:
         self._destination = destination
-        self._suspects: set[int] = set()
+        self._failed_probes: set[int] = set()
         """These failed alone, but perhaps in an outage. They join the others once any span is taken."""
-        self._culprits: dict[int, None] = {}
+        self._bad_spans: dict[int, None] = {}
         """These failed alone while the backend was up. They are tried again in this order."""
         self.begin_round()
 
     def begin_round(self) -> None:
         self._size = MAX_SPANS
-        self._failures_left = self._doubts = 0
-        if len(self._suspects) > _MAX_SUSPECTS:
-            self._suspects.clear()
+        self._failures_left = self._probes = 0
+        if len(self._failed_probes) > _MAX_FAILED_PROBES:
+            self._failed_probes.clear()
 
     @property
-    def has_suspects(self) -> bool:
-        return bool(self._suspects)
+    def may_be_outage(self) -> bool:
+        return bool(self._failed_probes)
 
     def fresh(self, store: Store) -> Batch:
-        """The next batch of spans that are not set aside. Witnesses come from both ends in turn."""
+        """The next batch of spans that are not set aside.
+
+        After a 500 it is a probe of one span. Bad spans often come in a row, so probes are by turns the
+        newest span and the oldest.
+        """
         return store.unsent(
             self._destination,
             MAX_BATCH,
-            limit=1 if self._doubts else self._size,
-            skip=self._suspects | self._culprits.keys(),
-            newest_first=self._doubts % 2 == 1,
+            limit=1 if self._probes else self._size,
+            skip=self._failed_probes | self._bad_spans.keys(),
+            newest_first=self._probes % 2 == 1,
         )
 
     def one_set_aside(self, store: Store) -> Batch:
-        while self._suspects or self._culprits:
-            span = self._suspects.pop() if self._suspects else next(iter(self._culprits))
+        while self._failed_probes or self._bad_spans:
+            span = self._failed_probes.pop() if self._failed_probes else next(iter(self._bad_spans))
             if batch := store.unsent_span(self._destination, span):
                 return batch
-            self._culprits.pop(span, None)
+            self._bad_spans.pop(span, None)
         return []
 
     def taken(self, batch: Batch) -> None:
         self._size = min(self._size * 2, MAX_SPANS)
-        self._failures_left, self._doubts = _MAX_FAILURES, 0
-        self._suspects.clear()
-        self._culprits.pop(batch[0][0], None)
+        self._failures_left, self._probes = _MAX_FAILURES, 0
+        self._failed_probes.clear()
+        self._bad_spans.pop(batch[0][0], None)
 
     def halve(self, batch: Batch) -> None:
         self._size = max(len(batch) // 2, 1)
 
     def failed(self, batch: Batch) -> bool:
         """Take note of a 500, and say whether it is worth going on. In an outage it is not."""
-        span, is_up = batch[0][0], self._failures_left > 0
-        if len(batch) == 1 and (is_up or span in self._culprits):
-            self._culprits.pop(span, None)
-            self._culprits[span] = None
-        elif len(batch) == 1:
-            self._suspects.add(span)
-        if is_up:
+        backend_is_up = self._failures_left > 0
+        if len(batch) == 1:
+            span = batch[0][0]
+            if backend_is_up or span in self._bad_spans:
+                # It goes to the back, so that the other bad spans are tried again before it.
+                self._bad_spans.pop(span, None)
+                self._bad_spans[span] = None
+            else:
+                self._failed_probes.add(span)
+        if backend_is_up:
             self._failures_left -= 1
             self.halve(batch)
         else:
-            self._doubts += 1
-        return self._doubts <= _WITNESSES
+            self._probes += 1
+        return self._probes <= _MAX_PROBES

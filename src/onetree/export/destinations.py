@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
-from onetree.tracing.boundary import warn_once
+from onetree.tracing.guard import warn_once
 from onetree.tracing.settings import TracingSettings
 from onetree.urls import is_loopback, origin
 

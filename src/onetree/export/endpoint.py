@@ -9,7 +9,6 @@ import io
 import time
 import zlib
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from functools import partial
 from urllib.parse import urljoin
 
@@ -27,13 +26,17 @@ from onetree.urls import origin
 
 _COMPRESSORS = {"gzip": partial(gzip.compress, compresslevel=1), "deflate": partial(zlib.compress, level=1)}
 _MAX_REDIRECTS = 5
-_MAX_PAUSE = 3600
 _MAX_REASON = 300
-_PATIENCE, _ANSWER_PATIENCE = 1.0, 3.0
+_CONNECT_TIMEOUT_AT_EXIT = 1.0
+_ANSWER_TIMEOUT_AT_EXIT = 3.0
 
 
 class Undelivered(Problem):
     """The destination did not take a batch. Its spans stay in the store."""
+
+
+class Refused(Undelivered):
+    """The destination will take no spans until the user has mended the keys or the plan."""
 
 
 class Endpoint:
@@ -54,8 +57,9 @@ class Endpoint:
     def worth_waiting_until(self) -> float:
         """For a process that wants to exit. Leaving before an answer means sending those spans again."""
         body = self._body
-        have_spans_left = body is not None and body.tell() > 0
-        return self._last_moved + (max(_ANSWER_PATIENCE, 2 * self.seconds) if have_spans_left else _PATIENCE)
+        if body is not None and body.tell() > 0:  # The backend may have the spans already.
+            return self._last_moved + max(_ANSWER_TIMEOUT_AT_EXIT, 2 * self.seconds)
+        return self._last_moved + _CONNECT_TIMEOUT_AT_EXIT
 
     def post(self, body: bytes) -> requests.Response:
         """Redirects are followed only where the keys may go: on the same scheme, host and port."""
@@ -63,8 +67,9 @@ class Endpoint:
         if where.is_langfuse:
             body = for_langfuse(body)
         headers = {"content-type": "application/x-protobuf", **where.headers}
-        if body and (compress := _COMPRESSORS.get(where.compression)):
-            body, headers["content-encoding"] = compress(body), where.compression
+        if body and where.compression in _COMPRESSORS:
+            body = _COMPRESSORS[where.compression](body)
+            headers["content-encoding"] = where.compression
         url, self._last_moved = where.url, time.monotonic()
         try:
             for _ in range(1 + _MAX_REDIRECTS):
@@ -79,7 +84,8 @@ class Endpoint:
                 )
                 if response.status_code not in (307, 308) or not response.is_redirect:
                     break
-                if origin(url := urljoin(url, response.headers["location"])) != origin(where.url):
+                url = urljoin(url, response.headers["location"])
+                if origin(url) != origin(where.url):
                     break
         except (OSError, ValueError) as error:
             raise Undelivered(f"{where} cannot be reached ({root_cause(error)}).") from error
@@ -93,11 +99,11 @@ class Endpoint:
         """Raise `Undelivered` unless the request was taken."""
         status, where = response.status_code, self._destination
         if where.is_langfuse and is_over_limit(response):
-            raise Undelivered(f"{where} refused the spans (HTTP 403): {OVER_LIMIT}")
+            raise Refused(f"{where} refused the spans (HTTP 403): {OVER_LIMIT}")
         if status in (401, 403):
             keys = "LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and LANGFUSE_BASE_URL"
             remedy = keys if where.is_langfuse else "OTEL_EXPORTER_OTLP_HEADERS"
-            raise Undelivered(f"{where} refused the keys (HTTP {status}): check {remedy}.")
+            raise Refused(f"{where} refused the keys (HTTP {status}): check {remedy}.")
         if response.is_redirect:
             target = _one_line(response.headers["location"].partition("?")[0])
             raise Undelivered(f"{where} answered HTTP {status}, a redirect to {target}: check the address.")
@@ -120,15 +126,6 @@ def partial_success(response: requests.Response) -> tuple[int, str]:
         else:
             answer.ParseFromString(response.content)
     return max(answer.partial_success.rejected_spans, 0), _one_line(answer.partial_success.error_message)
-
-
-def retry_after(header: str) -> float:
-    """The seconds that a `Retry-After` header asks for, as a number or as a date."""
-    with suppress(ValueError):
-        digits = header.strip().replace(".", "", 1).isdigit()
-        seconds = float(header) if digits else parsedate_to_datetime(header).timestamp() - time.time()
-        return min(max(seconds, 0), _MAX_PAUSE)
-    return 0
 
 
 def _one_line(text: str) -> str:

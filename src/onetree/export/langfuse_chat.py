@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from onetree.tracing.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, Chat, Message, Tool
+from onetree.tracing.policy.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, Chat, Message, Tool
 
 
 def chat_attributes(chat: Chat) -> dict[str, str]:
@@ -14,11 +14,7 @@ def chat_attributes(chat: Chat) -> dict[str, str]:
         halves[LANGFUSE_INPUT] = {"messages": [_message(each) for each in chat.input], **offered}
     if answers := [_message(each) for each in chat.output]:
         halves[LANGFUSE_OUTPUT] = answers[0] if len(answers) == 1 else answers
-    # JSON can hold half a surrogate pair, and protobuf cannot.
-    return {
-        key: json.dumps(half, ensure_ascii=False, default=str).encode(errors="replace").decode()
-        for key, half in halves.items()
-    }
+    return {key: json.dumps(half, ensure_ascii=False, default=str) for key, half in halves.items()}
 
 
 def _message(message: Message) -> dict[str, Any]:

@@ -12,16 +12,16 @@ A span moves from `_pending` to the spool, and from there to each destination. T
    backs off while the destination fails.
 
 Three locks keep them apart, and are taken in this order. `_writing` is for whoever empties `_pending` or
-adds to the spool. A destination's turn lasts from reading a batch to marking it, and on disk it is a file
-lock, so no two processes send the same span. A store's own lock lasts for one transaction. Only a turn is
-ever held across the network.
+adds to the spool. A destination's lock lasts from reading a batch to marking it, and on disk it is a file
+lock, so no two processes send the same span. A store's own lock lasts for one transaction. Only a
+destination's lock is ever held across the network.
 
 `deliver()` and `shutdown()` write what is pending, wake the senders and watch them. They send nothing
 themselves, so they can always give up in time.
 
-A fork waits until no thread is inside a store (see `tracing/forks.py`). It starts with nothing pending and
+A fork waits until no thread is inside a store (see `host/forks.py`). It starts with nothing pending and
 nothing in memory, and starts threads of its own with its first span. A pool may kill its worker in the middle
-of a request, so a worker's senders rest, and its unsent spans go to the parent with each job's result.
+of a request, so a worker's senders pause, and its unsent spans go to the parent with each job's result.
 If the parent cannot take them, the worker waits for its senders. That is the one wait for the network.
 """
 
@@ -35,39 +35,48 @@ from pathlib import Path
 
 from filelock import Timeout
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from onetree.export.destinations import Destination
-from onetree.export.encoding import encode
+from onetree.export.otlp import to_otlp
 from onetree.export.sender import BadSpans
 from onetree.export.sender_thread import SenderThread
 from onetree.export.spool import STORE_ERRORS, Spool
 from onetree.export.store import Store, Waiting
-from onetree.tracing import pools
-from onetree.tracing.forks import ForkAware
+from onetree.tracing.host import pools
+from onetree.tracing.host.forks import ForkAware
+from onetree.tracing.processor import RecordProcessor
+from onetree.tracing.span import Span
 from onetree.urls import origin
 
 log = logging.getLogger(__name__)
 
 _WRITE_EVERY, _PRUNE_EVERY = 0.25, 5.0
-_MAX_WAIT = 0.05
+_PROGRAM_TIMEOUT = 0.05
 """The seconds that the program's own thread may wait for a locked store."""
-_PATIENCE = 2.0
+_WRITER_TIMEOUT = 2.0
 """The same for the writer thread."""
 _MAX_EXIT = 10.0
-_REST = 10.0
+_WORKER_PAUSE = 10.0
 """The seconds after the start or the end of a job for which a pool's worker sends nothing by itself."""
 
 
-class Outbox(ForkAware, SpanProcessor):
+class Outbox(ForkAware, RecordProcessor):
     """Spans go to the store in `home`. With no `home`, or a disk that fails, they wait in memory."""
 
     _losses_taken: int
     _senders: list[SenderThread]
 
     def __init__(
-        self, home: Path | None, destinations: Sequence[Destination], *, max_bytes: float, max_age: float
+        self,
+        home: Path | None,
+        destinations: Sequence[Destination],
+        *,
+        max_bytes: float,
+        max_age: float,
+        interval: float = 1,
     ) -> None:
+        """`interval` is the seconds between a sender's rounds."""
+        self._interval = interval
         self._destinations = destinations
         self.destination_ids = [destination.id for destination in destinations]
         self._spool = Spool(home, max_bytes=max_bytes, max_age=max_age, is_exported=bool(destinations))
@@ -75,16 +84,14 @@ class Outbox(ForkAware, SpanProcessor):
         super().__init__()
         self._start()
 
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+    def on_start(self, span: object, parent_context: Context | None = None) -> None:
         if not self._is_started:
             self._start()
 
-    def on_end(self, span: ReadableSpan) -> None:
-        if not span.context.trace_flags.sampled:  # Some samplers record spans that they do not sample.
-            return
+    def on_record(self, span: Span) -> None:
         self._pending.append(span)
         # This process's part of a trace is complete: store it before the caller learns of that.
-        if (span.parent is None or span.parent.is_remote) and not self._congested:
+        if (span.parent_id is None or span.has_remote_parent) and not self._congested:
             self.write()
             if pools.is_worker_of_untraced_pool():
                 self.send_own()
@@ -99,14 +106,14 @@ class Outbox(ForkAware, SpanProcessor):
             self._destinations = [each for each in self._destinations if origin(each.url)[1:] != place]
             self.destination_ids = [destination.id for destination in self._destinations]
 
-    def write(self, wait: float = _MAX_WAIT, *, or_to_memory: bool = False) -> bool:
+    def write(self, wait: float = _PROGRAM_TIMEOUT, *, or_to_memory: bool = False) -> bool:
         """Store the pending spans, spending at most `wait` seconds on a locked store. Says whether it did."""
-        with self._alone(wait) as left:
+        with self._write_lock(wait) as left:
             if left is None:
                 self._congested = True
                 return False
             spans = [self._pending.popleft() for _ in range(len(self._pending))]
-            rows = [row for span in spans if (row := self._encode(span))]
+            rows = list(filter(None, map(self._encode, spans)))
             if or_to_memory:
                 self._congested = bool(rows) and not self._spool.add(rows, self.destination_ids, left)
             elif rows:
@@ -121,23 +128,25 @@ class Outbox(ForkAware, SpanProcessor):
     def deliver(self, timeout: float, *, through_outage: bool = True) -> bool:
         """Wait up to `timeout` seconds for every destination to have the spans that have ended by now."""
         deadline = time.monotonic() + timeout
-        if not self.write(min(max(timeout / 2, 0), _PATIENCE), or_to_memory=True):
+        if not self.write(min(max(timeout / 2, 0), _WRITER_TIMEOUT), or_to_memory=True):
             return False
         if not self._is_started:
             return True
-        hopeless = BadSpans if through_outage else Exception
+        final_failure = BadSpans if through_outage else Exception
         last_ids: dict[Store, int] = {}
         for each in self._senders:
             each.hurry()
-        while behind := [each for each in self._senders if self._is_behind(each, last_ids)]:
+        while True:
+            behind = [each for each in self._senders if self._is_behind(each, last_ids)]
+            if not behind:
+                return True
             is_over = time.monotonic() > deadline or self._closing.is_set()
-            if is_over or all(isinstance(each.failure, hopeless) for each in behind):
+            if is_over or all(isinstance(each.failure, final_failure) for each in behind):
                 return False
             time.sleep(0.01)
             for each in behind:
-                if not each.failure:  # Another process may have had the turn.
+                if not each.failure:  # Another process may have held the lock.
                     each.hurry()
-        return True
 
     def take_losses(self) -> int:
         """How many spans were rejected or dropped since the last call."""
@@ -151,14 +160,14 @@ class Outbox(ForkAware, SpanProcessor):
         self._closing.set()
         if not self._is_started:
             return
-        self._tend(0.2)
+        self._write_and_trim(0.2)
         for each in self._senders:
             each.close(time.monotonic() + _MAX_EXIT)
         for each in self._senders:
             each.wait_until_closed()
-        self._tend(0.2)
+        self._write_and_trim(0.2)
         self._spool.tell_memory_losses()
-        if lost := self._spool.count_stranded() + len(self._pending):
+        if lost := self._spool.count_only_in_memory() + len(self._pending):
             log.warning("%d spans could not be sent or stored, and are lost.", lost)
         if self._spool.disk:
             self._spool.disk.close()
@@ -168,21 +177,24 @@ class Outbox(ForkAware, SpanProcessor):
             self._spool.start_anew()
             self._prepare()
 
-    def rest(self) -> None:
+    def pause_sending(self) -> None:
         for each in self._senders:
-            each.resting_until = time.monotonic() + _REST
+            each.paused_until = time.monotonic() + _WORKER_PAUSE
 
     def hand_over(self) -> list[Waiting]:
         if self._pending:
-            self.write(_PATIENCE, or_to_memory=True)
+            self.write(_WRITER_TIMEOUT, or_to_memory=True)
         spans: list[Waiting] = []
         with suppress(Timeout):  # After a long job, a sender may be busy with them.
-            while self._spool.memory and (more := self._spool.memory.take_unsent(wait=_PATIENCE)):
+            while self._spool.memory:
+                more = self._spool.memory.take_unsent(wait=_WRITER_TIMEOUT)
+                if not more:
+                    break
                 spans += more
         return spans
 
     def take_over(self, spans: Sequence[Waiting]) -> None:
-        with self._alone(5 * _PATIENCE) as left:
+        with self._write_lock(5 * _WRITER_TIMEOUT) as left:
             if left is None or self._closing.is_set():
                 self._spool.losses += len(spans)
                 log.warning("%d spans of a pool's worker came too late to be kept, and are lost.", len(spans))
@@ -192,17 +204,19 @@ class Outbox(ForkAware, SpanProcessor):
 
     def send_own(self) -> None:
         if self._pending:
-            self.write(_PATIENCE, or_to_memory=True)
-        if self._spool.count_stranded():
-            self.deliver(_PATIENCE, through_outage=False)
+            self.write(_WRITER_TIMEOUT, or_to_memory=True)
+        if self._spool.count_only_in_memory():
+            self.deliver(_WRITER_TIMEOUT, through_outage=False)
 
     def _prepare(self) -> None:
-        self._pending: deque[ReadableSpan] = deque()
+        self._pending: deque[Span] = deque()
         self._writing, self._starting = threading.RLock(), threading.Lock()
         self._closing = threading.Event()
         self._congested = self._is_started = False
         self._losses_taken = 0
-        self._senders = [SenderThread(destination, self._spool) for destination in self._destinations]
+        self._senders = [
+            SenderThread(destination, self._spool, self._interval) for destination in self._destinations
+        ]
 
     def _start(self) -> None:
         if self._starting.acquire(blocking=False):  # It is never released, so only the first caller gets it.
@@ -212,7 +226,7 @@ class Outbox(ForkAware, SpanProcessor):
             self._is_started = True
 
     @contextmanager
-    def _alone(self, wait: float) -> Iterator[float | None]:
+    def _write_lock(self, wait: float) -> Iterator[float | None]:
         """Hold `_writing`, and yield what is left of `wait`, or None if it was not to be had."""
         deadline = time.monotonic() + wait
         if not self._writing.acquire(timeout=wait):
@@ -230,8 +244,12 @@ class Outbox(ForkAware, SpanProcessor):
             return False
         with suppress(*STORE_ERRORS):
             stores = self._spool.stores
-            last_ids.update({store: store.last_id(_MAX_WAIT) for store in stores if store not in last_ids})
-            has_unsent = any(store.has_unsent(destination, last_ids[store], _MAX_WAIT) for store in stores)
+            last_ids.update(
+                {store: store.last_id(_PROGRAM_TIMEOUT) for store in stores if store not in last_ids}
+            )
+            has_unsent = any(
+                store.has_unsent(destination, last_ids[store], _PROGRAM_TIMEOUT) for store in stores
+            )
             if not self._spool.deleted and stores == self._spool.stores:
                 return has_unsent
             last_ids.clear()  # Spans are on their way out of a deleted store, and get new ids.
@@ -240,15 +258,15 @@ class Outbox(ForkAware, SpanProcessor):
     def _keep_writing(self) -> None:
         next_prune = 0.0
         while not self._closing.wait(_WRITE_EVERY):
-            self._tend(_PATIENCE)
+            self._write_and_trim(_WRITER_TIMEOUT)
             if time.monotonic() > next_prune:
                 next_prune = time.monotonic() + _PRUNE_EVERY
                 self._spool.tell_memory_losses()
                 with self._reporting():
                     self._spool.limit_disk()
 
-    def _tend(self, wait: float) -> None:
-        with self._reporting(), self._alone(wait + _PATIENCE) as left:
+    def _write_and_trim(self, wait: float) -> None:
+        with self._reporting(), self._write_lock(wait + _WRITER_TIMEOUT) as left:
             if left is not None:
                 self._spool.replace_if_deleted()
                 self.write(wait, or_to_memory=True)
@@ -261,9 +279,9 @@ class Outbox(ForkAware, SpanProcessor):
         except Exception as error:
             self._spool.report(error)
 
-    def _encode(self, span: ReadableSpan) -> tuple[str, bytes] | None:
+    def _encode(self, span: Span) -> tuple[str, bytes] | None:
         try:
-            return f"{span.context.trace_id:032x}", encode(span)
+            return span.trace_id, to_otlp([span])
         except Exception as error:
             self._spool.losses += 1
             log.warning("The span %r cannot be encoded, and is left out: %s", span.name, error)

@@ -11,11 +11,12 @@ from filelock import Timeout
 
 from onetree.export.batches import Batch, Batches
 from onetree.export.destinations import Destination
-from onetree.export.endpoint import Endpoint, Undelivered, partial_success, retry_after
+from onetree.export.endpoint import Endpoint, Undelivered, partial_success
 from onetree.export.store import Store
-from onetree.tracing.boundary import warn_once
+from onetree.retry_after import retry_after
+from onetree.tracing.guard import warn_once
 
-__all__ = ["Sender", "SetAside", "Undelivered", "next_backoff"]
+__all__ = ["Sender", "SetAside", "Undelivered"]
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class BadSpans(SetAside):
 
 
 @dataclass
-class _Notes:
+class _StoreState:
     """What a sender remembers of one store."""
 
     batches: Batches
@@ -44,38 +45,42 @@ class _Notes:
 
 
 class Sender:
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, interval: float = 1) -> None:
+        self.interval = interval
         self.destination = destination
         self.endpoint = Endpoint(destination)
         self.sent = self.rejected = 0
         self.stop_at = math.inf
         """No request starts that would likely end after this time."""
-        self._notes = WeakKeyDictionary[Store, _Notes]()
-        self._unanswered = f"{destination.id} unanswered"
+        self._states = WeakKeyDictionary[Store, _StoreState]()
 
     def drain(self, store: Store, *, wait: float = 0, hurry: bool = False) -> bool:
         """Send until nothing is left, and say whether that was reached. A failure raises `Undelivered`.
 
-        One process sends at a time, and others wait `wait` seconds for their turn. `hurry` ignores a
+        One process sends at a time, and others wait `wait` seconds for the lock. `hurry` ignores a
         `Retry-After`, and every other reason to wait.
         """
         key = self.destination.id
-        notes = self._notes.setdefault(store, _Notes(Batches(key)))
-        notes.batches.begin_round()
+        state = self._states.setdefault(store, _StoreState(Batches(key)))
+        state.batches.begin_round()
         while store.has_unsent(key):
             try:
-                with store.turn(key, wait):
+                with store.sending_lock(key, wait):
                     self._mark(store)
                     if not (hurry or self._may_send(store)):
                         return False
-                    if batch := notes.batches.fresh(store):
+                    if batch := state.batches.fresh(store):
                         self._deliver(store, batch)
                     elif store.has_unsent(key):
                         self._retry_one(store, hurry)
             except Timeout:
                 return False
-        del self._notes[store]
+        del self._states[store]
         return True
+
+    def next_backoff(self, seconds: float) -> float:
+        """The pause after one more failure. It doubles, from one interval up to ten."""
+        return min(max(seconds * 2, self.interval), 10 * self.interval)
 
     def probe(self) -> None:
         """Send a request with no spans, to learn whether spans would be taken."""
@@ -83,20 +88,21 @@ class Sender:
 
     def stop_waiting(self) -> None:
         """Try the spans that were set aside at the next chance."""
-        for notes in self._notes.values():
-            notes.retry_at = 0
+        for state in self._states.values():
+            state.retry_at = 0
 
     def leave_unanswered(self, store: Store) -> None:
         """Warn the next process that this one exits without an answer to its last request."""
-        store.pause(self._unanswered, _UNANSWERED_SECONDS, wait=0.2)
+        store.note_unanswered(self.destination.id, _UNANSWERED_SECONDS, wait=0.2)
 
     def _may_send(self, store: Store) -> bool:
         if store.is_paused(self.destination.id) or not self._is_in_time():
             return False
-        if store.is_paused(self._unanswered):
-            # Otherwise each short run would give a slow backend the whole backlog again, and not wait.
+        if store.has_unanswered(self.destination.id):
+            # The backend may have received the last process's batch. So that copies do not pile up, first
+            # check that it answers.
             self.endpoint.post(b"")
-            store.pause(self._unanswered, 0)
+            store.note_unanswered(self.destination.id, 0)
         return self._is_in_time()
 
     def _is_in_time(self) -> bool:
@@ -104,10 +110,11 @@ class Sender:
 
     def _deliver(self, store: Store, batch: Batch) -> bool:
         """Make one request, and say whether its spans are done with."""
-        batches = self._notes[store].batches
+        batches = self._states[store].batches
         response = self.endpoint.post(b"".join(data for _, data in batch))
         status = response.status_code
-        if status >= 400 and (seconds := retry_after(response.headers.get("retry-after", ""))):
+        seconds = retry_after(response.headers.get("retry-after"))
+        if status >= 400 and seconds:
             store.pause(self.destination.id, seconds)
             self.endpoint.check(response)
         if status == 500 and batches.failed(batch):
@@ -126,18 +133,19 @@ class Sender:
         batches.taken(batch)
         self.sent += len(batch) - rejected
         self.rejected += rejected
-        self._notes[store].unmarked += [span for span, _ in batch]
+        self._states[store].unmarked += [span for span, _ in batch]
         self._mark(store)
         return True
 
     def _retry_one(self, store: Store, hurry: bool) -> None:
-        notes = self._notes[store]
-        if hurry or time.monotonic() >= notes.retry_at:
-            if not (batch := notes.batches.one_set_aside(store)) or self._deliver(store, batch):
+        state = self._states[store]
+        if hurry or time.monotonic() >= state.retry_at:
+            batch = state.batches.one_set_aside(store)
+            if not batch or self._deliver(store, batch):
                 return
-            notes.backoff = next_backoff(notes.backoff)
-            notes.retry_at = time.monotonic() + notes.backoff
-        if notes.batches.has_suspects:
+            state.backoff = self.next_backoff(state.backoff)
+            state.retry_at = time.monotonic() + state.backoff
+        if state.batches.may_be_outage:
             raise SetAside(f"{self.destination} answered HTTP 500.")
         raise BadSpans(f"{self.destination} answered HTTP 500 to some spans, and took the others.")
 
@@ -152,10 +160,6 @@ class Sender:
         return min(rejected, count)
 
     def _mark(self, store: Store) -> None:
-        if ids := self._notes[store].unmarked:
+        if ids := self._states[store].unmarked:
             store.mark_sent(self.destination.id, ids)
             ids.clear()
-
-
-def next_backoff(seconds: float) -> float:
-    return min(max(seconds * 2, 1), 10)

@@ -6,30 +6,30 @@ import time
 from contextlib import suppress
 
 from onetree.export.destinations import Destination
-from onetree.export.sender import Sender, SetAside, Undelivered, next_backoff
+from onetree.export.endpoint import Refused
+from onetree.export.sender import Sender, SetAside, Undelivered
 from onetree.export.spool import STORE_ERRORS, Spool
 
 log = logging.getLogger(__name__)
 
-_SEND_EVERY = 1.0
-_EXIT_PATIENCE = 1.0
+_EXIT_TIMEOUT = 1.0
 
 
 class SenderThread(threading.Thread):
-    def __init__(self, destination: Destination, spool: Spool) -> None:
+    def __init__(self, destination: Destination, spool: Spool, interval: float) -> None:
         super().__init__(name="onetree-sender", daemon=True)
-        self.sender, self._spool = Sender(destination), spool
+        self.sender, self._spool = Sender(destination, interval), spool
         self.failure: Exception | None = None
         """What went wrong in the last round."""
-        self.resting_until = 0.0
+        self.paused_until = 0.0
         """Until then, the process that started this one does the sending."""
         self._wake = threading.Event()
         self._is_hurried = False
         self._closed_at: float | None = None
-        self._told = ""
+        self._last_logged = ""
 
     def hurry(self) -> None:
-        """Try at once, even while backing off or resting."""
+        """Try at once, even while backing off or paused."""
         self.failure, self._is_hurried = None, True
         self._wake.set()
 
@@ -40,7 +40,7 @@ class SenderThread(threading.Thread):
 
     def wait_until_closed(self) -> None:
         """Wait for that round for as long as it makes progress."""
-        sender, at_least = self.sender, (self._closed_at or 0) + _EXIT_PATIENCE
+        sender, at_least = self.sender, (self._closed_at or 0) + _EXIT_TIMEOUT
         while self.is_alive():
             if time.monotonic() > min(max(at_least, sender.endpoint.worth_waiting_until), sender.stop_at):
                 sender.stop_at = 0
@@ -57,12 +57,15 @@ class SenderThread(threading.Thread):
         while True:
             is_last = self._closed_at is not None
             failure = self._round(is_last)
-            self.failure = None if self._is_hurried else failure  # Whoever hurried it wants the next round's.
-            self._tell(failure)
+            # If `hurry` was called during this round, its caller waits for the result of the next one.
+            self.failure = None if self._is_hurried else failure
+            self._log(failure)
             if is_last:
                 return
-            backoff = next_backoff(backoff) if failure and not isinstance(failure, SetAside) else 0
-            self._wake.wait(backoff or _SEND_EVERY)
+            backoff = (
+                self.sender.next_backoff(backoff) if failure and not isinstance(failure, SetAside) else 0
+            )
+            self._wake.wait(backoff or self.sender.interval)
             self._wake.clear()
 
     def _round(self, is_last: bool) -> Exception | None:
@@ -70,13 +73,13 @@ class SenderThread(threading.Thread):
         stores = self._spool.stores
         if is_hurried or is_last:
             self.sender.stop_waiting()
-        if time.monotonic() < self.resting_until and not is_hurried:
+        if time.monotonic() < self.paused_until and not is_hurried:
             # At the exit, nobody else can send what is in memory.
             stores = [store for store in stores if is_last and not store.path]
         set_aside = None
         for store in stores:
             try:
-                self.sender.drain(store, wait=_EXIT_PATIENCE if is_last else 0)
+                self.sender.drain(store, wait=_EXIT_TIMEOUT if is_last else 0)
             except SetAside as error:
                 set_aside = error
             except Exception as error:
@@ -84,12 +87,13 @@ class SenderThread(threading.Thread):
                     return error
         return set_aside
 
-    def _tell(self, failure: Exception | None) -> None:
+    def _log(self, failure: Exception | None) -> None:
         """Once for each spell of trouble, and again if it turns out that the user must act."""
-        if failure and (not self._told or ("refused" in str(failure) and str(failure) != self._told)):
+        needs_user = isinstance(failure, Refused) and str(failure) != self._last_logged
+        if failure and (needs_user or not self._last_logged):
             if isinstance(failure, Undelivered):
                 log.warning("%s Spans wait and are tried again.", failure)
             else:
                 message = "Spans for %s are held up (%r). They are tried again."
                 log.warning(message, self.sender.destination, failure)
-        self._told = str(failure or "")
+        self._last_logged = str(failure or "")

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 STORE_ERRORS = (sqlite3.Error, OSError, Problem)
 _MEMORY_MB = 64
-_PATIENCE = 2.0
+_LOCK_TIMEOUT = 2.0
 
 Rows = Sequence[tuple[str, bytes]]
 
@@ -60,7 +60,7 @@ class Spool:
 
     def add_waiting(self, spans: Sequence[Waiting]) -> None:
         for destinations, group in groupby(spans, lambda span: span.destinations):
-            self.add([(span.trace_id, span.data) for span in group], destinations, _PATIENCE)
+            self.add([(span.trace_id, span.data) for span in group], destinations, _LOCK_TIMEOUT)
 
     def limit_memory(self) -> None:
         if self.memory:
@@ -106,7 +106,7 @@ class Spool:
             self.deleted = None
             old.close()
 
-    def count_stranded(self) -> int:
+    def count_only_in_memory(self) -> int:
         """How many unsent spans an exit would lose."""
         count = 0
         for store in filter(None, (self.memory, self.deleted)):

@@ -1,6 +1,6 @@
 """`traces.db`: finished spans, and which destinations still wait for each.
 
-Format 1 (`PRAGMA user_version`). A row's `data` is an OTLP `ExportTraceServiceRequest` that holds one
+Format 2 (`PRAGMA user_version`). A row's `data` is an OTLP `ExportTraceServiceRequest` that holds one
 span, so rows can be joined into a request by concatenation.
 """
 
@@ -10,15 +10,13 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onetree.errors import Problem
 from onetree.export.store_file import StoreFile
 
-FORMAT = 1
 FILE_NAME = "traces.db"
 MAX_SPANS = 2000
 """The most spans that are read at once."""
 
-_SCHEMA = (
+_FORMAT_1 = (
     "CREATE TABLE spans (id INTEGER PRIMARY KEY AUTOINCREMENT, trace_id TEXT NOT NULL,"
     " stored_at REAL NOT NULL, data BLOB NOT NULL)",
     "CREATE INDEX spans_by_trace ON spans (trace_id)",
@@ -26,7 +24,21 @@ _SCHEMA = (
     " destination TEXT NOT NULL, PRIMARY KEY (span, destination)) WITHOUT ROWID",
     "CREATE INDEX unsent_by_destination ON unsent (destination, span)",
     "CREATE TABLE pauses (destination TEXT PRIMARY KEY, until REAL NOT NULL)",
-    f"PRAGMA user_version = {FORMAT}",
+)
+_FORMAT_2 = (
+    # `analysis/index.py` fills this table. A store of format 1 has it only if `onetree list` was run.
+    "CREATE TABLE IF NOT EXISTS summaries_1"
+    " (last_span INTEGER PRIMARY KEY REFERENCES spans ON DELETE CASCADE,"
+    " trace_id, state, start, seconds, session, user, raw, tokens, dollars, unpriced_calls, agents, name,"
+    " question, agent_words, words, UNIQUE (trace_id))",
+    "DROP INDEX IF EXISTS summaries_1_pending",
+    "ALTER TABLE summaries_1 RENAME TO summaries",
+    "CREATE INDEX pending_summaries ON summaries (last_span) WHERE state IS NULL",
+    # Format 1 noted an unanswered request as a pause of the destination "ID unanswered".
+    "CREATE TABLE unanswered (destination TEXT PRIMARY KEY, until REAL NOT NULL)",
+    "INSERT INTO unanswered SELECT replace(destination, ' unanswered', ''), until FROM pauses"
+    " WHERE destination LIKE '% unanswered'",
+    "DELETE FROM pauses WHERE destination LIKE '% unanswered'",
 )
 _UNSENT = "SELECT id, data FROM unsent JOIN spans ON id = span WHERE destination = ?"
 
@@ -45,22 +57,17 @@ class Store:
     def __init__(self, home: Path | None) -> None:
         """Open the store in `home`, or one in memory."""
         self.path = home / FILE_NAME if home else None
-        self._file = StoreFile(self.path, _SCHEMA)
-        if (version := self._file.version()) != FORMAT:
-            self.close()
-            raise Problem(
-                f"{self.path} has format {version}, but this onetree reads {FORMAT}. Upgrade onetree."
-            )
+        self.file = StoreFile(self.path, [_FORMAT_1, _FORMAT_2])
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
     def is_deleted(self) -> bool:
-        return self._file.is_deleted()
+        return self.file.is_deleted()
 
-    def turn(self, destination: str, wait: float) -> AbstractContextManager[None]:
+    def sending_lock(self, destination: str, wait: float) -> AbstractContextManager[None]:
         """Whoever sends to `destination` holds this. It raises `filelock.Timeout` after `wait` seconds."""
-        return self._file.turn(destination, wait)
+        return self.file.named_lock(destination, wait)
 
     def add(
         self,
@@ -75,7 +82,7 @@ class Store:
         `already_at` may name, for each span, a destination that gets it by another way.
         """
         now = time.time()
-        with self._file.writing(wait) as db:
+        with self.file.writing(wait) as db:
             (last,) = db.execute("SELECT coalesce(max(id), 0) FROM spans").fetchone()
             db.executemany(
                 "INSERT INTO spans (trace_id, stored_at, data) VALUES (?, ?, ?)",
@@ -101,7 +108,7 @@ class Store:
     def latest(self, limit: int | None = None, since: float = 0) -> list[str]:
         """The ids of the traces that got a span most recently, latest first, back to the time `since`."""
         found: dict[str, None] = {}
-        with self._file.reading() as db, closing(db.cursor()) as rows:
+        with self.file.reading() as db, closing(db.cursor()) as rows:
             for trace_id, stored_at in rows.execute("SELECT trace_id, stored_at FROM spans ORDER BY id DESC"):
                 if stored_at < since or len(found) == limit:
                     break
@@ -137,7 +144,7 @@ class Store:
         """The oldest spans that `destination` waits for: as many as fit, and at least one."""
         batch: list[tuple[int, bytes]] = []
         query = f"{_UNSENT} ORDER BY span DESC" if newest_first else f"{_UNSENT} ORDER BY span"
-        with self._file.reading() as db, closing(db.execute(query, (destination,))) as rows:
+        with self.file.reading() as db, closing(db.execute(query, (destination,))) as rows:
             for row in rows:
                 if row[0] not in skip:
                     max_bytes -= len(row[1])
@@ -165,10 +172,10 @@ class Store:
         """Remove some unsent spans, and return them. It raises `filelock.Timeout` if they are being sent."""
         if not (destinations := sorted(self.unsent_counts())):
             return []
-        with ExitStack() as turns:
+        with ExitStack() as locks:
             for destination in destinations:
-                turns.enter_context(self.turn(destination, wait))
-            with self._file.writing() as db:
+                locks.enter_context(self.sending_lock(destination, wait))
+            with self.file.writing() as db:
                 rows = db.execute(
                     "SELECT id, trace_id, data, group_concat(destination) FROM unsent JOIN spans ON id = span"
                     " GROUP BY span ORDER BY span LIMIT 200"
@@ -180,7 +187,7 @@ class Store:
         return dict(self._rows("SELECT destination, count(*) FROM unsent GROUP BY destination"))
 
     def mark_sent(self, destination: str, ids: Sequence[int]) -> None:
-        with self._file.writing() as db:
+        with self.file.writing() as db:
             db.executemany(
                 "DELETE FROM unsent WHERE span = ? AND destination = ?", [(i, destination) for i in ids]
             )
@@ -191,27 +198,35 @@ class Store:
                 )
 
     def reassign(self, old: str, new: str) -> None:
-        with self._file.writing() as db:
+        with self.file.writing() as db:
             db.execute("UPDATE OR REPLACE unsent SET destination = ? WHERE destination = ?", (new, old))
 
     def pause(self, destination: str, seconds: float, wait: float = 2) -> None:
         """Note a `Retry-After`, for every process to honour."""
-        with self._file.writing(wait) as db:
+        with self.file.writing(wait) as db:
             db.execute("REPLACE INTO pauses VALUES (?, ?)", (destination, time.time() + seconds))
 
     def is_paused(self, destination: str) -> bool:
-        return bool(
-            self._rows("SELECT 1 FROM pauses WHERE destination = ? AND until > ?", destination, time.time())
-        )
+        query = "SELECT 1 FROM pauses WHERE destination = ? AND until > ?"
+        return bool(self._rows(query, destination, time.time()))
+
+    def note_unanswered(self, destination: str, seconds: float, wait: float = 2) -> None:
+        """For so many seconds, remember that a process left without the answer to its last request."""
+        with self.file.writing(wait) as db:
+            db.execute("REPLACE INTO unanswered VALUES (?, ?)", (destination, time.time() + seconds))
+
+    def has_unanswered(self, destination: str) -> bool:
+        query = "SELECT 1 FROM unanswered WHERE destination = ? AND until > ?"
+        return bool(self._rows(query, destination, time.time()))
 
     def prune(self, max_bytes: float, max_age: float) -> int:
-        """Delete the oldest traces, whole, until both limits hold. Returns how many unsent spans went."""
+        """Delete the oldest traces, whole, until both limits hold. Relocks how many unsent spans went."""
         lost = 0
         while oldest := self._rows("SELECT trace_id, stored_at FROM spans ORDER BY id LIMIT 1"):
             trace_id, stored_at = oldest[0]
             if stored_at > time.time() - max_age and self.size() <= max_bytes:
                 break
-            with self._file.writing() as db:
+            with self.file.writing() as db:
                 lost += db.execute(
                     "SELECT count(DISTINCT id) FROM spans JOIN unsent ON id = span WHERE trace_id = ?",
                     (trace_id,),
@@ -220,8 +235,8 @@ class Store:
         return lost
 
     def size(self) -> int:
-        return self._file.size()
+        return self.file.size()
 
     def _rows(self, query: str, *values: object, wait: float = 5) -> list[Any]:
-        with self._file.reading(wait) as db:
+        with self.file.reading(wait) as db:
             return db.execute(query, values).fetchall()

@@ -9,24 +9,34 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from onetree.tracing.forks import ForkAware, keep_untouched, unforked
-from onetree.tracing.patches.filelock import disown
+from onetree.errors import Problem
+from onetree.tracing.host.filelock import disown
+from onetree.tracing.host.forks import ForkAware, keep_untouched, unforked
 
 
 class StoreFile(ForkAware):
-    def __init__(self, path: Path | None, schema: Sequence[str]) -> None:
-        """Open the file, or make it with `schema`, which must set `user_version`. No path means memory."""
+    def __init__(self, path: Path | None, formats: Sequence[Sequence[str]]) -> None:
+        """Open or make the file, and bring it to the last of the formats. No path means memory.
+
+        Each format is the statements that make it from the one before. `PRAGMA user_version` has its number.
+        """
         self.path = path
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()
-        self._memory_turns: dict[str, threading.Lock] = {}
-        self._file_turns: set[BaseFileLock] = set()
+        self._memory_locks: dict[str, threading.Lock] = {}
+        self._file_locks: set[BaseFileLock] = set()
         super().__init__()
         if path and not path.exists():
             self._make_empty(path)
         self._identity, self._was_deleted = self._identify(), False
-        if self.version() == 0:
-            self._create(schema)
+        if self.version() < len(formats):
+            self._migrate(formats)
+        version = self.version()
+        if version != len(formats):
+            self.close()
+            raise Problem(
+                f"{path} has format {version}, but this onetree reads {len(formats)}. Upgrade onetree."
+            )
 
     def version(self) -> int:
         with self.reading() as db:
@@ -72,21 +82,24 @@ class StoreFile(ForkAware):
             yield db
 
     @contextmanager
-    def turn(self, name: str, wait: float) -> Iterator[None]:
-        """Keep out all others who ask for `name`, or raise `filelock.Timeout`. A dead process has no turn."""
+    def named_lock(self, name: str, wait: float) -> Iterator[None]:
+        """Keep out all others who ask for `name`, or raise `filelock.Timeout`.
+
+        The system releases the lock of a process that has died.
+        """
         if self.path:
             lock = _file_lock(Path(f"{self.path}.{name}.lock"), wait)
-            self._file_turns.add(lock)
+            self._file_locks.add(lock)
             try:
                 with lock:
                     yield
             finally:
-                self._file_turns.discard(lock)
-        elif (held := self._memory_turns.setdefault(name, threading.Lock())).acquire(timeout=wait):
+                self._file_locks.discard(lock)
+        elif self._memory_locks.setdefault(name, threading.Lock()).acquire(timeout=wait):
             try:
                 yield
             finally:
-                held.release()
+                self._memory_locks[name].release()
         else:
             raise Timeout(name)
 
@@ -99,9 +112,10 @@ class StoreFile(ForkAware):
         self._lock = threading.Lock()
         if self._db:
             keep_untouched(self._db)
-            self._db = None if self.path else self._db
-        while self._file_turns:
-            disown(self._file_turns.pop())
+            if self.path:
+                self._db = None
+        while self._file_locks:
+            disown(self._file_locks.pop())
 
     def _connect(self, wait: float) -> sqlite3.Connection:
         if self.is_deleted():
@@ -112,29 +126,39 @@ class StoreFile(ForkAware):
         return db
 
     def _identify(self) -> tuple[int, int] | None:
+        if not self.path:
+            return None
         try:
-            return (found.st_dev, found.st_ino) if self.path and (found := self.path.stat()) else None
+            found = self.path.stat()
         except FileNotFoundError:
             return None
+        return found.st_dev, found.st_ino
 
     def _make_empty(self, path: Path) -> None:
-        with unforked, self._alone():
+        with unforked, self._setup_lock():
             if not path.exists():
                 # A process may still be using the side files of a deleted store. They must not be shared.
                 for side in ("wal", "shm"):
                     Path(f"{path}-{side}").unlink(missing_ok=True)
                 path.touch(mode=0o600)  # SQLite gives its side files the same mode.
 
-    def _create(self, schema: Sequence[str]) -> None:
-        with unforked, self._alone():  # SQLite does not wait for a lock when it changes the journal mode.
-            if self.version() == 0:
+    def _migrate(self, formats: Sequence[Sequence[str]]) -> None:
+        """It is one transaction, so a crash leaves the file in the format that it had."""
+        with (
+            unforked,
+            self._setup_lock(),
+        ):  # SQLite does not wait for a lock when it changes the journal mode.
+            version = self.version()  # Another process may have been first.
+            if version == 0:
                 with self.reading() as db:
                     db.execute("PRAGMA journal_mode = WAL")
-                with self.writing() as db:
-                    for statement in schema:
+            with self.writing(wait=10) as db:
+                for number, statements in enumerate(formats[version:], version + 1):
+                    for statement in statements:
                         db.execute(statement)
+                    db.execute(f"PRAGMA user_version = {number}")
 
-    def _alone(self) -> AbstractContextManager[object]:
+    def _setup_lock(self) -> AbstractContextManager[object]:
         return _file_lock(Path(f"{self.path}.lock"), wait=5) if self.path else nullcontext()
 
 

@@ -1,1 +1,5 @@
-"""Rules, the quiet tracer, the span processor, sessions, redaction and the A2A hop spans."""
+"""The live side: what happens in a traced process, from the start of a span until it is handed to the export.
+
+Read `quiet` first, which never creates noise. `sessions` and `propagation` carry a question from agent to
+agent, and `processor` applies the `policy` to each span that ends. `hops` makes the two spans of an A2A call.
+"""

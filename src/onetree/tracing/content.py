@@ -1,105 +1,13 @@
-"""Keeps content small, or out of traces altogether."""
-
-import json
-import re
-from collections.abc import Callable
-from itertools import accumulate
-from typing import Any
-
-from onetree.tracing.redaction.engine import Pattern
-
-MAX_VALUE = 64_000
-"""Characters in one value."""
-MAX_SPAN = 600_000
-"""Characters in one span. At four bytes each that is still well under a request's 5 MB."""
-
-# This many characters beyond a cut are masked too, so that the cut cannot leave half a credential.
-_MARGIN = 8_000
-_BASE64 = Pattern(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{64,}|[A-Za-z0-9+/]{1000,}=*")
-_BASE64_BLOCK = re.compile(r"[A-Za-z0-9+/]{500}")
-
-# This lists what may stay, because any instrumentation can invent a key and put a prompt under it.
-_NOT_CONTENT = re.compile(
-    r"(session\.id|user\.id|(error|exception)\.type|langfuse\.(trace\.(name|tags)|observation\.type)"
-    r"|langfuse\.(environment|experiment\.(id|name|dataset\.id|item\.(id|root_observation_id)))"
-    r"|(a2a|onetree|event_loop|net|network|server|client|code|jsonrpc|rpc|asgi|strands\.cancellation)\..*"
-    r"|mcp\.(method\.name|session\.id|protocol\.version)"
-    r"|http\.(method|request\.method|route|scheme|host|flavor)|url\.(path|scheme)"
-    r"|gen_ai\.(system|(operation|provider|agent|tool)\.name|agent\.(tools|version|id)|conversation\.id"
-    r"|(request|response)\.model|response\.(id|finish_reasons)|tool\.(call\.id|status|type)|event\..*))"
-)
-_URLS = ("http.url", "http.target", "url.full")
-
-
-def without_content(attributes: dict[str, Any]) -> dict[str, Any]:
-    kept = {}
-    for key, value in attributes.items():
-        if key in _URLS:
-            kept[key] = str(value).partition("?")[0]
-        elif _NOT_CONTENT.fullmatch(key) or isinstance(value, int | float):
-            kept[key] = value
-    return kept
-
-
-def shorten(text: str, limit: int, mask: Callable[[str], str]) -> str:
-    """`text`, masked, with notes for inline media, in about `limit` characters. JSON stays JSON."""
-    text = _without_media(text)
-    if len(text) > limit > 1000 and text[0] in "[{":
-        text = _shorten_json(text, limit, mask)
-    if len(text) <= limit:
-        return mask(text)
-    return f"{mask(text[: limit + _MARGIN])[:limit]}…[cut: {len(text) - limit:,} more characters]"
+"""What a trace holds in place of content that it cannot hold."""
 
 
 def media_note(kind: str, size: int) -> str:
+    """Such as "[image/png, 300 bytes]", in place of the image."""
     return f"[{kind}, {size} bytes]"
 
 
-def _without_media(text: str) -> str:
-    # A run of 1,000 characters covers a whole block of 500, so a glance at each block rules most texts out.
-    has_run = len(text) >= 1000 and any(_BASE64_BLOCK.match(text, at) for at in range(0, len(text), 500))
-    if not has_run and ";base64," not in text:
+def encodable(text: str) -> str:
+    """JSON can hold half a surrogate pair, and UTF-8 cannot. Each such half becomes a question mark."""
+    if text.isascii():
         return text
-    pieces, done = [], 0
-    for start, end in _BASE64.places(text):
-        pieces += [text[done:start], _media_note(text[start:end])]
-        done = end
-    return "".join([*pieces, text[done:]])
-
-
-def _media_note(found: str) -> str:
-    header, _, data = found.rpartition(";base64,")
-    if not header and (data.isalpha() or data.islower() or data.isupper() or data.isdigit()):
-        return data  # It is a long word or number, and not base64.
-    return media_note(header.removeprefix("data:") or "base64 data", len(data.rstrip("=")) * 3 // 4)
-
-
-def _shorten_json(text: str, limit: int, mask: Callable[[str], str]) -> str:
-    """Cut the long strings inside, so that Langfuse can still show messages as a chat."""
-
-    def cut(value: Any, each: int) -> Any:
-        if isinstance(value, dict):
-            return {key: cut(item, each) for key, item in value.items()}
-        if isinstance(value, list):
-            return [cut(item, each) for item in value]
-        return shorten(value, each, mask) if isinstance(value, str) and len(value) > each else value
-
-    try:
-        document = json.loads(text)
-        for each in (limit // 2, limit // 8, limit // 64, limit // 256):
-            if len(shorter := json.dumps(cut(document, each), ensure_ascii=False)) <= limit:
-                return shorter
-        if isinstance(document, list):
-            return _newest(
-                [json.dumps(cut(item, limit // 16), ensure_ascii=False) for item in document], limit
-            )
-    except (ValueError, RecursionError):
-        pass
-    return text
-
-
-def _newest(items: list[str], limit: int) -> str:
-    """A JSON list of the last items that fit. In a conversation, those hold the question."""
-    count = sum(size < limit - 100 for size in accumulate(len(item) + 2 for item in reversed(items)))
-    mark = json.dumps(f"…[cut: {len(items) - count:,} earlier items]", ensure_ascii=False)
-    return f"[{', '.join([mark, *items[len(items) - count :]])}]"
+    return text.encode(errors="replace").decode()

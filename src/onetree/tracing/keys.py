@@ -9,6 +9,8 @@ LANGFUSE_PROJECT = "onetree.langfuse_project"
 """On the resource: a hash of the address and the public key that the process exports to."""
 FILTERED = "onetree.filtered"
 """On the resource: the library has applied its rules, so `onetree collect` applies none."""
+ORIGINAL_NAME = "onetree.original_name"
+"""On a span that a rule has renamed. If rules are applied to it again, they judge it by this name."""
 CANCELLED = "onetree.cancelled"
 ATTRIBUTES_LEFT_OUT = "onetree.attributes_left_out"
 """The span was read from a file that has only its name, place, times and tokens."""
@@ -37,6 +39,11 @@ TASK = "a2a.task.id"
 STATE = "a2a.task.state"
 CHUNKS = "onetree.a2a.chunk_count"
 FIRST_CHUNK_MS = "onetree.a2a.time_to_first_chunk_ms"
+
+DEADLINE_EXTENSION = "onetree.deadline"
+"""A caller may put its `asyncio.Timeout` under this key of an httpx request's `extensions`. It thereby
+promises to close the response. The hop then reads as far as the caller does, and can tell a timeout, which is
+an error, from a cancellation."""
 
 MODEL_OPERATIONS = frozenset({"chat", "text_completion", "generate_content", "embeddings"})
 ON_THE_WIRE = frozenset(

@@ -2,53 +2,61 @@
 
 import sys
 import threading
-import time
 from asyncio import CancelledError
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
 from opentelemetry import baggage, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
-from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace import Span as LiveSpan
+from opentelemetry.trace import SpanContext
 
-from onetree.tracing import keys, langfuse_sdk, sessions
-from onetree.tracing.boundary import Boundary
+from onetree.tracing import keys, langfuse_sdk, sdk_spans, sessions
 from onetree.tracing.conventions import operation
-from onetree.tracing.default_rules import default_rules
-from onetree.tracing.forks import ForkAware, unforked
-from onetree.tracing.patches.opentelemetry import announce_ending
-from onetree.tracing.policy import Place, Policy
-from onetree.tracing.quiet import KIND_NAMES
-from onetree.tracing.rules import Facts, Rules, as_text
+from onetree.tracing.guard import suppress_errors
+from onetree.tracing.host.forks import ForkAware, unforked
+from onetree.tracing.host.opentelemetry import announce_ending, notes_on
+from onetree.tracing.policy import Policy
+from onetree.tracing.policy.default_rules import default_rules
+from onetree.tracing.policy.node import STRANDS_SCOPE, Node
+from onetree.tracing.policy.rules import Rules
 from onetree.tracing.settings import read_tracing_settings
-from onetree.tracing.transforms import Draft
-
-_STATES = "_onetree"
-"""The attribute of a live span that holds each processor's `_State`, which so lives as long as the span."""
+from onetree.tracing.span import Span
 
 _NO_RULES = Rules()
-_starting = Boundary("process a starting span")
-_ending = Boundary("process a finished span, which is withheld because it may not be masked")
-_passing_on = Boundary("pass a span to the next processor")
+_starting = suppress_errors("process a starting span")
+_ending = suppress_errors("process a finished span, which is withheld because it may not be masked")
+_passing_on = suppress_errors("pass a span to the next processor")
 
 
-@dataclass
-class _State:
-    """What a processor remembers of a span between its start and its end."""
+class RecordProcessor(SpanProcessor):
+    """A downstream processor of onetree's own. In place of `on_end`, it gets each sampled span's record."""
 
-    place: Place[SpanContext]
-    stamp: dict[str, Any]
-    is_agent: bool = False
-    unfinished: dict[int, Span] | None = None
-    """The open Strands spans of the agent that this span is, or is part of."""
-    request: sessions.Fallback | None = None
-    is_cleanup: bool = False
-    """Whether the span began while a cancellation was already under way, and so was not interrupted by it."""
-    passed_on: bool = False
+    def on_record(self, span: Span) -> None:
+        raise NotImplementedError
+
+
+class _LiveNode(Node):
+    """All that a processor remembers of a span between its start and its end."""
+
+    def __init__(self, span: Span, above: "_LiveNode | None", rules: Rules, stamp: dict[str, Any]) -> None:
+        super().__init__(span, above, rules, keep=_may_leave(span))
+        self.stamp = stamp
+        """The session and the other attributes that every span of the question gets."""
+        self.request: sessions.RequestSession | None = above.request if above else None
+        self.is_agent = operation(span.name, {}) == "invoke_agent"
+        self.open_strands_spans: dict[str, LiveSpan] | None = None
+        """Those of the agent that this span is, or is part of."""
+        if self.is_agent:
+            self.open_strands_spans = {}
+        elif above:
+            self.open_strands_spans = above.open_strands_spans
+        self.is_cleanup = _is_cancelling()
+        """Whether the span began while a cancellation was under way, and so was not interrupted by it."""
+        self.is_passed_on = False
 
 
 class FilteringSpanProcessor(ForkAware, SpanProcessor):
@@ -69,7 +77,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         self.downstream = downstream
         self.configure(rules, service, role, redact)
         # Weak, so that a span which the program forgets to end is not kept alive.
-        self._spans = WeakValueDictionary[int, Span]()
+        self._spans = WeakValueDictionary[int, LiveSpan]()
         self._lock = threading.RLock()
         self.is_shut_down = False
         self.has_seen_spans = False
@@ -87,34 +95,36 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
                 capture_content=settings.capture_content,
             )
         self._service, self._role = service, role
-        self._resources: tuple[Resource, Resource, Resource] | None = None
+        self._masked_resources: dict[tuple[int, bool], tuple[Resource, dict[str, Any]]] = {}
 
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+    def on_start(self, span: LiveSpan, parent_context: Context | None = None) -> None:
         self.has_seen_spans = True
         with _starting:
-            if not self._begin(span, parent_context).place.rule:
-                for processor in self.downstream:
-                    with _passing_on:
-                        processor.on_start(span, parent_context)
+            if self._begin(span, parent_context).dropped_by:
+                return
+            for processor in self.downstream:
+                with _passing_on:
+                    processor.on_start(span, parent_context)
 
-    def _on_ending(self, span: Span) -> None:
+    def _on_ending(self, span: LiveSpan) -> None:
         with _ending:
-            if not self._state_of(span).place.rule:
-                for processor in self.downstream:
-                    with _passing_on:
-                        announce_ending(processor, span)
+            if self._node_of(span).dropped_by:
+                return
+            for processor in self.downstream:
+                with _passing_on:
+                    announce_ending(processor, span)
 
     def on_end(self, span: ReadableSpan) -> None:
         with _ending:
-            state = self._state_of(span)
-            if state.unfinished:
-                state.unfinished.pop(span.context.span_id, None)
-                if state.is_agent:  # On cancel, Strands forgets to end its cycle, model and tool spans.
-                    _end_as_cancelled(list(state.unfinished.values()))
-            self._pass_on(state, span)
+            node = self._node_of(span)
+            if node.open_strands_spans:
+                node.open_strands_spans.pop(node.span.id, None)
+                if node.is_agent:  # On cancel, Strands forgets to end its cycle, model and tool spans.
+                    _end_as_cancelled(list(node.open_strands_spans.values()))
+            self._pass_on(node, span)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        with Boundary("flush its spans"):
+        with suppress_errors("flush its spans"):
             results = [processor.force_flush(timeout_millis) for processor in self.downstream]
             return all(result is not False for result in results)
         return False
@@ -133,139 +143,155 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         closing = [each for each in self.downstream if each in processors]
         self.downstream = tuple(each for each in self.downstream if each not in closing)
         for processor in closing:
-            with Boundary("shut a span processor down"):
+            with suppress_errors("shut a span processor down"):
                 processor.shutdown()
 
     def in_fork(self) -> None:
         """The spans that are open are the parent's to send, even if the fork ends them too."""
-        self._lock, self.has_seen_spans = threading.RLock(), False
+        self._lock = threading.RLock()
+        self.has_seen_spans = False
         for span in self._live_spans():
-            vars(span)[_STATES][self].passed_on = True
+            notes_on(span)[self].is_passed_on = True
 
-    def _live_spans(self) -> list[Span]:
-        return [span for reference in self._spans.valuerefs() if (span := reference())]
+    def _live_spans(self) -> list[LiveSpan]:
+        """A list of references is safe to walk while other threads start spans."""
+        spans = [reference() for reference in self._spans.valuerefs()]
+        return [span for span in spans if span]
 
-    def _known(self, context: SpanContext | None) -> _State | None:
-        span = self._spans.get(context.span_id) if context and not context.is_remote else None
-        return vars(span)[_STATES][self] if span else None
+    def _known_node(self, context: SpanContext | None) -> _LiveNode | None:
+        if not context or context.is_remote:
+            return None
+        return notes_on(self._spans.get(context.span_id)).get(self)
 
-    def _state_of(self, span: ReadableSpan) -> _State:
-        """A span that started before this processor was added gets a state now, and is kept."""
-        return self._known(span.context) or _State(
-            Place(_NO_RULES, span.context, _facts(span), None, span.parent, keep=True), {}
+    def _node_of(self, span: ReadableSpan) -> _LiveNode:
+        """A span that started before this processor was added gets a node now, and is kept."""
+        return self._known_node(span.context) or _LiveNode(
+            sdk_spans.starting_record(span), None, _NO_RULES, {}
         )
 
-    def _begin(self, span: Span, inside: Context | None) -> _State:
-        above, service = self._known(span.parent), self._service_of(span)
+    def _begin(self, span: LiveSpan, inside: Context | None) -> _LiveNode:
+        above = self._known_node(span.parent)
+        request = sessions.request_session(inside)
+        service = self._service or str(span.resource.attributes.get("service.name", "unknown"))
+
         # Some libraries start spans in a context of their own, which has lost the baggage.
-        entries = sessions.current(inside if baggage.get_all(inside) or sessions.fallback(inside) else None)
+        if baggage.get_all(inside) or request:
+            entries = sessions.current(inside)
+        else:
+            entries = sessions.current()
         stamp = self._stamp(entries, service)
-        if keys.SESSION not in stamp and above:
-            stamp = above.stamp | stamp if entries else above.stamp
-        span.set_attributes({keys.AGENT: (span.attributes or {}).get(keys.AGENT, service), **stamp})
-        facts = _facts(span)
+        if above and not entries:
+            stamp = above.stamp
+        elif above and keys.SESSION not in stamp:
+            stamp = above.stamp | stamp
+        agent = (span.attributes or {}).get(keys.AGENT, service)
+        span.set_attributes({keys.AGENT: agent, **stamp})
+
         rules = _NO_RULES if keys.RAW in stamp else self.policy.rules
-        outer = above.place if above else None
-        place = Place(rules, span.context, facts, outer, span.parent, keep=_may_leave(span))
-        state = _State(place, stamp, is_agent=operation(facts.name, {}) == "invoke_agent")
-        state.request = sessions.fallback(inside) or (above.request if above else None)
-        state.is_cleanup = _is_cancelling()
-        state.unfinished = {} if state.is_agent else above.unfinished if above else None
-        if state.unfinished is not None and not state.is_agent and facts.scope == "strands.telemetry.tracer":
-            state.unfinished[span.context.span_id] = span
-        vars(span).setdefault(_STATES, {})[self] = state
+        node = _LiveNode(sdk_spans.starting_record(span), above, rules, stamp)
+        node.request = request or node.request
+        if node.open_strands_spans is not None and not node.is_agent and node.span.scope == STRANDS_SCOPE:
+            node.open_strands_spans[node.span.id] = span
+        notes_on(span)[self] = node
         self._spans[span.context.span_id] = span
-        return state
+        return node
 
     def _stamp(self, entries: dict[str, str], service: str) -> dict[str, Any]:
         """Langfuse inherits nothing from a parent, so every span gets the session, the user and the tags."""
         stamp: dict[str, Any] = {key: entries[key] for key in (keys.SESSION, keys.USER) if key in entries}
         stamp[keys.TRACE_NAME] = entries.get(sessions.TRACE_NAME, service)
-        if tags := [tag for tag in (*entries.get(sessions.TAGS, "").split(","), self._role) if tag]:
+        tags = [tag for tag in (*entries.get(sessions.TAGS, "").split(","), self._role) if tag]
+        if tags:
             stamp[keys.TAGS] = tags
         if entries.get(keys.RAW) == "true":
             stamp[keys.RAW] = True
         return stamp | langfuse_sdk.attributes(entries)
 
-    def _late_stamp(self, state: _State, span: ReadableSpan) -> dict[str, Any]:
+    def _late_stamp(self, node: _LiveNode, span: ReadableSpan) -> dict[str, Any]:
         """The session that the span's request has learned since the span began, if it had none of its own."""
-        request = state.request
-        if span.kind is SpanKind.SERVER:
-            request = sessions.fallback_on(self._spans.get(span.context.span_id)) or request
-        if not request or not (entries := request.entries):
+        request = node.request
+        if node.span.kind == "server":
+            request = sessions.request_session_of(self._spans.get(span.context.span_id)) or request
+        if not request or not request.replaces(node.stamp.get(keys.SESSION)):
             return {}
-        if state.stamp.get(keys.SESSION) not in (None, request.session_id, sessions.process_default):
-            return {}
+        entries = request.entries
         late: dict[str, Any] = {key: entries[key] for key in (keys.SESSION, keys.USER) if key in entries}
-        if tags := entries.get(sessions.TAGS):
-            late[keys.TAGS] = list(dict.fromkeys((*tags.split(","), *state.stamp.get(keys.TAGS, ()))))
+        if sessions.TAGS in entries:
+            late[keys.TAGS] = _distinct(*entries[sessions.TAGS].split(","), *node.stamp.get(keys.TAGS, ()))
         return late
 
-    def _pass_on(self, state: _State, span: ReadableSpan) -> None:
-        # The stamp comes last, because an agent's fixed `trace_attributes` would override the session.
-        attributes = {**(span.attributes or {}), **state.stamp, **self._late_stamp(state, span)}
+    def _pass_on(self, node: _LiveNode, live: ReadableSpan) -> None:
+        span = sdk_spans.finished_record(live)
         # Langfuse's `propagate_attributes` also tags the span that it is called in.
-        if isinstance(own_tags := (span.attributes or {}).get(keys.TAGS), tuple):
-            attributes[keys.TAGS] = list(dict.fromkeys((*own_tags, *attributes[keys.TAGS])))
+        own_tags = span.attributes.get(keys.TAGS)
+        # The stamp comes last, because an agent's fixed `trace_attributes` would override the session.
+        span.attributes |= node.stamp | self._late_stamp(node, live)
+        if isinstance(own_tags, tuple):
+            span.attributes[keys.TAGS] = _distinct(*own_tags, *span.attributes[keys.TAGS])
+
         with self._lock:
-            if state.passed_on:
+            if node.is_passed_on:
                 return
-            state.passed_on = True
-            state.place.close(attributes)
-        if not state.place.rule:
-            with unforked:  # Masking runs on RE2.
-                copy = self._copy(state, span, attributes)
-            for processor in self.downstream:
-                with _passing_on:
-                    processor.on_end(copy)
+            node.is_passed_on = True
+            node.close(span.attributes)
+        if node.dropped_by:
+            return
+        with unforked:  # Masking runs on RE2.
+            self._apply_policy(span, node, live.resource)
 
-    def _copy(self, state: _State, span: ReadableSpan, attributes: dict[str, Any]) -> ReadableSpan:
-        place = state.place
-        if place.parent:  # Langfuse's SDK takes each process's first span for a root.
-            attributes.pop("langfuse.internal.is_app_root", None)
-        draft = Draft(as_text(span.name), attributes, span.events, span.links, span.status)
-        if _was_interrupted(state, draft):
-            draft.status, attributes[keys.CANCELLED] = Status(), True
-        if keys.RAW not in state.stamp:
-            self.policy.polish(draft, place, place.facts._replace(name=draft.name), self._service_of(span))
-        self.policy.mask(draft)
-        return ReadableSpan(
-            **vars(draft),
-            context=span.context,
-            parent=place.parent,
-            resource=self._masked(span.resource, is_raw=keys.RAW in state.stamp),
-            kind=span.kind,
-            start_time=span.start_time,
-            end_time=span.end_time or time.time_ns(),
-            instrumentation_scope=span.instrumentation_scope,
-        )
+        for processor in self.downstream:
+            with _passing_on:
+                if not isinstance(processor, RecordProcessor):
+                    processor.on_end(sdk_spans.readable_span(span, live))
+                elif live.context.trace_flags.sampled:  # Some samplers record spans that they do not sample.
+                    processor.on_record(span)
 
-    def _masked(self, resource: Resource, *, is_raw: bool) -> Resource:
-        if not self._resources or self._resources[0] is not resource:
-            named = {"service.name": self._service} if self._service else {}
-            masked = self.policy.mask_resource(resource.attributes) | named
-            self._resources = resource, Resource(masked), Resource(masked | {keys.FILTERED: True})
-        return self._resources[1 if is_raw else 2]
+    def _apply_policy(self, span: Span, node: _LiveNode, resource: Resource) -> None:
+        is_raw = keys.RAW in node.stamp
+        span.resource = self._masked(resource, is_raw=is_raw)
+        span.parent_id = node.span.parent_id
+        span.has_remote_parent = node.span.has_remote_parent
+        if span.parent_id:  # Langfuse's SDK takes each process's first span for a root.
+            span.attributes.pop("langfuse.internal.is_app_root", None)
+        if _was_interrupted(span, node):
+            span.ok = False
+            span.attributes[keys.CANCELLED] = True
+        if not is_raw:
+            self.policy.normalise(span, node)
+        self.policy.mask(span)
 
-    def _service_of(self, span: ReadableSpan) -> str:
-        return self._service or str(span.resource.attributes.get("service.name", "unknown"))
+    def _masked(self, resource: Resource, *, is_raw: bool) -> dict[str, Any]:
+        # A resource is slow to hash. So it is known by its id, and kept alive beside the result.
+        key = (id(resource), is_raw)
+        if key not in self._masked_resources:
+            masked = self.policy.mask_attributes(resource.attributes)
+            if self._service:
+                masked["service.name"] = self._service
+            if not is_raw:
+                masked[keys.FILTERED] = True
+            self._masked_resources[key] = (resource, masked)
+        return self._masked_resources[key][1]
 
 
 def pass_on_early(span: trace.Span) -> None:
     """Treat a span as finished now, although its `end()` is another library's to call later."""
-    if isinstance(span, Span) and span.is_recording():
-        for processor, state in vars(span).get(_STATES, {}).items():
+    if not isinstance(span, LiveSpan) or not span.is_recording():
+        return
+    for processor, node in list(notes_on(span).items()):
+        if isinstance(processor, FilteringSpanProcessor):
             with _ending:
-                processor._pass_on(state, span)
+                processor._pass_on(node, span)
 
 
 def replacement_for(span: trace.Span) -> SpanContext | None:
     """If a span is recorded but will be dropped, the kept ancestor whose id must go on the wire instead."""
-    states: Iterable[_State] = getattr(span, _STATES, {}).values()
-    return next((state.place.parent for state in states if state.place.rule), None)
+    for node in notes_on(span).values():
+        if isinstance(node, _LiveNode) and node.dropped_by:
+            return sdk_spans.parent_context(node.span, span.get_span_context())
+    return None
 
 
-def _end_as_cancelled(spans: list[Span]) -> None:
+def _end_as_cancelled(spans: list[LiveSpan]) -> None:
     for span in reversed(spans):
         if span.is_recording():
             span.set_attribute(keys.CANCELLED, True)
@@ -276,20 +302,17 @@ def _is_cancelling() -> bool:
     return isinstance(sys.exception(), (CancelledError, KeyboardInterrupt))
 
 
-def _was_interrupted(state: _State, span: Draft) -> bool:
+def _was_interrupted(span: Span, node: _LiveNode) -> bool:
     """Libraries end a span in `finally`, so one that a timeout cuts short would look like a success."""
-    has_verdict = span.status.status_code is StatusCode.ERROR or keys.METHOD in span.attributes
-    return _is_cancelling() and not state.is_cleanup and not has_verdict
-
-
-def _facts(span: ReadableSpan) -> Facts:
-    """Once a span has any attribute, its `attributes` is a view, which also shows what is set later."""
-    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
-    attributes = {} if span.attributes is None else span.attributes
-    return Facts(scope, as_text(span.name), KIND_NAMES.get(span.kind, "internal"), False, attributes)
+    has_verdict = span.error is not None or keys.METHOD in span.attributes
+    return _is_cancelling() and not node.is_cleanup and not has_verdict
 
 
 def _may_leave(span: Span) -> bool:
     """Whether the span's id may go out in a `traceparent`. Dropping it would orphan the other side."""
-    on_wire = any(key in (span.attributes or {}) for key in keys.ON_THE_WIRE)
-    return span.kind is SpanKind.PRODUCER or (span.kind is SpanKind.CLIENT and on_wire)
+    is_on_wire = any(key in span.attributes for key in keys.ON_THE_WIRE)
+    return span.kind == "producer" or (span.kind == "client" and is_on_wire)
+
+
+def _distinct(*tags: str) -> list[str]:
+    return list(dict.fromkeys(tags))

@@ -7,17 +7,26 @@ from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
 
 from onetree.tracing import keys, langfuse_sdk, sessions
-from onetree.tracing.boundary import Boundary
+from onetree.tracing.guard import suppress_errors
 from onetree.tracing.processor import replacement_for
 
 _TO_PEER = context.create_key("onetree-to-peer")
-_injecting = Boundary("put the trace context into a request")
-_extracting = Boundary("read the trace context of a request")
+_injecting = suppress_errors("put the trace context into a request")
+_extracting = suppress_errors("read the trace context of a request")
 
 
 def to_peer(inside: Context | None = None) -> Context:
     """A context whose outgoing calls may carry the session."""
     return context.set_value(_TO_PEER, True, inside)
+
+
+def portable_context() -> tuple[trace.SpanContext, dict[str, str]]:
+    """The span and all the baggage that a job continues in a worker process of this program."""
+    span = trace.get_current_span()
+    parent = replacement_for(span) or span.get_span_context()
+    remote = trace.SpanContext(parent.trace_id, parent.span_id, True, parent.trace_flags, parent.trace_state)
+    own = {key: str(value) for key, value in baggage.get_all().items() if key not in sessions.BAGGAGE_KEYS}
+    return remote, own | sessions.current()
 
 
 class PeerPropagator(textmap.TextMapPropagator):
@@ -37,7 +46,9 @@ class PeerPropagator(textmap.TextMapPropagator):
     ) -> None:
         self._inner: textmap.TextMapPropagator = inner._inner if isinstance(inner, PeerPropagator) else inner
         self._service, self._trust_mcp = service, trust_mcp
-        self._known = {*sessions.BAGGAGE_KEYS, *baggage_keys} - (set() if allow_raw else {keys.RAW})
+        self._known = {*sessions.BAGGAGE_KEYS, *baggage_keys}
+        if not allow_raw:
+            self._known.remove(keys.RAW)
 
     @property
     def fields(self) -> set[str]:
@@ -80,7 +91,8 @@ class PeerPropagator(textmap.TextMapPropagator):
         entries = baggage.get_all(found)
         accepted = baggage.clear(found)
         for key, value in entries.items():
-            if (alias := sessions.LANGFUSE_KEYS.get(key)) and alias not in entries:
+            alias = sessions.LANGFUSE_KEYS.get(key)
+            if alias and alias not in entries:
                 key = alias
                 if key == sessions.TAGS:
                     value = sessions.fitting_tags(langfuse_sdk.tags(str(value)))

@@ -11,70 +11,85 @@ from typing import Any, NamedTuple
 
 from opentelemetry import trace
 from opentelemetry.context import Context
+from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind
-from opentelemetry.util.types import Attributes
+from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind
 
 from onetree.tracing import sessions
-from onetree.tracing.boundary import Boundary
-from onetree.tracing.rules import Facts, Rules, as_text, drops_whole_request
+from onetree.tracing.guard import suppress_errors
+from onetree.tracing.host.opentelemetry import wrap_tracers
+from onetree.tracing.policy.rules import Rules, as_text, drops_whole_request
+from onetree.tracing.sdk_spans import KIND_NAMES
+from onetree.tracing.span import Span
 
-KIND_NAMES = {kind: kind.name.lower() for kind in SpanKind}
 _ids = RandomIdGenerator()
-_deciding = Boundary("apply its rules to a starting span")
+_deciding = suppress_errors("apply its rules to a starting span")
+
+
+def quieten_tracers(provider: TracerProvider, current_rules: Callable[[], Rules]) -> None:
+    """Make all of a provider's tracers skip the spans that the rules drop."""
+    wrap_tracers(provider, partial(QuietTracer, current_rules))
 
 
 class QuietTracer:
     """Its two methods replace those of a stock tracer, and pass on whatever arguments they get."""
 
-    def __init__(self, scope: str, start_span: Callable[..., Span], rules: Rules) -> None:
-        self._scope, self._start = scope, start_span
-        self.obey(rules)
-
-    def obey(self, rules: Rules) -> None:
-        self._rules = rules
+    def __init__(self, current_rules: Callable[[], Rules], scope: str, stock: Tracer) -> None:
+        self._current_rules = current_rules
+        self._scope = scope
+        self._start_span = stock.start_span
+        self._start_as_current_span = stock.start_as_current_span
         self._unattached = lru_cache(maxsize=512)(self._find_unattached)
 
-    def start_span(self, *args: Any, **options: Any) -> Span:
+    def start_span(self, *args: Any, **options: Any) -> trace.Span:
         with _deciding:
-            if placeholder := self._placeholder(*args, **options):
+            placeholder = self._placeholder(*args, **options)
+            if placeholder:
                 return placeholder
-        return self._start(*args, **options)
+        return self._start_span(*args, **options)
 
-    def start_as_current_span(
-        self, start: Callable[..., AbstractContextManager[Span]], /, *args: Any, **options: Any
-    ) -> AbstractContextManager[Span]:
+    def start_as_current_span(self, *args: Any, **options: Any) -> AbstractContextManager[trace.Span]:
         # This runs several times for each chunk of an answer. The parent is current already, so a
         # placeholder need not be attached to the context, which saves most of the time.
         if len(args) == 1 and options.keys() <= {"kind"}:
             with _deciding:
-                placeholder = self._unattached(
-                    start, as_text(args[0]), options.get("kind", SpanKind.INTERNAL)
-                )
+                kind = options.get("kind", SpanKind.INTERNAL)
+                placeholder = self._unattached(self._current_rules(), as_text(args[0]), kind)
                 if placeholder and not sessions.is_raw():
                     return placeholder
-        return start(*args, **options)
+        return self._start_as_current_span(*args, **options)
 
-    def _find_unattached(self, start: Callable[..., Any], name: str, kind: SpanKind) -> "_Unattached | None":
-        always = self._rules.always_drops(self._scope, name, KIND_NAMES.get(kind, "internal"))
-        return _Unattached(partial(start, name, kind=kind)) if always else None
+    def _find_unattached(self, rules: Rules, name: str, kind: SpanKind) -> "_Unattached | None":
+        if rules.always_drops(self._scope, name, KIND_NAMES.get(kind, "internal")):
+            return _Unattached(partial(self._start_as_current_span, name, kind=kind))
+        return None
 
     def _placeholder(
         self,
         name: object,
         context: Context | None = None,
         kind: SpanKind = SpanKind.INTERNAL,
-        attributes: Attributes = None,
+        attributes: Any = None,
         *_: object,
         **__: object,
-    ) -> Span | None:
+    ) -> trace.Span | None:
         """A repeated model call gets none: it must be recorded, as it may alone report the tokens."""
         parent = trace.get_current_span(context).get_span_context()
-        kind_name = KIND_NAMES.get(kind, "internal")
-        facts = Facts(self._scope, as_text(name), kind_name, not parent.is_valid, attributes or {})
-        if not (rule := self._rules.dropping(facts)) or sessions.is_raw(context):
+        starting = Span(
+            trace_id="",
+            id="",
+            parent_id=f"{parent.span_id:016x}" if parent.is_valid else None,
+            name=as_text(name),
+            start=0,
+            end=0,
+            kind=KIND_NAMES.get(kind, "internal"),
+            scope=self._scope,
+            attributes=attributes or {},
+        )
+        rule = self._current_rules().dropping(starting)
+        if not rule or sessions.is_raw(context):
             return None
-        if drops_whole_request(rule, facts):
+        if drops_whole_request(rule, starting):
             # The placeholder is not sampled, so what the request does inside starts no traces either.
             parent = SpanContext(_ids.generate_trace_id(), _ids.generate_span_id(), is_remote=False)
         return NonRecordingSpan(parent)
@@ -85,7 +100,7 @@ class _Unattached(NamedTuple):
 
     start: Callable[[], Any]
 
-    def __enter__(self) -> Span:
+    def __enter__(self) -> trace.Span:
         return NonRecordingSpan(trace.get_current_span().get_span_context())
 
     def __exit__(self, *_: object) -> None:

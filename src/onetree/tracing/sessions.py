@@ -11,7 +11,9 @@ from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 
 from onetree.errors import UsageProblem
-from onetree.tracing import generators, keys, langfuse_sdk
+from onetree.tracing import keys, langfuse_sdk
+from onetree.tracing.host import generators
+from onetree.tracing.host.opentelemetry import notes_on
 
 MAX_LENGTH = 200
 """Langfuse's SDK discards longer ids and tags."""
@@ -28,17 +30,17 @@ LANGFUSE_KEYS = {
 }
 """What Langfuse's SDK calls them in baggage."""
 
-process_default: str | None = None
+_process_default: str | None = None
 """Under `onetree run`, the session of whatever is not a request being served."""
 
-_FALLBACK = context.create_key("onetree-fallback")
+_REQUEST = context.create_key("onetree-request-session")
 _BLOCK = context.create_key("onetree-session-block")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
-class Fallback:
+class RequestSession:
     """The session of a request whose caller named none."""
 
     session_id: str | None = None
@@ -48,7 +50,13 @@ class Fallback:
 
     @property
     def entries(self) -> dict[str, str]:
-        return self.opened or ({keys.SESSION: self.session_id} if self.session_id else {})
+        if self.opened:
+            return self.opened
+        return {keys.SESSION: self.session_id} if self.session_id else {}
+
+    def replaces(self, session_id: object) -> bool:
+        """Whether a span that began with that session had none of its own, and so takes the request's."""
+        return session_id in (None, self.session_id, _process_default)
 
 
 def session(
@@ -90,8 +98,12 @@ class Block:
         for key, value in self._entries.items():
             if value and not is_valid(value):
                 raise UsageProblem(f"{key} must be printable text of at most {MAX_LENGTH} characters.")
-            inside = baggage.set_baggage(key, value, inside) if value else baggage.remove_baggage(key, inside)
-        if keys.SESSION not in _named(None) and (request := _request()) and not request.opened:
+            if value:
+                inside = baggage.set_baggage(key, value, inside)
+            else:
+                inside = baggage.remove_baggage(key, inside)
+        request = _request()
+        if request and not request.opened and keys.SESSION not in _named(None):
             request.opened = {key: value for key, value in self._entries.items() if value and key != keys.RAW}
         self._inside = context.set_value(_BLOCK, self, inside)
         self._token = context.attach(self._inside)
@@ -140,9 +152,17 @@ def current(inside: Context | None = None) -> dict[str, str]:
     entries = _named(inside)
     if keys.SESSION in entries:
         return entries
-    if request := fallback(inside):
+    request = request_session(inside)
+    if request:
         return entries | request.entries
-    return entries | {keys.SESSION: process_default} if process_default else entries
+    if _process_default:
+        return entries | {keys.SESSION: _process_default}
+    return entries
+
+
+def set_process_default(session_id: str | None) -> None:
+    global _process_default
+    _process_default = session_id
 
 
 def _named(inside: Context | None) -> dict[str, str]:
@@ -158,45 +178,45 @@ def _named(inside: Context | None) -> dict[str, str]:
 
 
 def _past_abandoned(inside: Context | None) -> Context | None:
-    while isinstance(block := context.get_value(_BLOCK, inside), Block) and block.is_abandoned:
+    """The context without the blocks that a generator has left behind."""
+    while True:
+        block = context.get_value(_BLOCK, inside)
+        if not isinstance(block, Block) or not block.is_abandoned:
+            return inside
         if baggage.get_baggage(keys.SESSION, inside) != block.id:
-            break
+            return inside
         inside = block.outside
-    return inside
 
 
-def with_fallback(stand_in: Fallback) -> Context:
-    """The request's server span has started already, so it is given the fallback directly."""
-    if (span := trace.get_current_span()).is_recording():
-        vars(span)[_FALLBACK] = stand_in
-    return context.set_value(_FALLBACK, stand_in)
+def begin_request(request: RequestSession) -> Context:
+    """The context to serve a request in. Its server span has started already, and is told directly."""
+    notes_on(trace.get_current_span())[_REQUEST] = request
+    return context.set_value(_REQUEST, request)
 
 
-def fallback_on(span: object) -> Fallback | None:
-    return getattr(span, _FALLBACK, None)
+def request_session(inside: Context | None = None) -> RequestSession | None:
+    found = context.get_value(_REQUEST, inside)
+    return found if isinstance(found, RequestSession) else None
 
 
-def _request() -> Fallback | None:
+def request_session_of(server_span: object) -> RequestSession | None:
+    return notes_on(server_span).get(_REQUEST)
+
+
+def _request() -> RequestSession | None:
     """Without `instrument_app`, as under Flask, a request is known only by its server span."""
-    if request := fallback():
-        return request
+    request = request_session()
     span = trace.get_current_span()
-    is_server = getattr(span, "kind", None) is trace.SpanKind.SERVER
-    return vars(span).setdefault(_FALLBACK, Fallback()) if is_server else None
+    if not request and getattr(span, "kind", None) is trace.SpanKind.SERVER:
+        request = notes_on(span).setdefault(_REQUEST, RequestSession())
+    return request
 
 
-def fallback(inside: Context | None = None) -> Fallback | None:
-    found = context.get_value(_FALLBACK, inside)
-    return found if isinstance(found, Fallback) else None
-
-
-def adopt(context_id: object, stand_in: Fallback | None) -> None:
+def adopt(context_id: object, request: RequestSession | None = None) -> None:
     """Offer an A2A `contextId` as the session of the request being served, unless its caller named one."""
-    if (
-        stand_in
-        and not stand_in.session_id
-        and isinstance(context_id, str)
-        and keys.SESSION not in _named(None)
-    ):
-        shortened = context_id[:MAX_LENGTH]
-        stand_in.session_id = shortened if is_valid(shortened) else None
+    request = request or request_session()
+    if not request or request.session_id or not isinstance(context_id, str) or keys.SESSION in _named(None):
+        return
+    shortened = context_id[:MAX_LENGTH]
+    if is_valid(shortened):
+        request.session_id = shortened

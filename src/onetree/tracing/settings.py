@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from onetree.errors import UsageProblem
-from onetree.tracing.boundary import warn_once
+from onetree.tracing.guard import warn_once
 from onetree.urls import http_url
 
 S = TypeVar("S", bound="TracingSettings")
@@ -61,6 +61,7 @@ class TracingSettings(BaseSettings):
     retention_days: Positive = 30
     store: bool = True
     store_max_mb: Positive = 500
+    export_interval: Positive = 1
     capture_content: bool = True
     redact: str | None = None
 

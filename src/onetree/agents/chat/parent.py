@@ -23,7 +23,7 @@ from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.models import explain, load_model
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
-from onetree.agents.strands_runtime.turn import Outcome, take_turn, waiting_in
+from onetree.agents.strands_turn import Outcome, take_turn, waiting_in
 from onetree.agents.turn import Listener, Progress
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem, UsageProblem
@@ -31,6 +31,7 @@ from onetree.export.langfuse_api import session_url
 from onetree.own_traces import langfuse_project, stored_tree
 from onetree.settings import load_settings
 from onetree.tracing import keys
+from onetree.tracing.content import encodable
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +110,7 @@ class Parent:
         self, question: str, session: str, answer: Exchange, *, raw: bool = False, tag: str | None = None
     ) -> Exchange:
         """Take a turn in `session`. A `tag` gives it a history of its own. Ctrl-C cancels the turn."""
-        question, is_reply = read_line(question.encode(errors="replace").decode().strip())
+        question, is_reply = read_line(encodable(question).strip())
         if not 0 < len(question) <= MAX_QUESTION:
             raise UsageProblem(f"A question must have 1 to {MAX_QUESTION:,} characters.")
         agent, answer.question = self._create_agent(), question
@@ -138,9 +139,11 @@ class Parent:
 
     async def who_waits(self, session: str) -> list[str]:
         """The agents that have asked back in `session`, and have no reply yet."""
-        _, questions = await waiting_in(self._conversation(session)) or ("", [])
-        named = (question.partition(" asks: ") for question in questions)
-        return sorted({name if asks else self._name for name, asks, _ in named})
+        waiting = await waiting_in(self._conversation(session))
+        if not waiting:
+            return []
+        _, children = waiting
+        return sorted(set(children)) or [self._name]
 
     async def children(self) -> list[tuple[str, Card | Problem]]:
         """Each configured child's card, or why there is none."""
@@ -154,9 +157,9 @@ class Parent:
         with suppress_instrumentation():  # Nobody asked a question, so there should be no trace.
             return await asyncio.gather(*map(look, self.settings.agent_urls))
 
-    async def tree(self, answer: Exchange, patience: float = 0.6) -> Tree:
+    async def tree(self, answer: Exchange, timeout: float = 0.6) -> Tree:
         """The answer's trace from the store. Other processes get a moment to put their last spans there."""
-        deadline = asyncio.get_running_loop().time() + patience
+        deadline = asyncio.get_running_loop().time() + timeout
         tree = stored_tree(self.settings, answer.trace_id or "")
         while _is_incomplete(tree) and asyncio.get_running_loop().time() < deadline:
             await asyncio.sleep(0.05)
@@ -176,8 +179,10 @@ class Parent:
 
     async def links(self, answer: Exchange) -> Links | None:
         """The pages of the answer's trace and session in Langfuse, if it has them."""
-        await asyncio.wait([project := asyncio.wrap_future(self._project)], timeout=1.5)
-        if not (answer.trace_id and project.done() and (found := project.result())):
+        project = asyncio.wrap_future(self._project)
+        await asyncio.wait([project], timeout=1.5)
+        found = project.result() if project.done() else None
+        if not (answer.trace_id and found):
             return None
         return Links(f"{found}/traces/{answer.trace_id}", session_url(found, answer.session_id))
 

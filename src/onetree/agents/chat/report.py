@@ -24,8 +24,8 @@ class Report:
         return json.dumps(asdict(self), ensure_ascii=False)
 
 
-async def report_on(parent: Parent, answer: Exchange, patience: float = 0.6) -> Report:
-    tree, links = await parent.tree(answer, patience), await parent.links(answer)
+async def report_on(parent: Parent, answer: Exchange, timeout: float = 0.6) -> Report:
+    tree, links = await parent.tree(answer, timeout), await parent.links(answer)
     whole = is_whole(tree)
     return Report(
         question=answer.question,

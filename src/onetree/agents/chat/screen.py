@@ -45,7 +45,7 @@ class _Streaming:
         working = [each for each in list(self._agents.values()) if each.state == "working"]
         # The first is the parent, which is shown only until a child or the answer has something to say,
         # and while it waits for its model.
-        waiting = [each for each in working if each.note.startswith("waiting")]
+        waiting = [each for each in working if each.waits_for_model]
         shown = working[1:] or (waiting if self._chunks else working)
         status = "   ".join(f"{each.agent}: {each.note or 'working'}" for each in shown) or "answering"
         self._spinner.update(text=Text(one_line(status), "dim", no_wrap=True, overflow="ellipsis"))

@@ -12,17 +12,18 @@ from strands.multiagent.a2a import A2AServer
 
 from onetree.agents.commands.children import is_listening
 from onetree.agents.delegation.cards import Absent, NoCard
-from onetree.agents.delegation.connection import Refusal, connect, read_json, respond
+from onetree.agents.delegation.connection import connect, read_body, respond
 from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.models import explain, load_model
-from onetree.agents.models.offline import OfflineModel
+from onetree.agents.offline import OfflineModel
 from onetree.agents.serving.export_status import EXPORT_PATH, export_status
+from onetree.agents.serving.strands_server import prompt_reader
 from onetree.agents.storage.database import Database
-from onetree.agents.strands_runtime.patches import stock_parts
 from onetree.agents.turn import Progress, showing_waits
 from onetree.errors import Problem
 from onetree.settings import Settings
-from onetree.tracing.patches import langchain
+from onetree.tracing.a2a_wire.errors import CallError
+from onetree.tracing.a2a_wire.responses import json_object
 from onetree.urls import is_loopback, origin
 
 _TRIAL = 'Call search_docs with the query "hooks". Then say OK and nothing else.'
@@ -32,13 +33,14 @@ def checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "model", lambda: asyncio.run(_model(settings))
     for url in settings.agent_urls:
         yield "child", lambda url=url: asyncio.run(_child(url, settings))  # type: ignore[misc]
+    yield "serving", _serving
     yield "database", lambda: asyncio.run(_database(settings))
 
 
-def apply_patches() -> None:
-    """Try the patches that only the application uses, so that their state can be listed."""
-    stock_parts(A2AServer(agent_factory=lambda _: Agent(description="A trial.", model=OfflineModel())))
-    langchain.adapt()
+def _serving() -> str:
+    server = A2AServer(agent_factory=lambda _: Agent(description="A trial.", model=OfflineModel()))
+    prompt_reader(server)
+    return "Strands' A2AServer is as StrandsService expects."
 
 
 async def _model(settings: Settings) -> str:
@@ -103,14 +105,14 @@ async def _export_of(url: str, settings: Settings) -> dict[str, object] | None:
     """None if the child does not say, as one that onetree does not serve."""
     base = urlsplit(url)
     address = base._replace(path=base.path.rstrip("/") + EXPORT_PATH).geturl()
-    with suppress(Refusal, httpx.HTTPError, ValueError, RecursionError, TimeoutError):
+    with suppress(CallError, httpx.HTTPError, ValueError, TimeoutError):
         async with (
             asyncio.timeout(5),
             connect(url, settings.token, None) as http,
-            respond(http, "GET", address, patience=0) as response,
+            respond(http, "GET", address, busy_timeout=0) as response,
         ):
-            status = await read_json(response, 1000)
-        return status if isinstance(status, dict) and "langfuse" in status else None
+            status = json_object(await read_body(response, 1000))
+        return status if "langfuse" in status else None
     return None
 
 

@@ -138,7 +138,7 @@ def _running(
     names: Sequence[str],
     ports: Sequence[int],
     show: Callable[[str, str], None],
-    patience: float,
+    timeout: float,
     runtime: str = "strands",
 ) -> Iterator[list[_Child]]:
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
@@ -151,7 +151,7 @@ def _running(
             child.process.terminate()
         with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
             for child in children:
-                child.process.wait(patience)
+                child.process.wait(timeout)
         for child in children:
             child.process.kill()
 

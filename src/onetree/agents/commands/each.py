@@ -14,7 +14,7 @@ from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
 from onetree.errors import UsageProblem
 
 _MAX_MB = 10
-_TRACE_PATIENCE = 2
+_TRACE_TIMEOUT = 2
 """Seconds for the children to store their last spans. Only those with another store use them all."""
 
 
@@ -29,7 +29,7 @@ def ask_each(file: str | Path, source: str, user: str, *, raw: bool, as_json: bo
             for done, question in enumerate(questions):
                 with screen.progress_bar(done, len(questions), question):
                     answer = await parent.ask(question, new_session(), Exchange(None), raw=raw)
-                    report = await report_on(parent, answer, _TRACE_PATIENCE)
+                    report = await report_on(parent, answer, _TRACE_TIMEOUT)
                 states[report.state] += 1
                 if as_json:
                     print(report.as_json(), flush=True)

@@ -17,7 +17,7 @@ def find_child(name: str) -> str | Path:
     """What `app_files.load` takes for a child. NAME stands for the file `child_agent_NAME.py`."""
     if (short := name.strip().lower()) in EXPERTS:
         return f"child_agent_{short}"
-    named = [folder / f"child_agent_{short}.py" for folder in (Path(), app_files.FOLDER)]
+    named = [folder / f"child_agent_{short}.py" for folder in (Path(), app_files.SHIPPED)]
     for file in [Path(name).expanduser()] if name.endswith(".py") else named:
         if file.is_file():
             return file
@@ -34,7 +34,7 @@ def choose(names: Sequence[str]) -> list[str]:
         if isinstance(found, Path):
             chosen.setdefault(found.resolve(), str(found.absolute()))
         else:
-            chosen.setdefault((app_files.FOLDER / f"{found}.py").resolve(), label(found))
+            chosen.setdefault(app_files.path_of(found).resolve(), label(found))
     return list(chosen.values())
 
 

@@ -10,10 +10,13 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from onetree.agents.delegation.connection import Refusal, TooLarge, read_json, respond
-from onetree.agents.translation.interfaces import Interface, choose_interface
+from onetree.agents.delegation.connection import read_body, reason_of, respond
+from onetree.agents.translation.interfaces import choose_interface
 from onetree.errors import Problem
-from onetree.tracing.hops.wire import CARD_PATHS
+from onetree.tracing.a2a_wire.cards import CARD_PATHS, Interface
+from onetree.tracing.a2a_wire.errors import CallError
+from onetree.tracing.a2a_wire.responses import json_object
+from onetree.tracing.a2a_wire.sse import TooLarge
 
 _MAX_BYTES = 1 << 20
 _MAX_NAME, _MAX_DESCRIPTION, _MAX_TAGS, _MAX_SKILLS = 100, 1000, 1000, 6000
@@ -88,18 +91,17 @@ async def fetch_card(http: httpx.AsyncClient, address: str, timeout: float) -> C
             for path in CARD_PATHS:
                 url = base._replace(path=base.path.rstrip("/") + path).geturl()
                 try:
-                    async with respond(http, "GET", url, patience=timeout / 2) as response:
-                        fields = await read_json(response, _MAX_BYTES)
+                    async with respond(http, "GET", url, busy_timeout=timeout / 2) as response:
+                        fields = json_object(await read_body(response, _MAX_BYTES))
                 except (
-                    Refusal,
-                    ValueError,
-                    RecursionError,
+                    CallError,
+                    TooLarge,
                     httpx.DecodingError,
                     httpx.TooManyRedirects,
                 ) as error:
                     reasons.append(error)
                 else:
-                    if isinstance(fields, dict) and len(_FIELDS & fields.keys()) > 1:
+                    if len(_FIELDS & fields.keys()) > 1:
                         return Card(address, fields, choose_interface(fields, address))
     except TimeoutError as error:
         raise Problem(
@@ -117,16 +119,17 @@ async def fetch_card(http: httpx.AsyncClient, address: str, timeout: float) -> C
 
 def _why_not(address: str, reasons: Sequence[Exception]) -> Problem:
     for reason in reasons:
+        said = reason_of(reason)
         match reason:
-            case Refusal(status=401 | 403):
+            case CallError(status=401 | 403):
                 return Problem(
-                    f"{address} refused the token for its agent card ({reason}). Check ONETREE_TOKEN."
+                    f"{address} refused the token for its agent card ({said}). Check ONETREE_TOKEN."
                 )
-            case Refusal(status=status) if status < 400:
-                return Problem(f"{address} did not send its agent card. {reason}. Check ONETREE_AGENT_URLS.")
-            case Refusal(status=status) if status not in (404, 405, 501):
+            case CallError(status=int(status)) if status < 400:
+                return Problem(f"{address} did not send its agent card. {said}. Check ONETREE_AGENT_URLS.")
+            case CallError(status=int(status)) if status not in (404, 405, 501):
                 return Problem(
-                    f"{address} did not send its agent card: HTTP {status}, {reason}. Look at its log."
+                    f"{address} did not send its agent card: HTTP {status}, {said}. Look at its log."
                 )
             case TooLarge():
                 return Problem(f"The agent card of {address} is too large. {reason} Shorten it.")

@@ -11,17 +11,17 @@ from urllib.parse import urlsplit
 import httpx
 
 from onetree.agents.delegation.cards import Card, fetch_card
-from onetree.agents.delegation.connection import Refusal, connect, is_broken
-from onetree.agents.delegation.following import Call
+from onetree.agents.delegation.connection import connect, is_broken, reason_of
+from onetree.agents.delegation.following import TaskFollower
 from onetree.agents.delegation.transport import Transport
 from onetree.errors import Problem
-from onetree.tracing.hops.client import deadline
-from onetree.tracing.hops.reply import Reply
+from onetree.tracing.a2a_wire import errors
+from onetree.tracing.a2a_wire.errors import CallError
+from onetree.tracing.a2a_wire.reply import Reply
 
 _CARD_TIMEOUT = 10
-# These are the error codes for "method not found" and "version not supported".
-_WRONG_VERSION = (-32601, -32009)
-_FAULTS = (Refusal, httpx.HTTPError, ValueError, RecursionError)
+_WRONG_VERSION = (errors.METHOD_NOT_FOUND, errors.WRONG_VERSION)
+_FAULTS = (CallError, httpx.HTTPError, ValueError)
 
 # On AgentCore, each new session starts a machine, which takes time and is billed. A request for the card
 # does so too, so cards are kept, and the requests that belong to no conversation share one session.
@@ -75,7 +75,7 @@ class RemoteAgent:
         except TimeoutError as error:
             raise Problem(f"{self.name} did not answer within {_CARD_TIMEOUT} s. Look at its log.") from error
         except _FAULTS as error:
-            is_answer = isinstance(error, Refusal) and error.status in (200, 400, 404) and error.code
+            is_answer = isinstance(error, CallError) and error.status in (None, 400, 404) and error.code
             if not is_answer:
                 raise Problem(self._explain(error)) from error
 
@@ -86,15 +86,12 @@ class RemoteAgent:
         context_id = context_id or self.new_context()
         card = self.card or await self.discover(context_id)
         async with self._http(context_id) as http:
-            call = Call(Transport(http, card.interface), card.streaming, on_status)
+            deadline = asyncio.timeout(self._timeout)
+            call = TaskFollower(Transport(http, card.interface), card.streaming, on_status, deadline)
             call.reply.context_id = context_id
             try:
-                async with asyncio.timeout(self._timeout) as limit:
-                    token = deadline.set(limit)
-                    try:
-                        return await call.follow(_message(text, context_id, task_id))
-                    finally:
-                        deadline.reset(token)
+                async with deadline:
+                    return await call.follow(_message(text, context_id, task_id))
             except asyncio.CancelledError:
                 await call.cancel()
                 raise
@@ -104,25 +101,26 @@ class RemoteAgent:
                 raise Unfinished(self._explain(error), call.reply.text) from error
 
     def _explain(self, error: Exception) -> str:
+        said = reason_of(error)
         match error:
             case TimeoutError():
                 return (
                     f"{self.name} did not answer within {self._timeout:g} s. "
                     "Raise ONETREE_AGENT_TIMEOUT to wait longer."
                 )
-            case Refusal(code=code) if self.card and code in _WRONG_VERSION:
+            case CallError(code=code) if self.card and code in _WRONG_VERSION:
                 return f"{self.name} refused {self.card.interface}, which its card offers. Correct its card."
-            case Refusal(status=401 | 403):
-                return f"{self.name} refused the token ({error}). Give both sides the same ONETREE_TOKEN."
-            case Refusal(status=200):
-                return f"{self.name} refused the message: {error}"
-            case Refusal(status=status) if status not in (502, 504):
-                return f"{self.name} refused the message with HTTP {status}: {error}"
-            case Refusal() | httpx.TransportError():
+            case CallError(status=401 | 403):
+                return f"{self.name} refused the token ({said}). Give both sides the same ONETREE_TOKEN."
+            case CallError(status=None):
+                return f"{self.name} refused the message: {said}"
+            case CallError(status=status) if status not in (502, 504):
+                return f"{self.name} refused the message with HTTP {status}: {said}"
+            case CallError() | httpx.TransportError():
                 return (
                     f"The connection to {self.name} at {self.url} was lost. Check that it is still running."
                 )
-        return f"{self.name} gave no valid A2A answer: {' '.join(str(error).split())[:200]}"
+        return f"{self.name} gave no valid A2A answer: {said}"
 
     def _http(self, context_id: str | None) -> httpx.AsyncClient:
         session = context_id or _SHARED_SESSION

@@ -11,9 +11,10 @@ from strands_tools.a2a_client import A2AClientToolProvider
 
 from onetree.agents.delegation.cards import in_brief
 from onetree.agents.delegation.remote import RemoteAgent, Unfinished
-from onetree.agents.turn import Progress, report
+from onetree.agents.turn import WAITING_CHILD, Progress, report
 from onetree.errors import Problem
-from onetree.tracing.hops.reply import AUTH_REQUIRED, INPUT_REQUIRED, Reply
+from onetree.tracing.a2a_wire.reply import Reply
+from onetree.tracing.a2a_wire.states import AUTH_REQUIRED, INPUT_REQUIRED, in_0_3
 from onetree.urls import is_under
 
 _MAX_NOTE = 500
@@ -70,8 +71,9 @@ class ChildrenToolProvider(A2AClientToolProvider):
         except Problem as problem:
             return _failure(tool_context, child.name, str(problem))
         if reply.state and not reply.answered:
-            state = reply.state.removeprefix("TASK_STATE_").lower().replace("_", "-")
-            ended = "waits for a sign-in" if reply.state == AUTH_REQUIRED else f"ended as {state}"
+            ended = (
+                "waits for a sign-in" if reply.state == AUTH_REQUIRED else f"ended as {in_0_3(reply.state)}"
+            )
             reason = f"{child.name}'s task {ended}. {reply.note[:_MAX_NOTE]}"
             return _failure(tool_context, child.name, reason.strip(), reply.text)
         report(tool_context.invocation_state, Progress(child.name, "done"))
@@ -81,7 +83,7 @@ class ChildrenToolProvider(A2AClientToolProvider):
 async def _converse(child: RemoteAgent, text: str, context: ToolContext) -> Reply:
     """Ask the child. If it asks back, interrupt the parent; Strands then runs the same tool call again."""
     state, call_id = context.agent.state, context.tool_use["toolUseId"]
-    waiting_key = f"waiting {call_id}"
+    waiting_key = WAITING_CHILD + call_id
     while True:
         waiting = state.get(waiting_key) or {}
         if waiting:
@@ -99,16 +101,20 @@ async def _converse(child: RemoteAgent, text: str, context: ToolContext) -> Repl
         if reply.state != INPUT_REQUIRED:
             return reply
         report(context.invocation_state, Progress(child.name, "done"))
-        question = f"{child.name} asks: {reply.said}"
-        state.set(
-            waiting_key, {"task": reply.task_id, "question": question, "round": waiting.get("round", 0) + 1}
-        )
+        asked = {
+            "agent": child.name,
+            "task": reply.task_id,
+            "question": f"{child.name} asks: {reply.said}",
+            "round": waiting.get("round", 0) + 1,
+        }
+        state.set(waiting_key, asked)
 
 
 def _context_id(child: RemoteAgent, context: ToolContext) -> str | None:
     """The id of this conversation with the child, if it has one yet."""
     state, key = context.agent.state, f"context {child.url}"
-    state.set(key, context_id := state.get(key) or child.new_context())
+    context_id = state.get(key) or child.new_context()
+    state.set(key, context_id)
     return context_id
 
 

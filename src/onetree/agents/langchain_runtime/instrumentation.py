@@ -1,10 +1,10 @@
-"""Switches on OpenTelemetry's LangChain instrumentation. `tracing/genai.py` corrects what it reports."""
+"""Switches on OpenTelemetry's LangChain instrumentation. The policy corrects what it reports."""
 
 import os
 
 from opentelemetry.instrumentation.genai.langchain import LangChainInstrumentor
 
-from onetree.tracing.patches import langchain
+from onetree.tracing.host import langchain
 
 
 def instrument_langchain() -> None:

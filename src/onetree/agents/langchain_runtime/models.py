@@ -21,9 +21,9 @@ from strands.types.tools import ToolSpec
 from onetree.agents import models
 from onetree.agents.langchain_runtime.history import to_stored
 from onetree.agents.langchain_runtime.watched import Watched
-from onetree.agents.models.offline_plan import next_step
 from onetree.agents.models.providers import needs_responses_api, output_limit, uses_responses_api
 from onetree.agents.models.wire import http_options
+from onetree.agents.offline.plan import next_step
 
 # `Watched` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks can also
 # keep a cancelled call going.

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult, LLMResult
 
 from onetree.agents.models.endings import BROKEN_OFF, Ending, cut_short
-from onetree.agents.models.waiting import patiently
+from onetree.agents.models.waiting import with_retries
 
 _FAULT = "onetree_cut_short"
 
@@ -26,7 +26,7 @@ class Watched(BaseChatModel):
     async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
         ending = Ending()
         call: Any = partial(super()._astream, *args, **options)
-        async with aclosing(patiently(call, _is_output, ending)) as chunks:
+        async with aclosing(with_retries(call, _is_output, ending)) as chunks:
             async for chunk in chunks:
                 yield chunk
         if ending.fault == BROKEN_OFF:

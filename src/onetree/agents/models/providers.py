@@ -16,8 +16,8 @@ from strands.types.streaming import StreamEvent
 
 from onetree.agents.failures import REMEDIES
 from onetree.agents.models.endings import note_reason
-from onetree.agents.models.offline import OfflineModel
 from onetree.agents.models.watched import Watched
+from onetree.agents.offline import OfflineModel
 from onetree.errors import UsageProblem
 from onetree.settings import load_settings
 

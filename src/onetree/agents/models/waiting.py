@@ -15,6 +15,7 @@ from typing import TypeVar
 from onetree.agents.models.endings import BROKEN_OFF, Ending, current_ending, cut_short
 from onetree.agents.turn import show_wait
 from onetree.errors import Problem
+from onetree.retry_after import retry_after
 from onetree.settings import load_settings
 
 Event = TypeVar("Event")
@@ -34,7 +35,7 @@ class Unanswered(Problem):
     """The model was silent or busy for too long."""
 
 
-async def patiently(
+async def with_retries(
     call: Callable[[], AsyncGenerator[Event]], is_output: Callable[[Event], bool], ending: Ending
 ) -> AsyncGenerator[Event]:
     """The events of one model call. It is repeated only while it has given no output, so no text doubles."""
@@ -44,7 +45,10 @@ async def patiently(
             ending.reason, ending.has_end_mark = None, False
             try:
                 async with aclosing(call()) as events:
-                    while (event := await wait.for_next(events, ending)) is not None:
+                    while True:
+                        event = await wait.for_next(events, ending)
+                        if event is None:
+                            break
                         if preamble is not None and not is_output(event):
                             preamble.append(event)
                             if len(preamble) > _LONGEST_PREAMBLE:
@@ -87,7 +91,7 @@ class _Wait:
         self._since, self._busy = self._loop.time(), None
         if self._is_shown:
             self._is_shown = False
-            show_wait("answering")
+            show_wait("answering", is_over=True)
 
     async def for_next(self, events: AsyncGenerator[Event], ending: Ending) -> Event | None:
         token = current_ending.set(ending)
@@ -115,7 +119,7 @@ class _Wait:
         else:
             raise error
         backoff = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE) * random.uniform(0.75, 1)
-        pause = max(backoff, _retry_after(error))
+        pause = max(backoff, _requested_pause(error))
         if self._loop.time() + pause >= self._since + self._limit:
             if is_busy:
                 raise self._too_long() from error
@@ -164,9 +168,9 @@ def _status(error: Exception) -> int:
     return next((status for status, _ in _responses(error)), 0)
 
 
-def _retry_after(error: Exception) -> float:
+def _requested_pause(error: Exception) -> float:
     seconds = next((headers.get("retry-after", "") for _, headers in _responses(error)), "")
-    return float(seconds) if re.fullmatch(r"\d+(\.\d+)?", seconds) else 0
+    return retry_after(seconds) or 0
 
 
 def _responses(error: BaseException | None) -> Iterator[tuple[int, dict[str, str]]]:

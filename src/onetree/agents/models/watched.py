@@ -10,7 +10,7 @@ from strands.telemetry import get_tracer
 from strands.types.streaming import MetadataEvent, StreamEvent
 
 from onetree.agents.models.endings import Ending, cut_short
-from onetree.agents.models.waiting import patiently
+from onetree.agents.models.waiting import with_retries
 
 
 class Watched:
@@ -19,7 +19,7 @@ class Watched:
     async def stream(self, *args: Any, **options: Any) -> AsyncGenerator[StreamEvent, None]:
         ending, words, stop, counts = Ending(), list[str](), None, MetadataEvent()
         call = partial(super().stream, *args, **options)  # type: ignore[misc]
-        async with aclosing(patiently(call, _is_output, ending)) as events:
+        async with aclosing(with_retries(call, _is_output, ending)) as events:
             async for event in events:
                 if "contentBlockDelta" in event:
                     words.append(event["contentBlockDelta"]["delta"].get("text", ""))

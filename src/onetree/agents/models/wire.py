@@ -24,7 +24,7 @@ _LONGEST_MATCH = 100
 
 
 def http_options() -> dict[str, Any]:
-    """For an SDK's HTTP client. Once it is connected, `patiently` limits the wait."""
+    """For an SDK's HTTP client. Once it is connected, `with_retries` limits the wait."""
     return {"event_hooks": {"response": [_watch]}, "timeout": httpx2.Timeout(None, connect=10)}
 
 

@@ -46,8 +46,8 @@ def on_platform(address: Address) -> Address:
 class Runtime:
     """The platform may stop an idle session's machine, so the agent is busy until its spans have left."""
 
-    def __init__(self, is_working: Callable[[], bool], patience: float) -> None:
-        self._is_working, self._patience = is_working, patience
+    def __init__(self, is_working: Callable[[], bool], timeout: float) -> None:
+        self._is_working, self._timeout = is_working, timeout
         self._context = BedrockCallContextBuilder()
         self._delivery: asyncio.Task[None] | None = None
         self._gave_up = False
@@ -59,7 +59,7 @@ class Runtime:
         self._gave_up, self._called_since = False, True
         self._context.build(request)
         session = (BedrockAgentCoreContext.get_session_id() or "")[: sessions.MAX_LENGTH]
-        sessions.adopt(session, sessions.fallback())
+        sessions.adopt(session)
         return session if sessions.is_valid(session) else None
 
     async def is_busy(self) -> bool:
@@ -74,10 +74,10 @@ class Runtime:
 
     async def _deliver(self) -> None:
         """A dead backend must not keep the session, and its bill, running."""
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         while not await asyncio.to_thread(pipeline.deliver, _PING_WAIT):
             if time.monotonic() > deadline:
-                log.warning("Spans were not delivered within %g s, and may be lost.", self._patience)
+                log.warning("Spans were not delivered within %g s, and may be lost.", self._timeout)
                 self._gave_up = True
                 return
             await asyncio.sleep(0.05)

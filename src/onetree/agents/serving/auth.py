@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 import jwt
+from a2a.server.context import ServerCallContext
 from a2a.types import HTTPAuthSecurityScheme, OpenIdConnectSecurityScheme, SecurityScheme
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 from starlette.authentication import AuthCredentials
@@ -30,6 +31,13 @@ class Admitted(AuthCredentials):
         super().__init__()
         self.context_id = context_id
         """The conversation of a message that names none."""
+        self.protocol_version = "0.3"
+        """The version in which the request came, before any translation."""
+
+
+def admitted_of(context: ServerCallContext | None) -> Admitted:
+    found = context.state.get("auth") if context else None
+    return found if isinstance(found, Admitted) else Admitted(None)
 
 
 class Auth:

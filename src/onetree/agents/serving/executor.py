@@ -136,7 +136,8 @@ class Executor(AgentExecutor):
             if running.cancelled():
                 break
             if error := running.exception():
-                log.warning("Task %s failed. %s", job.task_id, reason := explain(error), exc_info=error)
+                reason = explain(error)
+                log.warning("Task %s failed. %s", job.task_id, reason, exc_info=error)
                 return TaskState.failed, [Part(root=TextPart(text=reason))]
             if not inbox.waiting:
                 question = running.result() or []

@@ -11,18 +11,18 @@ from a2a.types import AgentCard
 from starlette.authentication import SimpleUser
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
+from onetree.agents.request_body import AppWithBody, RequestBody
 from onetree.agents.serving.address import Address
 from onetree.agents.serving.auth import Admitted, Auth
 from onetree.agents.serving.export_status import EXPORT_PATH, export_status
-from onetree.agents.serving.validation import Examined, replaying
 from onetree.agents.translation.card import for_both_versions
-from onetree.agents.translation.errors import Failure, for_http
-from onetree.agents.translation.server import Translator, named_version
+from onetree.agents.translation.server import Translator, call_in_1_0, named_version
 from onetree.agents.translation.stored import StoredTasks
 from onetree.settings import load_settings
-from onetree.tracing.hops.wire import CARD_PATHS
+from onetree.tracing.a2a_wire.cards import CARD_PATHS
+from onetree.tracing.a2a_wire.errors import CallError
 from onetree.urls import is_loopback, origin
 
 MAX_BODY = 10 * 1024 * 1024
@@ -41,7 +41,7 @@ class Platform(Protocol):
 class Gate:
     def __init__(
         self,
-        app: ASGIApp,
+        app: AppWithBody,
         *,
         card: AgentCard,
         address: Address,
@@ -51,7 +51,7 @@ class Gate:
         origins: Sequence[str] = (),
     ) -> None:
         self._card, self._address, self._auth, self._platform = card, address, auth, platform
-        self._app = Examined(app, card)
+        self._app = app
         self._translator = Translator(self._app, stored)
         self._started = formatdate(usegmt=True)
         self._origins = {origin(url) for url in (card.url, *origins)}
@@ -70,16 +70,19 @@ class Gate:
         if response := await self._answer_early(request, path):
             return await response(scope, receive, send)
         try:
-            body = await _read(request)
+            data = await _read(request)
         except ClientDisconnect:
             return None
-        if body is None:
-            return await _error(request, 413, f"The request is over {MAX_BODY >> 20} MB.")(
-                scope, receive, send
-            )
-        if not await self._translator.serve(body, scope, receive, send):
-            await self._app(scope, replaying(body, receive), send)
-        return None
+        if data is None:
+            too_large = _error(request, 413, f"The request is over {MAX_BODY >> 20} MB.")
+            return await too_large(scope, receive, send)
+
+        body = RequestBody.parse(data)
+        new_call = call_in_1_0(request, body)
+        if not new_call:
+            return await self._app(body, scope, receive, send)
+        request.auth.protocol_version = "1.0"
+        return await self._translator.serve(new_call, scope, receive, send)
 
     async def _answer_early(self, request: Request, path: str) -> Response | None:
         if request.method in ("GET", "HEAD") and path == "/ping":
@@ -135,5 +138,5 @@ async def _read(request: Request) -> bytes | None:
 def _error(request: Request, status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     is_new = named_version(request).startswith("1")
     return JSONResponse(
-        for_http(Failure(None, message, status)) if is_new else {"error": message}, status, headers
+        CallError(message, status=status).for_http_json() if is_new else {"error": message}, status, headers
     )

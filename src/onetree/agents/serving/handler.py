@@ -26,15 +26,16 @@ from weakref import WeakValueDictionary
 
 from a2a import types
 from a2a.server.context import ServerCallContext
-from a2a.server.events import Event
+from a2a.server.events import Event, QueueManager
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.types import Task, TaskArtifactUpdateEvent, TaskState, TaskStatusUpdateEvent
 from a2a.utils.errors import ServerError
 
+from onetree.agents.serving.auth import admitted_of
 from onetree.agents.serving.executor import Executor
-from onetree.agents.serving.intake import Intake
 from onetree.agents.serving.run import Run, last_event
-from onetree.agents.serving.webhooks import Webhooks
+from onetree.agents.serving.slots import Slots
+from onetree.agents.serving.webhooks import Webhooks, registered_in
 from onetree.agents.storage.database import Unavailable
 from onetree.agents.storage.tasks import CANCELED, RUNNING, TaskStore, owner_of, status
 from onetree.pipeline import store_now
@@ -44,21 +45,24 @@ log = logging.getLogger(__name__)
 
 Context = ServerCallContext | None
 _POLL = 0.25
-PATIENCE = 10.0
-"""Seconds that a request waits for the database to take the ending of its task."""
 _NOT_STORED = "The work is over, but the agent's database is not available. Get this task again later."
 _ELSEWHERE = "Another replica is working on this task. Send the message there, or when the task has stopped."
 
 
 class TaskHandler(DefaultRequestHandler):
     def __init__(
-        self, executor: Executor, tasks: TaskStore, webhooks: Webhooks | None, intake: Intake
+        self,
+        executor: Executor,
+        tasks: TaskStore,
+        webhooks: Webhooks | None,
+        slots: Slots,
+        queue_manager: QueueManager | None,
     ) -> None:
-        super().__init__(executor, tasks, push_config_store=webhooks)
-        self._executor, self._tasks, self._webhooks, self._intake = executor, tasks, webhooks, intake
+        super().__init__(executor, tasks, queue_manager, push_config_store=webhooks)
+        self._executor, self._tasks, self._webhooks, self._slots = executor, tasks, webhooks, slots
         self._runs: dict[str, Run] = {}
         self._pumps: set[asyncio.Task[None]] = set()
-        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._task_locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._drain_until = float("inf")
 
     @property
@@ -90,7 +94,8 @@ class TaskHandler(DefaultRequestHandler):
                 yield event
             return
         # It has ended, or runs on another replica, of which only the changes of state can be seen.
-        yield (task := await self._stored(params.id, context))
+        task = await self._stored(params.id, context)
+        yield task
         if task.status.state in RUNNING:
             known = {artifact.artifact_id for artifact in task.artifacts or ()}
             task = await self._when_stopped(params.id, context)
@@ -103,13 +108,14 @@ class TaskHandler(DefaultRequestHandler):
     async def on_cancel_task(self, params: types.TaskIdParams, context: Context = None) -> Task:
         was_open = False
         while True:
-            async with self._turn(params.id, context):
+            async with self._task_lock(params.id, context):
                 if run := await self._run_of(params.id, context):
                     was_open = True
                     self._executor.stop(params.id, CANCELED)
                     await _until_ended(run)
                 task = run.now() if run else await self._stored(params.id, context)
-                if (state := task.status.state) is TaskState.canceled and was_open:
+                state = task.status.state
+                if state is TaskState.canceled and was_open:
                     return task
                 if state in RUNNING:
                     await self._tasks.ask_to_cancel(task.id)
@@ -117,12 +123,21 @@ class TaskHandler(DefaultRequestHandler):
                     raise ServerError(
                         types.TaskNotCancelableError(message=f"The task is already {state.value}.")
                     )
-                elif canceled := await self._tasks.cancel_waiting(task.id):
-                    self._notify(canceled)
-                    return canceled
+                else:
+                    canceled = await self._tasks.cancel_waiting(task.id)
+                    if canceled:
+                        self._notify(canceled)
+                        return canceled
             # It runs on another replica, or the reply to its question has just reached one.
             was_open = True
             await asyncio.sleep(_POLL)
+
+    async def on_set_task_push_notification_config(
+        self, params: types.TaskPushNotificationConfig, context: Context = None
+    ) -> types.TaskPushNotificationConfig:
+        version = admitted_of(context).protocol_version
+        params.push_notification_config = registered_in(version, params.push_notification_config)
+        return await super().on_set_task_push_notification_config(params, context)
 
     async def on_get_task_push_notification_config(
         self, params: types.TaskIdParams | types.GetTaskPushNotificationConfigParams, context: Context = None
@@ -135,7 +150,7 @@ class TaskHandler(DefaultRequestHandler):
                 return found
         raise ServerError(types.TaskNotFoundError(message="The task has no such push notification config."))
 
-    async def keep_house(self) -> None:
+    async def heartbeat(self) -> None:
         """At each heartbeat: carry out other replicas' cancels, and fail the tasks of dead ones."""
         for task_id in await self._tasks.heartbeat():
             self._executor.stop(task_id, CANCELED)
@@ -157,27 +172,30 @@ class TaskHandler(DefaultRequestHandler):
         message, options = params.message, params.configuration
         if self._webhooks and options and options.push_notification_config:
             self._webhooks.check(options.push_notification_config)
+            version = admitted_of(context).protocol_version
+            options.push_notification_config = registered_in(version, options.push_notification_config)
         if task_id := message.task_id:
-            async with self._turn(task_id, context):
+            async with self._task_lock(task_id, context):
                 if run := await self._join(task_id, params, context):
                     return run
                 await self._claim(task_id, params, context)
                 run = self._runs[task_id] = self._launch(params, context)
                 return run
-        if context and not message.context_id:
-            message.context_id = getattr(context.state.get("auth"), "context_id", None)
+        if not message.context_id:
+            message.context_id = admitted_of(context).context_id
         return self._launch(params, context)
 
     def _launch(self, params: types.MessageSendParams, context: Context) -> Run:
         run = Run(owner_of(context))
-        self._pumps.add(pump := asyncio.create_task(self._pump(run, params, context)))
+        pump = asyncio.create_task(self._pump(run, params, context))
+        self._pumps.add(pump)
         pump.add_done_callback(self._pumps.discard)
-        self._intake.hand_over(pump)
+        self._slots.hand_over(admitted_of(context), pump)
         return run
 
-    def _turn(self, task_id: str, context: Context) -> asyncio.Lock:
-        """A process takes a task's replies and cancels in turn, so only another replica can come between."""
-        return self._turns.setdefault((owner_of(context), task_id), asyncio.Lock())
+    def _task_lock(self, task_id: str, context: Context) -> asyncio.Lock:
+        """A process takes a task's replies and cancels one by one, so only a replica can come between."""
+        return self._task_locks.setdefault((owner_of(context), task_id), asyncio.Lock())
 
     async def _claim(self, task_id: str, params: types.MessageSendParams, context: Context) -> None:
         """Take the task that the message replies to, or say why that cannot be."""
@@ -197,12 +215,9 @@ class TaskHandler(DefaultRequestHandler):
         if params.message.context_id not in (None, task.context_id):
             raise ServerError(types.InvalidParamsError(message="The task has another contextId."))
         params.message.context_id = task.context_id
-        sessions.adopt(task.context_id, sessions.fallback())
-        if (
-            self._webhooks
-            and params.configuration
-            and (hook := params.configuration.push_notification_config)
-        ):
+        sessions.adopt(task.context_id)
+        hook = params.configuration.push_notification_config if params.configuration else None
+        if self._webhooks and hook:
             await self._webhooks.set_info(task.id, hook)
 
     async def _join(self, task_id: str, params: types.MessageSendParams, context: Context) -> Run | None:
@@ -228,7 +243,8 @@ class TaskHandler(DefaultRequestHandler):
                 elif isinstance(event, TaskStatusUpdateEvent) and self._tasks.is_lost(event.task_id):
                     continue
                 run.publish(event)
-                if run.status and state is not (state := run.status.state):
+                if run.status and run.status.state is not state:
+                    state = run.status.state
                     self._notify(run.now())
         except ServerError as error:
             run.error = error
@@ -248,7 +264,8 @@ class TaskHandler(DefaultRequestHandler):
 
     async def _end(self, run: Run, event: TaskStatusUpdateEvent) -> None:
         """Publish the ending that the database has, which need not be the one that the work came to."""
-        waiting = asyncio.get_running_loop().call_later(PATIENCE, _answer_for_now, run)
+        # Requests wait one lease for the database to take the ending.
+        waiting = asyncio.get_running_loop().call_later(self._tasks.lease, _answer_for_now, run)
         try:
             other = await self._tasks.other_ending(event.task_id)
         finally:

@@ -5,23 +5,23 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 
+from a2a.server.events import QueueManager
 from a2a.types import AgentCard
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.types import ASGIApp
 
-import onetree
 from onetree.agents.serving.address import Address
 from onetree.agents.serving.auth import Auth
 from onetree.agents.serving.executor import Executor, Work
 from onetree.agents.serving.gate import Gate, Platform
 from onetree.agents.serving.handler import TaskHandler
-from onetree.agents.serving.intake import Intake
+from onetree.agents.serving.slots import Slots
+from onetree.agents.serving.validation import Examined
 from onetree.agents.serving.webhooks import Webhooks
 from onetree.agents.storage.database import Database
-from onetree.agents.storage.tasks import HEARTBEAT, TaskStore
+from onetree.agents.storage.tasks import TaskStore
 from onetree.agents.translation.stored import StoredTasks
 from onetree.settings import load_settings
 
@@ -41,6 +41,7 @@ class Service:
         *,
         on_exit: Callable[[], None] | None = None,
         store: type[TaskStore] = TaskStore,
+        queue_manager: QueueManager | None = None,
     ) -> None:
         self._settings = settings = load_settings()
         self._address, self._on_exit = address, on_exit
@@ -48,9 +49,9 @@ class Service:
         self._tasks = store(self._database, card.name)
         self._stored = StoredTasks(self._database, card.name)
         self._webhooks = Webhooks(self._database, settings.webhook_hosts) if settings.webhook_hosts else None
-        self._intake = Intake(settings.max_working + settings.max_queued)
+        self._slots = Slots(settings.max_working + settings.max_queued)
         executor = Executor(work, self._database, card.name, settings.max_working)
-        self.handler = TaskHandler(executor, self._tasks, self._webhooks, self._intake)
+        self.handler = TaskHandler(executor, self._tasks, self._webhooks, self._slots, queue_manager)
 
         card.capabilities.push_notifications = bool(self._webhooks)
         card.url = address.url(card.name)
@@ -64,7 +65,7 @@ class Service:
         Of web pages, only those from the agent's own origin and from `origins` may call it.
         """
         return Gate(
-            partial(self._intake.serve, app),
+            Examined(app, self.card, self._slots),
             card=self.card,
             address=self._address,
             auth=self._auth,
@@ -78,17 +79,16 @@ class Service:
         app.state.service = self
         try:
             async with self._database.opened():
-                await self._stored.add_index()
-                housekeeping = asyncio.create_task(self._keep_house())
+                heartbeats = asyncio.create_task(self._beat_and_prune())
                 yield
                 await self.drain()
-                housekeeping.cancel()
+                heartbeats.cancel()
                 if self._webhooks:
                     await self._webhooks.close()
         finally:
-            # Stock uvicorn dies by the signal that stopped it, so nothing would run at exit.
-            closing = [onetree.shutdown, *([self._on_exit] if self._on_exit else [])]
-            await asyncio.gather(*map(asyncio.to_thread, closing))
+            # Tracing belongs to the process and goes on. `instrument_app` flushes it when a lifespan ends.
+            if self._on_exit:
+                await asyncio.to_thread(self._on_exit)
 
     async def drain(self) -> None:
         """Let running tasks finish, for ONETREE_SHUTDOWN_SECONDS at most."""
@@ -102,12 +102,12 @@ class Service:
 
         return Runtime(lambda: self.handler.is_busy, self._settings.shutdown_seconds)
 
-    async def _keep_house(self) -> None:
+    async def _beat_and_prune(self) -> None:
         every, pruned = min(_PRUNE_EVERY, self._settings.retention_days * 86400 / 10), time.monotonic()
         while True:
-            await asyncio.sleep(HEARTBEAT)
+            await asyncio.sleep(self._settings.heartbeat_seconds)
             try:
-                await self.handler.keep_house()
+                await self.handler.heartbeat()
             except Exception:  # Without the next heartbeat, other replicas would fail this one's tasks.
                 log.exception("The check of the running tasks failed.")
             if time.monotonic() > pruned + every:

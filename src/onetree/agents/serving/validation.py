@@ -8,12 +8,12 @@ from typing import Any
 from a2a import types
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
-from pydantic_core import from_json
-from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from onetree.tracing.hops.wire import METHODS
+from onetree.agents.request_body import RequestBody
+from onetree.agents.serving.slots import Slots
+from onetree.tracing.a2a_wire.methods import METHODS
 
 _MAX_ID, _MAX_PARTS = 200, 100
 _CAMEL = {
@@ -30,30 +30,30 @@ _CAMEL = {
 
 
 class Examined:
-    """An app that gets only the calls which pass `examine`, whether they came in 0.3 or were translated."""
+    """An app that gets only the calls which pass `examine`, and only the messages that have a slot."""
 
-    def __init__(self, app: ASGIApp, card: types.AgentCard) -> None:
-        self._app, self._card = app, card
+    def __init__(self, app: ASGIApp, card: types.AgentCard, slots: Slots) -> None:
+        self._app = app
+        self._card = card
+        self._slots = slots
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, body: RequestBody, scope: Scope, receive: Receive, send: Send) -> None:
+        receive = body.replayed(receive)
         if scope["method"] != "POST" or scope["path"].removeprefix(scope.get("root_path", "")) != "/":
             return await self._app(scope, receive, send)
-        body = await Request(scope, receive).body()
-        if isinstance(verdict := examine(body, self._card), dict):
-            return await JSONResponse(verdict)(scope, receive, send)
-        if verdict == "tasks/pushNotificationConfig/delete":
-            send = _with_null_result(scope, receive, send)
-        return await self._app(scope, replaying(body, receive), send)
+        refusal = examine(body, self._card)
+        if refusal:
+            return await JSONResponse(refusal)(scope, receive, send)
 
-
-def replaying(body: bytes, receive: Receive) -> Receive:
-    """A `receive` that first gives the body which has been read from it."""
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
+        method = body.document["method"]
+        if method == "tasks/pushNotificationConfig/delete":
+            return await self._app(scope, receive, _with_null_result(scope, receive, send))
+        if method not in ("message/send", "message/stream"):
+            return await self._app(scope, receive, send)
+        if self._slots.are_full:
+            return await self._slots.refusal(body.document.get("id"))(scope, receive, send)
+        with self._slots.held_by(scope["auth"]):
+            return await self._app(scope, receive, send)
 
 
 def _with_null_result(scope: Scope, receive: Receive, send: Send) -> Send:
@@ -67,17 +67,15 @@ def _with_null_result(scope: Scope, receive: Receive, send: Send) -> Send:
     return mended
 
 
-def examine(body: bytes, card: types.AgentCard) -> str | dict[str, Any]:
-    """The request's method, or the JSON-RPC response that refuses it."""
-    try:
-        # This parser also refuses nesting deeper than 200 levels.
-        call = from_json(body, allow_inf_nan=False)
-    except ValueError as error:
-        return _response(None, types.JSONParseError(message=f"Invalid JSON: {error}"))
+def examine(body: RequestBody, card: types.AgentCard) -> dict[str, Any] | None:
+    """The JSON-RPC response that refuses the request, or None if it may pass."""
+    if body.fault:
+        return _response(None, types.JSONParseError(message=body.fault))
+    call = body.document
     if not isinstance(call, dict):
         return _response(None, types.InvalidRequestError(message="The request must be one JSON object."))
     fault = _fault(call, card)
-    return _response(call.get("id"), fault) if fault else call["method"]
+    return _response(call.get("id"), fault) if fault else None
 
 
 def _response(call_id: object, error: BaseModel) -> dict[str, Any]:
@@ -128,11 +126,13 @@ def _bad_parts(parts: object) -> str | None:
         kind = part.get("kind", part.get("type"))  # `type` is the older name
         if kind not in (None, "text", "file", "data"):
             return "A part's kind must be text, file or data."
-        if isinstance(data := _object(part.get("file")).get("bytes"), str) and not _is_base64(data):
+        data = _object(part.get("file")).get("bytes")
+        if isinstance(data, str) and not _is_base64(data):
             return "A file's bytes must be base64, and not empty."
         if _object(part.get("file")).get("uri") == "":
             return "A file's uri must not be empty."
-    if all(isinstance(text := _object(part).get("text"), str) and not text.strip() for part in parts):
+    texts = [_object(part).get("text") for part in parts]
+    if all(isinstance(text, str) and not text.strip() for text in texts):
         return "The message is blank."
     return None
 

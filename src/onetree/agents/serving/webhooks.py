@@ -1,7 +1,6 @@
 """Push notifications: one for each change of state, in order, only to hosts that the operator listed."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -16,13 +15,13 @@ from opentelemetry import propagate, trace
 from opentelemetry.instrumentation.utils import suppress_http_instrumentation
 from pydantic import Field
 
-from onetree.agents.storage.database import Database, Unavailable, WebhookRow, reaching
+from onetree.agents.storage.database import Database, Unavailable, reaching
+from onetree.agents.storage.tables import WebhookRow
 from onetree.agents.storage.tasks import RUNNING
-from onetree.agents.translation.inner import callers_version
-from onetree.agents.translation.shapes import new_event
 from onetree.errors import UsageProblem
 from onetree.tracing import keys
-from onetree.tracing.hops import wire
+from onetree.tracing.a2a_wire.conversion import event_in_1_0
+from onetree.tracing.a2a_wire.states import read_state
 from onetree.urls import origin
 
 log = logging.getLogger(__name__)
@@ -36,6 +35,10 @@ _RETRY_DELAYS = (0.5, 2)
 class _Stored(PushNotificationConfig):
     protocol_version: str = Field("0.3", exclude=True)
     """That of the call which registered the webhook. It decides the shape of what is posted."""
+
+
+def registered_in(version: str, config: PushNotificationConfig) -> PushNotificationConfig:
+    return _Stored(**dict(config), protocol_version=version)
 
 
 class Webhooks(DatabasePushNotificationConfigStore):
@@ -90,12 +93,15 @@ class Webhooks(DatabasePushNotificationConfigStore):
         await self._http.aclose()
 
     def _to_orm(self, task_id: str, config: PushNotificationConfig) -> Any:
-        """The version is one more key in the stored JSON, which an older onetree ignores."""
-        stored = config.model_dump(mode="json") | {"protocolVersion": callers_version.get()}
-        return WebhookRow(task_id=task_id, config_id=config.id, config_data=json.dumps(stored).encode())
+        assert isinstance(config, _Stored)
+        data = config.model_dump_json().encode()
+        return WebhookRow(
+            task_id=task_id, config_id=config.id, config_data=data, protocol_version=config.protocol_version
+        )
 
     def _from_orm(self, model_instance: Any) -> PushNotificationConfig:
-        return _Stored.model_validate_json(model_instance.config_data)
+        config = PushNotificationConfig.model_validate_json(model_instance.config_data)
+        return registered_in(model_instance.protocol_version, config)
 
     def _sent(self, task_id: str, sending: asyncio.Task[None]) -> None:
         if self._latest.get(task_id) is sending:
@@ -110,7 +116,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
             await asyncio.gather(*(self._deliver(task, config) for config in configs))
 
     async def _deliver(self, task: Task, config: PushNotificationConfig) -> None:
-        attributes = {keys.TASK: task.id, keys.STATE: wire.state_name(task.status.state.value)}
+        attributes = {keys.TASK: task.id, keys.STATE: read_state(task.status.state.value)}
         span = tracer.start_as_current_span(
             "PushNotification", kind=trace.SpanKind.PRODUCER, attributes=attributes
         )
@@ -128,10 +134,11 @@ class Webhooks(DatabasePushNotificationConfigStore):
             log.warning("A webhook of task %s was not delivered: %s", task.id, error)
 
     async def _post(self, task: Task, config: PushNotificationConfig) -> None:
-        propagate.inject(headers := _headers(config))
+        headers = _headers(config)
+        propagate.inject(headers)
         body = task.model_dump(mode="json", exclude_none=True)
         if isinstance(config, _Stored) and config.protocol_version == "1.0":
-            body = new_event(body)
+            body = event_in_1_0(body)
         try:
             # No HTTP span is made, because a webhook's path is often its secret.
             with suppress_http_instrumentation():
@@ -150,7 +157,8 @@ class _NotNow(httpx.HTTPError):
 
 def _headers(config: PushNotificationConfig) -> dict[str, str]:
     headers = {"X-A2A-Notification-Token": config.token} if config.token else {}
-    if (auth := config.authentication) and auth.credentials and auth.schemes:
+    auth = config.authentication
+    if auth and auth.credentials and auth.schemes:
         headers["Authorization"] = f"{auth.schemes[0]} {auth.credentials}"
     return {name: value.strip() for name, value in headers.items()}
 

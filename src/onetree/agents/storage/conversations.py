@@ -7,7 +7,8 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import select
 
-from onetree.agents.storage.database import ConversationRow, Database, reaching
+from onetree.agents.storage.database import Database, reaching
+from onetree.agents.storage.tables import ConversationRow, current_labels
 
 _locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
 
@@ -28,4 +29,4 @@ class Conversation:
         return dict(json.loads(rows[0].data)) if rows else {}
 
     async def save(self, data: dict[str, Any]) -> None:
-        await self._database.upsert(ConversationRow, **self._key, data=json.dumps(data))
+        await self._database.upsert(ConversationRow, **self._key, **current_labels(), data=json.dumps(data))

@@ -1,4 +1,4 @@
-"""The database of tasks and conversations: its tables, its format version and its retention."""
+"""The database of tasks and conversations: its connections, its retries and its retention."""
 
 import asyncio
 import logging
@@ -9,18 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from a2a.server.models import PushNotificationConfigMixin, TaskMixin
 from filelock import AsyncFileLock
 from sqlalchemy import (
     AsyncAdaptedQueuePool,
-    Double,
     Executable,
     Insert,
     Row,
-    Text,
     delete,
     event,
-    insert,
+    func,
     make_url,
     select,
     text,
@@ -28,14 +25,14 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from onetree.agents.storage import migrations
+from onetree.agents.storage.tables import Base, ConversationRow, TaskRow, WebhookRow
 from onetree.errors import Problem, UsageProblem
 from onetree.settings import Settings
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 FILE_NAME = "agents.db"
 ERRORS = (SQLAlchemyError, OSError)
 _RETRY_DELAYS = (0.05, 0.2)
@@ -57,45 +54,9 @@ def reaching() -> Iterator[None]:
         raise Unavailable from error
 
 
-class Base(DeclarativeBase):
-    pass
-
-
-class FormatRow(Base):
-    __tablename__ = "onetree_format"
-    version: Mapped[int] = mapped_column(primary_key=True)
-
-
-class TaskRow(TaskMixin, Base):
-    """a2a-sdk's columns, whose task it is, and what replicas need to know of it."""
-
-    __tablename__ = "onetree_tasks"
-    # A caller may choose a context id that is longer than a UUID.
-    context_id: Mapped[str] = mapped_column(Text)
-    agent: Mapped[str] = mapped_column(Text)
-    owner: Mapped[str] = mapped_column(Text)
-    running: Mapped[bool] = mapped_column(index=True)
-    cancel_asked: Mapped[bool]
-    """Set by a replica that got the cancel but does not run the task."""
-    updated_at: Mapped[float] = mapped_column(Double, index=True)
-
-
-class WebhookRow(PushNotificationConfigMixin, Base):
-    __tablename__ = "onetree_webhooks"
-
-
-class ConversationRow(Base):
-    __tablename__ = "onetree_conversations"
-    agent: Mapped[str] = mapped_column(Text, primary_key=True)
-    owner: Mapped[str] = mapped_column(Text, primary_key=True)
-    id: Mapped[str] = mapped_column(Text, primary_key=True)
-    data: Mapped[str] = mapped_column(Text)
-    updated_at: Mapped[float] = mapped_column(Double, index=True)
-
-
 class Database:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         address = settings.database_url or f"sqlite:///{settings.home / FILE_NAME}"
         self.engine = _engine(address)
         is_in_memory = self.engine.name == "sqlite" and self.engine.url.database in (None, "", ":memory:")
@@ -165,7 +126,7 @@ class Database:
 
     async def prune(self) -> None:
         """Delete what has not been touched for ONETREE_RETENTION_DAYS."""
-        cutoff = time.time() - self._settings.retention_days * 86400
+        cutoff = time.time() - self.settings.retention_days * 86400
         old_tasks = select(TaskRow.id).where(TaskRow.updated_at < cutoff)
         # If the database fails now, the next round tries again.
         with suppress(*ERRORS):
@@ -178,7 +139,7 @@ class Database:
         try:
             await self._prepare()
         except ERRORS as error:
-            if self._settings.database_url:
+            if self.settings.database_url:
                 raise Problem(
                     f"Cannot open the database ({cause(error)}). Check ONETREE_DATABASE_URL."
                 ) from error
@@ -191,30 +152,24 @@ class Database:
         await self.prune()
 
     async def _prepare(self) -> None:
-        """Create the tables. Processes that start together take turns."""
-        file = self.engine.url.database if self.engine.name == "sqlite" else None
+        """Make or migrate the tables. Of processes that start together, one does it and the others wait."""
+        if self.engine.name == "postgresql":
+            async with self.engine.begin() as connection:
+                await connection.execute(text("SELECT pg_advisory_xact_lock(1733)"))
+                await connection.run_sync(migrations.prepare)
+            return
+
+        file = self.engine.url.database
         if file and not Path(file).exists():
             Path(file).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             Path(file).touch(mode=0o600)
-        turn = AsyncFileLock(f"{file}.lock", timeout=30, mode=0o600) if file else nullcontext()
-        async with turn, self.engine.begin() as connection:
-            lock = (
-                "PRAGMA journal_mode = WAL"
-                if self.engine.name == "sqlite"
-                else "SELECT pg_advisory_xact_lock(1733)"
-            )
-            await connection.execute(text(lock))
-            await connection.run_sync(
-                Base.metadata.create_all, [Base.metadata.tables[FormatRow.__tablename__]]
-            )
-            version = await connection.scalar(select(FormatRow.version))
-            if version is None:
-                await connection.execute(insert(FormatRow).values(version=FORMAT))
-            elif version != FORMAT:
-                raise Problem(
-                    f"The database has format {version}, but this onetree reads {FORMAT}. Upgrade onetree."
-                )
-            await connection.run_sync(Base.metadata.create_all)
+        lock = AsyncFileLock(f"{file}.lock", timeout=300, mode=0o600) if file else nullcontext()
+        async with lock, self.engine.connect() as connection:
+            await connection.execute(text("PRAGMA journal_mode = WAL"))
+            # The engine commits each statement by itself. After an error, disposing of it rolls this back.
+            await connection.execute(text("BEGIN IMMEDIATE"))
+            await connection.run_sync(migrations.prepare)
+            await connection.execute(text("COMMIT"))
 
 
 async def _execute(
@@ -230,13 +185,21 @@ def insert_into(dialect: str, table: type[Base]) -> postgresql.Insert | sqlite.I
     return (postgresql.insert if dialect == "postgresql" else sqlite.insert)(table)
 
 
+def replacing_values(new: postgresql.Insert | sqlite.Insert, table: type[Base]) -> dict[str, Any]:
+    """The values for a row that is there already. It keeps its user and session if the new row has none."""
+    values: dict[str, Any] = dict(new.excluded)
+    for label in ("user_id", "session_id"):
+        values[label] = func.coalesce(new.excluded[label], table.__table__.c[label])
+    return values
+
+
 # Building a statement costs more than running it, so each is built once.
 @cache
 def _upsert_statement(dialect: str, table: type[Base], late: bool = False) -> Insert:
     new = insert_into(dialect, table)
     return new.on_conflict_do_update(
         index_elements=list(table.__table__.primary_key),
-        set_=dict(new.excluded),
+        set_=replacing_values(new, table),
         where=table.__table__.c.updated_at < new.excluded.updated_at if late else None,
     )
 

@@ -1,15 +1,15 @@
 """a2a-sdk's task store, made to know its callers and to keep one history of a task across replicas.
 
 A running task has one holder: the process that created it, or that claimed it while it waited for a reply.
-The holder's random token is stored inside the row's status, where readers ignore it. Every change of state
+The holder's random token is in the row's column `holder`. Every change of state
 is one statement with a condition, so it is safe to retry, and no condition holds for a final state.
 
 | change                   | by         | only if                                                |
 |--------------------------|------------|--------------------------------------------------------|
 | running to any state     | the holder | the row still runs, and has the holder's token         |
 | running to waiting       | the holder | also, no cancel is pending; otherwise it is canceled   |
-| running to failed        | anyone     | the holder has not renewed the row for `LEASE` seconds |
-| waiting to running       | anyone     | the status is still the one that was read              |
+| running to failed        | anyone     | the holder has not renewed the row for a whole lease   |
+| waiting to running       | anyone     | the row still has the token that was read              |
 | waiting to canceled      | anyone     | the same                                               |
 """
 
@@ -28,22 +28,20 @@ from a2a.server.context import ServerCallContext
 from a2a.server.tasks import DatabaseTaskStore
 from a2a.types import Part, Task, TaskState, TaskStatus, TextPart
 from a2a.utils import get_text_parts, new_agent_text_message
-from sqlalchemy import Boolean, ColumnElement, Double, Executable, Text, bindparam, cast, select, update
+from sqlalchemy import Boolean, ColumnElement, Double, Executable, bindparam, select, update
 
-from onetree.agents.storage.database import ERRORS, Database, TaskRow, cause, insert_into, reaching
+from onetree.agents.storage.database import ERRORS, Database, cause, insert_into, reaching, replacing_values
+from onetree.agents.storage.tables import TaskRow, current_labels
 
 log = logging.getLogger(__name__)
 
 RUNNING = (TaskState.submitted, TaskState.working)
-HEARTBEAT = 2.0
-LEASE = 5 * HEARTBEAT
-"""A running task whose row is older than this has lost its process."""
 CANCELED = "The task was canceled."
 _CUT_OFF = "The agent stopped while it was working on this task."
 _REFUSED = "The agent's database refused the result of this task."
 _MAX_REFUSALS = 3
-# PostgreSQL cannot look inside JSON that holds a NUL character, so the status is compared as text.
-_STATUS_TEXT = cast(TaskRow.status, Text)
+_HEARTBEATS_IN_A_LEASE = 5
+_IS_RUNNING = (TaskRow.state == TaskState.submitted.value) | (TaskRow.state == TaskState.working.value)
 # The clock is read when a statement runs. In a burst, it can wait for a connection longer than the lease.
 _NOW = bindparam("now", callable_=time.time, type_=Double)
 
@@ -71,7 +69,7 @@ def status(task: Task, state: TaskState, note: str = "") -> TaskStatus:
     return TaskStatus(state=state, message=message, timestamp=datetime.now(UTC).isoformat())
 
 
-class Ending(NamedTuple):
+class StoredEnding(NamedTuple):
     """How a task really stopped."""
 
     task: Task
@@ -81,8 +79,11 @@ class Ending(NamedTuple):
 
 class _Stored(NamedTuple):
     task: Task
-    status_text: str
-    running: bool
+    holder: str
+
+    @property
+    def running(self) -> bool:
+        return self.task.status.state in RUNNING
 
 
 @dataclass
@@ -91,13 +92,14 @@ class _Hold:
 
     token: str = field(default_factory=secrets.token_hex)
     owner: str = ""
+    labels: dict[str, str | None] = field(default_factory=dict)
     unsaved: Task | None = None
     has_row: bool = False
     is_lost: bool = False
     refusals: int = 0
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
-    other_ending: Ending | None = None
+    other_ending: StoredEnding | None = None
 
 
 class TaskStore(DatabaseTaskStore):
@@ -107,6 +109,8 @@ class TaskStore(DatabaseTaskStore):
         super().__init__(database.engine, create_table=False)
         self.task_model = TaskRow  # type: ignore[assignment]
         self._database, self._agent = database, agent
+        self.lease = _HEARTBEATS_IN_A_LEASE * database.settings.heartbeat_seconds
+        """A running task whose row is so many seconds old has lost its process."""
         self._running: dict[str, TaskState] = {}
         """The state that each task was last saved with."""
         self._holds: dict[str, _Hold] = {}
@@ -119,7 +123,9 @@ class TaskStore(DatabaseTaskStore):
         self._running[task.id] = task.status.state
         hold = self._holds.setdefault(task.id, _Hold())
         async with hold.writing:
-            hold.owner, hold.unsaved = owner_of(context), snapshot(task)
+            hold.owner = owner_of(context)
+            hold.labels = current_labels()
+            hold.unsaved = snapshot(task)
             try:
                 await self._write(hold)
             except ERRORS as error:
@@ -135,7 +141,7 @@ class TaskStore(DatabaseTaskStore):
             found = await self._read(TaskRow.id == task_id, TaskRow.owner == owner_of(context))
         return found[0].task if found else None
 
-    async def other_ending(self, task_id: str) -> Ending | None:
+    async def other_ending(self, task_id: str) -> StoredEnding | None:
         """Wait until a task that has stopped is stored. None if it is stored as it was given to `save`."""
         if hold := self._holds.get(task_id):
             await hold.ended.wait()
@@ -152,9 +158,10 @@ class TaskStore(DatabaseTaskStore):
     async def claim(self, task_id: str) -> bool:
         """Take a task that waits for a reply. Of several who try, one succeeds."""
         hold = _Hold(has_row=True)
-        if is_taken := bool(await self._end_wait(task_id, hold.token, TaskState.submitted)):
-            self._holds[task_id] = hold
-        return is_taken
+        if not await self._end_wait(task_id, hold.token, TaskState.submitted):
+            return False
+        self._holds[task_id] = hold
+        return True
 
     async def cancel_waiting(self, task_id: str) -> Task | None:
         """The canceled task, or None if it does not wait for a reply any more."""
@@ -162,7 +169,7 @@ class TaskStore(DatabaseTaskStore):
 
     async def ask_to_cancel(self, task_id: str) -> None:
         """The replica that runs the task sees this at its next heartbeat."""
-        running = (TaskRow.id == task_id) & TaskRow.running
+        running = (TaskRow.id == task_id) & _IS_RUNNING
         with reaching():
             await self._database.execute(update(TaskRow).where(running).values(cancel_asked=True))
 
@@ -172,7 +179,7 @@ class TaskStore(DatabaseTaskStore):
         Returns the tasks whose work must stop: another replica wants them canceled, or has failed them.
         """
         ours = {task_id: hold for task_id, hold in self._holds.items() if hold.has_row}
-        renewal = update(TaskRow).where(TaskRow.id.in_(ours), TaskRow.running).values(updated_at=_NOW)
+        renewal = update(TaskRow).where(TaskRow.id.in_(ours), _IS_RUNNING).values(updated_at=_NOW)
         renewal = renewal.returning(TaskRow.id, TaskRow.cancel_asked)
         try:
             rows = await self._database.execute(renewal, urgent=True) if ours else ()
@@ -194,19 +201,17 @@ class TaskStore(DatabaseTaskStore):
         """Fail the tasks that have lost their process. Of several replicas, one gets each task."""
         # While the database was down or stalled, healthy replicas missed their heartbeats too.
         now = time.monotonic()
-        if now > self._last_round + LEASE / 2:
+        if now > self._last_round + self.lease / 2:
             self._out_of_touch_at = now
         self._last_round = now
-        abandoned = TaskRow.running & (TaskRow.updated_at < time.time() - LEASE)
+        abandoned = _IS_RUNNING & (TaskRow.updated_at < time.time() - self.lease)
         failed = []
         try:
-            for task, _, _ in await self._read(abandoned, urgent=True):
-                if task.id in self._holds or now < self._out_of_touch_at + LEASE:
+            for task, _ in await self._read(abandoned, urgent=True):
+                if task.id in self._holds or now < self._out_of_touch_at + self.lease:
                     continue
-                # The first release marked a task as running before it changed the state. No work was lost.
-                if cut_off := task.status.state in RUNNING:
-                    task.status = status(task, TaskState.failed, _CUT_OFF)
-                if await self._change(task, secrets.token_hex(), abandoned) and cut_off:
+                task.status = status(task, TaskState.failed, _CUT_OFF)
+                if await self._change(task, secrets.token_hex(), abandoned):
                     failed.append(task)
         except ERRORS:
             self._out_of_touch_at = time.monotonic()
@@ -218,12 +223,11 @@ class TaskStore(DatabaseTaskStore):
         state = task.status.state
         return _holders_write(self._database.engine.name), {
             **{name: getattr(task, name) for name in Task.model_fields},
-            "status": _marked(task.status, hold.token),
+            **_status_columns(task.status, hold.token),
+            **hold.labels,
             "agent": self._agent,
             "owner": hold.owner,
-            "running": state in RUNNING,
             "cancel_asked": False,
-            "token": hold.token,
             "asks_back": state is TaskState.input_required,
         }
 
@@ -236,15 +240,16 @@ class TaskStore(DatabaseTaskStore):
         if task.status.state in RUNNING:
             hold.unsaved, hold.is_lost = None, not is_written
             return
-        for stored in () if is_written else await self._read(TaskRow.id == task.id, urgent=urgent):
-            is_ours = hold.token in stored.status_text
+        others = [] if is_written else await self._read(TaskRow.id == task.id, urgent=urgent)
+        for stored in others:
+            is_ours = hold.token == stored.holder
             if is_ours and stored.running:  # A pending cancel kept the task from waiting.
                 task.status = status(task, TaskState.canceled, CANCELED)
-                hold.other_ending = Ending(task, is_ours=True)
+                hold.other_ending = StoredEnding(task, is_ours=True)
                 return await self._write(hold, urgent)
             # If it runs for another holder, an earlier try did write the question, and the reply has come.
             if not stored.running:
-                hold.other_ending = Ending(stored.task, is_ours)
+                hold.other_ending = StoredEnding(stored.task, is_ours)
         hold.unsaved = None
         hold.ended.set()
         if not hold.other_ending:
@@ -254,7 +259,8 @@ class TaskStore(DatabaseTaskStore):
         # A task's conversation goes first, because the reply to a question back needs it.
         await self._database.catch_up()
         for hold in list(self._holds.values()):
-            if not (task := hold.unsaved) or hold.writing.locked():
+            task = hold.unsaved
+            if not task or hold.writing.locked():
                 continue
             async with hold.writing:
                 with suppress(*ERRORS):
@@ -266,7 +272,7 @@ class TaskStore(DatabaseTaskStore):
                     bare = {"artifacts": None, "history": None, "metadata": None}
                     hold.unsaved = task.model_copy(update=bare)
                     hold.unsaved.status = status(task, TaskState.failed, _REFUSED)
-                    hold.other_ending = Ending(hold.unsaved, is_ours=True)
+                    hold.other_ending = StoredEnding(hold.unsaved, is_ours=True)
                 # The others wait for the next round, and this one goes behind them.
                 if task.id in self._holds:
                     self._holds[task.id] = self._holds.pop(task.id)
@@ -274,51 +280,56 @@ class TaskStore(DatabaseTaskStore):
 
     async def _end_wait(self, task_id: str, token: str, state: TaskState, note: str = "") -> Task | None:
         with reaching():
-            for task, status_text, _ in await self._read(TaskRow.id == task_id):
+            for task, holder in await self._read(TaskRow.id == task_id):
                 if task.status.state is TaskState.input_required:
                     question = [task.status.message] if task.status.message else []
-                    task.history, task.status = [*(task.history or ()), *question], status(task, state, note)
-                    if await self._change(task, token, ~TaskRow.running & (status_text == _STATUS_TEXT)):
+                    task.history = [*(task.history or ()), *question]
+                    task.status = status(task, state, note)
+                    is_unchanged = (TaskRow.state == TaskState.input_required.value) & (
+                        TaskRow.holder == holder
+                    )
+                    if await self._change(task, token, is_unchanged):
                         return task
         return None
 
     async def _change(self, task: Task, token: str, condition: ColumnElement[bool]) -> bool:
         """Write the task's status and history if the condition holds."""
         # A retry finds its own token if only the answer to the first try was lost.
-        is_retry = _STATUS_TEXT.contains(token)
+        is_retry = TaskRow.holder == token
         change = update(TaskRow).where(TaskRow.id == task.id, condition | is_retry)
         change = change.values(
-            status=_marked(task.status, token),
+            **_status_columns(task.status, token),
             history=task.history,
-            running=task.status.state in RUNNING,
             cancel_asked=is_retry & TaskRow.cancel_asked,
             updated_at=_NOW,
         )
         return bool(await self._database.execute(change.returning(TaskRow.id)))
 
     async def _read(self, *conditions: ColumnElement[bool], urgent: bool = False) -> list[_Stored]:
-        query = select(TaskRow.__table__, _STATUS_TEXT.label("status_text"))
+        query = select(TaskRow.__table__)
         rows = await self._database.execute(
             query.where(TaskRow.agent == self._agent, *conditions), urgent=urgent
         )
         return [
-            _Stored(
-                Task(**{name: getattr(row, name) for name in Task.model_fields}), row.status_text, row.running
-            )
+            _Stored(Task(**{name: getattr(row, name) for name in Task.model_fields}), row.holder)
             for row in rows
         ]
 
 
-def _marked(status: TaskStatus, token: str) -> dict[str, Any]:
-    return {**status.model_dump(mode="json"), "writer": token}
+def _status_columns(status: TaskStatus, token: str) -> dict[str, Any]:
+    # Only a task that was just submitted has no time.
+    moment = datetime.fromisoformat(status.timestamp) if status.timestamp else datetime.now(UTC)
+    return {"status": status, "state": status.state.value, "status_time": moment.timestamp(), "holder": token}
 
 
 @cache
 def _holders_write(dialect: str) -> Executable:
     new = insert_into(dialect, TaskRow).values(updated_at=_NOW)
-    is_held = TaskRow.running & _STATUS_TEXT.contains(bindparam("token", type_=Text))
-    return new.on_conflict_do_update(
-        index_elements=[TaskRow.id],
-        set_={name: value for name, value in new.excluded.items() if name != "cancel_asked"},
-        where=is_held & ~(TaskRow.cancel_asked & bindparam("asks_back", type_=Boolean)),
-    ).returning(TaskRow.id)
+    values = replacing_values(new, TaskRow)
+    del values["cancel_asked"]
+    is_held = _IS_RUNNING & (TaskRow.holder == new.excluded.holder)
+    would_lose_cancel = TaskRow.cancel_asked & bindparam("asks_back", type_=Boolean)
+    upsert = new.on_conflict_do_update(
+        index_elements=[TaskRow.id], set_=values, where=is_held & ~would_lose_cancel
+    )
+    return upsert.returning(TaskRow.id)

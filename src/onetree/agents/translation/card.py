@@ -2,8 +2,8 @@
 
 from a2a.types import AgentCard
 
-from onetree.agents.translation.interfaces import HTTP_JSON, JSON_RPC
-from onetree.agents.translation.shapes import Json
+from onetree.tracing.a2a_wire.methods import HTTP_JSON, JSON_RPC
+from onetree.tracing.a2a_wire.shapes import Json
 
 _SCHEME_KEYS = {"http": "httpAuthSecurityScheme", "openIdConnect": "openIdConnectSecurityScheme"}
 

@@ -5,30 +5,28 @@ same middleware as a call of 0.3.
 """
 
 import asyncio
-import json
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
+import sys
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from contextvars import ContextVar
 from typing import Any
 
-import httpx
-from httpx_sse import EventSource
-from starlette.types import ASGIApp, Message, Scope
+from starlette.datastructures import Headers
+from starlette.types import Message, Scope
 
-from onetree.agents.translation.errors import INTERNAL, Failure
-from onetree.agents.translation.shapes import Json
+from onetree.agents.request_body import AppWithBody, RequestBody
+from onetree.tracing.a2a_wire.errors import INTERNAL, CallError
+from onetree.tracing.a2a_wire.methods import JSON_RPC
+from onetree.tracing.a2a_wire.responses import ResponseReader
+from onetree.tracing.a2a_wire.shapes import Json, Malformed
 
 log = logging.getLogger(__name__)
-
-callers_version: ContextVar[str] = ContextVar("callers_version", default="0.3")
-"""The version in which the current request came, before any translation."""
 
 _DROPPED = (b"content-length", b"content-type", b"transfer-encoding", b"accept-encoding")
 
 
 class Inner:
-    def __init__(self, app: ASGIApp, scope: Scope) -> None:
+    def __init__(self, app: AppWithBody, scope: Scope) -> None:
         self._app = app
         headers = _renamed(scope["headers"], b"a2a-extensions", b"x-a2a-extensions")
         path = scope.get("root_path", "") + "/"
@@ -47,32 +45,34 @@ class Inner:
         return result
 
     async def results(self, method: str, params: Json) -> AsyncGenerator[Any]:
-        """The one result of a call, or each event of a stream. An error is raised as a `Failure`."""
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+        """The one result of a call, or each event of a stream. An error is raised as a `CallError`."""
+        body = RequestBody.of({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         async with aclosing(self._messages(body)) as messages:
-            if not (start := await anext(messages, None)):
-                raise Failure(INTERNAL, "Internal error")
+            start = await anext(messages, None)
+            if not start:
+                raise CallError("Internal error", INTERNAL)
             headers = start.get("headers", [])
-            response = httpx.Response(start["status"], headers=headers, content=_chunks(messages))
-            passed = _renamed(headers, b"x-a2a-extensions", b"a2a-extensions")
-            self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in passed}
-            if "text/event-stream" in response.headers.get("content-type", ""):
-                async for event in EventSource(response).aiter_sse():
-                    if event.data:
-                        yield _result_in(event.data, response)
-            else:
-                yield _result_in(await response.aread(), response)
+            self.headers = dict(Headers(raw=_renamed(headers, b"x-a2a-extensions", b"a2a-extensions")))
+            content_type = Headers(raw=headers).get("content-type", "")
+            # The app is our own, so its answer has no limit of size.
+            reader = ResponseReader(JSON_RPC, start["status"], content_type, limit=sys.maxsize)
+            try:
+                async for message in messages:
+                    for result in reader.feed(message.get("body", b"")):
+                        yield result
+                for result in reader.close():
+                    yield result
+            except Malformed:
+                raise CallError("Internal error", INTERNAL) from None
 
-    async def _messages(self, body: bytes) -> AsyncGenerator[Message]:
+    async def _messages(self, body: RequestBody) -> AsyncGenerator[Message]:
         """What the app sends. It runs in a task of its own, which ends when the reader leaves."""
         sent: asyncio.Queue[Message | None] = asyncio.Queue(1)
-        received: asyncio.Queue[Message] = asyncio.Queue()
-        received.put_nowait({"type": "http.request", "body": body})
+        nothing_more: asyncio.Queue[Message] = asyncio.Queue()
 
         async def run() -> None:
-            callers_version.set("1.0")
             try:
-                await self._app(dict(self._scope), received.get, sent.put)
+                await self._app(body, dict(self._scope), nothing_more.get, sent.put)
             except Exception:
                 log.exception("A call of A2A 1.0 failed.")
             await sent.put(None)
@@ -83,35 +83,6 @@ class Inner:
                 yield message
         finally:
             running.cancel()
-
-
-async def _chunks(messages: AsyncIterator[Message]) -> AsyncIterator[bytes]:
-    async for message in messages:
-        yield message.get("body", b"")
-
-
-def _result_in(body: str | bytes, response: httpx.Response) -> Any:
-    try:
-        reply = json.loads(body)
-    except ValueError:
-        reply = None
-    status = None if response.is_success else response.status_code
-    match reply:
-        case {"error": {"code": int(code), "message": str(message), **more}}:
-            raise Failure(code, message + _first_fault(more.get("data")), status)
-        case {"result": result}:
-            return result
-        case {"error": str(message)} | {"detail": str(message)}:
-            raise Failure(None, message, status)
-    raise Failure(None, response.reason_phrase if status else "Internal error", status)
-
-
-def _first_fault(data: object) -> str:
-    """a2a-sdk attaches pydantic's list of faults, where 1.0 has no place for it."""
-    match data:
-        case [{"loc": [_, *place], "msg": str(fault)}, *_]:
-            return f": {'.'.join(map(str, place)) or 'params'}: {fault}"
-    return ""
 
 
 def _renamed(headers: list[tuple[bytes, bytes]], old: bytes, new: bytes) -> list[tuple[bytes, bytes]]:

@@ -8,11 +8,12 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 from pydantic.alias_generators import to_camel
 
 from onetree.agents.storage.database import Unavailable
-from onetree.agents.translation import shapes
-from onetree.agents.translation.errors import INTERNAL, TASK_NOT_FOUND, Failure
 from onetree.agents.translation.inner import Inner
-from onetree.agents.translation.shapes import Json, Malformed
-from onetree.agents.translation.stored import Place, StoredTasks
+from onetree.agents.translation.stored import PagePosition, StoredTasks
+from onetree.tracing.a2a_wire import states
+from onetree.tracing.a2a_wire.conversion import present
+from onetree.tracing.a2a_wire.errors import INTERNAL, TASK_NOT_FOUND, CallError
+from onetree.tracing.a2a_wire.shapes import Json, Malformed, read_object
 
 
 class _Query(BaseModel):
@@ -22,7 +23,7 @@ class _Query(BaseModel):
     status: str | None = None
     status_timestamp_after: AwareDatetime | None = None
     page_size: int = Field(50, ge=1, le=100)
-    page_token: Place | None = None
+    page_token: PagePosition | None = None
     history_length: int | None = Field(None, ge=0)
     include_artifacts: bool = False
 
@@ -30,9 +31,12 @@ class _Query(BaseModel):
     @classmethod
     def _state(cls, given: Any) -> str | None:
         # The JavaScript client sends UNRECOGNIZED when it wants no filter.
-        if not (state := "unknown" if given == "UNRECOGNIZED" else shapes.old_state(given)):
+        state = states.read_state(given)
+        if given == "UNRECOGNIZED" or state == states.UNSPECIFIED:
+            return None
+        if state not in states.ALL:
             raise ValueError("expected a state such as TASK_STATE_WORKING")
-        return None if state == "unknown" else state
+        return states.in_0_3(state)
 
     @field_validator("status_timestamp_after")
     @classmethod
@@ -44,11 +48,11 @@ class _Query(BaseModel):
 
     @field_validator("page_token", mode="before")
     @classmethod
-    def _place(cls, given: Any) -> Place:
+    def _position(cls, given: Any) -> PagePosition:
         try:
             time, task_id = base64.urlsafe_b64decode(str(given)).decode().split(" ", 1)
-            if (time + task_id).isprintable():
-                return time, task_id
+            if task_id.isprintable():
+                return PagePosition(float(time), task_id)
         except ValueError:
             pass
         raise ValueError("expected the nextPageToken of an earlier page")
@@ -61,7 +65,7 @@ async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner
         fault = error.errors()[0]
         raise Malformed(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None
     try:
-        places, total = await stored.newest(
+        positions, total = await stored.newest(
             owner,
             query.page_size + 1,
             query.page_token,
@@ -70,23 +74,27 @@ async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner
             since=query.status_timestamp_after,
         )
     except Unavailable as error:
-        raise Failure(INTERNAL, str(error), 503) from None
-    page, has_more = places[: query.page_size], len(places) > query.page_size
+        raise CallError(str(error), INTERNAL, 503) from None
+    page, has_more = positions[: query.page_size], len(positions) > query.page_size
+    tasks = [await _listed(position.task_id, query, inner) for position in page]
+    token = ""
+    if has_more:
+        token = base64.urlsafe_b64encode(f"{page[-1].time!r} {page[-1].task_id}".encode()).decode()
     return {
-        "tasks": [task for _, task_id in page if (task := await _listed(task_id, query, inner))],
+        "tasks": [task for task in tasks if task],
         "pageSize": query.page_size,
         "totalSize": total,
-        "nextPageToken": base64.urlsafe_b64encode(" ".join(page[-1]).encode()).decode() if has_more else "",
+        "nextPageToken": token,
     }
 
 
 async def _listed(task_id: str, query: _Query, inner: Inner) -> Json | None:
     """The task as GetTask gives it, since its row lacks an answer in progress. None if it is gone."""
     try:
-        task = await inner.result("tasks/get", shapes.present(id=task_id, historyLength=query.history_length))
-    except Failure as failure:
-        if failure.code == TASK_NOT_FOUND:
+        task = await inner.result("tasks/get", present(id=task_id, historyLength=query.history_length))
+    except CallError as error:
+        if error.code == TASK_NOT_FOUND:
             return None
         raise
     artifacts = task.pop("artifacts", [])
-    return shapes.new_task(task | {"artifacts": artifacts} if query.include_artifacts else task)
+    return read_object(task | {"artifacts": artifacts} if query.include_artifacts else task)

@@ -5,26 +5,27 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from pydantic_core import from_json
 from sse_starlette.sse import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
-from onetree.agents.translation import errors, routes
-from onetree.agents.translation.errors import Failure
+from onetree.agents.request_body import AppWithBody, RequestBody
 from onetree.agents.translation.inner import Inner
 from onetree.agents.translation.methods import Methods
-from onetree.agents.translation.shapes import Json, Malformed, fields
 from onetree.agents.translation.stored import StoredTasks
-from onetree.tracing.hops.wire import METHODS, STREAMING
+from onetree.tracing.a2a_wire import errors, routes
+from onetree.tracing.a2a_wire.conversion import set_fields
+from onetree.tracing.a2a_wire.errors import CallError
+from onetree.tracing.a2a_wire.methods import METHODS, STREAMING, VERSION_HEADER
+from onetree.tracing.a2a_wire.shapes import Json, Malformed
 
 _SEND_JSON = "Send the body as application/json."
 
 
 def named_version(request: Request) -> str:
     """The version that the request names, without its patch number. Empty if it names none."""
-    named = request.headers.get("a2a-version") or request.query_params.get("A2A-Version", "")
+    named = request.headers.get(VERSION_HEADER) or request.query_params.get("A2A-Version", "")
     return ".".join(named.strip().split(".")[:2])
 
 
@@ -36,18 +37,21 @@ class _JsonRpc:
 
     def params(self) -> object:
         if not self.call:
-            raise Failure(errors.WRONG_CONTENT_TYPE, _SEND_JSON)
+            raise CallError(_SEND_JSON, errors.WRONG_CONTENT_TYPE)
         return {} if self.call.get("params") is None else self.call["params"]
 
     def result(self, result: Json) -> Json:
         return {"jsonrpc": "2.0", "id": self.call.get("id"), "result": result}
 
-    def error(self, failure: Failure) -> tuple[int, Json]:
-        error = errors.for_json_rpc(failure)
-        return failure.status or 200, {"jsonrpc": "2.0", "id": self.call.get("id"), "error": error}
+    def error(self, error: CallError) -> tuple[int, Json]:
+        return error.status or 200, {
+            "jsonrpc": "2.0",
+            "id": self.call.get("id"),
+            "error": error.for_json_rpc(),
+        }
 
-    def error_event(self, failure: Failure) -> Json:
-        return {"data": json.dumps(self.error(failure)[1])}
+    def error_event(self, error: CallError) -> Json:
+        return {"data": json.dumps(self.error(error)[1])}
 
 
 @dataclass
@@ -55,51 +59,49 @@ class _HttpJson:
     method: str
     in_path: Json
     request: Request
-    body: bytes
+    body: RequestBody
 
     def params(self) -> object:
         if self.request.method != "POST":
-            return fields(dict(self.request.query_params), "The query") | self.in_path
-        if self.body and not _is_json(self.request):
-            raise Failure(errors.WRONG_CONTENT_TYPE, _SEND_JSON, 415)
-        try:
-            body = from_json(self.body or b"{}", allow_inf_nan=False)
-        except ValueError as error:
-            raise Failure(errors.NOT_JSON, f"Invalid JSON: {error}") from None
-        return fields(body, "The body") | self.in_path
+            return set_fields(dict(self.request.query_params), "The query") | self.in_path
+        if not self.body.data:
+            return self.in_path
+        if not _is_json(self.request):
+            raise CallError(_SEND_JSON, errors.WRONG_CONTENT_TYPE, 415)
+        if self.body.fault:
+            raise CallError(self.body.fault, errors.NOT_JSON)
+        return set_fields(self.body.document, "The body") | self.in_path
 
     def result(self, result: Json) -> Json:
         return result
 
-    def error(self, failure: Failure) -> tuple[int, Json]:
-        body = errors.for_http(failure)
+    def error(self, error: CallError) -> tuple[int, Json]:
+        body = error.for_http_json()
         return body["error"]["code"], body
 
-    def error_event(self, failure: Failure) -> Json:
-        return {"event": "error", "data": json.dumps(errors.for_http(failure))}
+    def error_event(self, error: CallError) -> Json:
+        return {"event": "error", "data": json.dumps(error.for_http_json())}
 
 
-_Binding = _JsonRpc | _HttpJson
+NewCall = _JsonRpc | _HttpJson
+"""A call of 1.0, in either binding."""
 
 
 class Translator:
     """It belongs behind auth and the limit of size, because it reads the body and needs the caller."""
 
-    def __init__(self, app: ASGIApp, stored: StoredTasks) -> None:
+    def __init__(self, app: AppWithBody, stored: StoredTasks) -> None:
         self._app, self._stored = app, stored
 
-    async def serve(self, body: bytes, scope: Scope, receive: Receive, send: Send) -> bool:
-        """Answer the request if it is a call of 1.0, and say whether it was."""
+    async def serve(self, binding: NewCall, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        if not (binding := _binding_of(request, body)):
-            return False
         inner = Inner(self._app, scope)
         async with aclosing(self._results(binding, request, inner)) as results:
             try:
                 # The headers wait for the first event, so that an early error can have its HTTP status.
                 first = await anext(results)
-            except Failure as failure:
-                status, reply = binding.error(failure)
+            except CallError as error:
+                status, reply = binding.error(error)
                 response: Response = JSONResponse(reply, status, inner.headers)
             else:
                 if binding.method in STREAMING:
@@ -107,12 +109,13 @@ class Translator:
                 else:
                     response = JSONResponse(binding.result(first), headers=inner.headers)
             await response(scope, receive, send)
-        return True
 
-    async def _results(self, binding: _Binding, request: Request, inner: Inner) -> AsyncGenerator[Json]:
+    async def _results(self, binding: NewCall, request: Request, inner: Inner) -> AsyncGenerator[Json]:
         # The names of the two versions never collide, so only a version that is neither is refused.
         if (version := named_version(request)) not in ("", "0.3", "1", "1.0"):
-            raise Failure(errors.WRONG_VERSION, f"This agent speaks A2A 0.3 and 1.0, and not {version[:20]}.")
+            raise CallError(
+                f"This agent speaks A2A 0.3 and 1.0, and not {version[:20]}.", errors.WRONG_VERSION
+            )
         methods, has_result = Methods(inner, self._stored, request.user.display_name), False
         try:
             async with aclosing(methods.results(binding.method, binding.params())) as results:
@@ -120,20 +123,19 @@ class Translator:
                     has_result = True
                     yield result
         except Malformed as error:
-            raise Failure(errors.INVALID_PARAMS, str(error)) from None
+            raise CallError(str(error), errors.INVALID_PARAMS) from None
         if not has_result:
-            raise Failure(errors.INTERNAL, "Internal error")
+            raise CallError("Internal error", errors.INTERNAL)
 
 
-def _binding_of(request: Request, body: bytes) -> _Binding | None:
+def call_in_1_0(request: Request, body: RequestBody) -> NewCall | None:
+    """None if the request is no call of 1.0."""
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     if (request.method, path) != ("POST", "/"):
-        found = routes.match(request.method, path, bool(named_version(request)))
-        return found and _HttpJson(*found, request, body)
-    try:
-        call = from_json(body, allow_inf_nan=False)
-    except ValueError:
-        return _JsonRpc("", {}) if named_version(request).startswith("1") and not _is_json(request) else None
+        return _http_json_call(request, path, body)
+    if body.fault and named_version(request).startswith("1") and not _is_json(request):
+        return _JsonRpc("", {})
+    call = body.document
     match call:
         case {"jsonrpc": "2.0", "method": str(method)} if METHODS.get(method) == (method, "1.0"):
             if call.get("id") is None or type(call["id"]) in (str, int):
@@ -142,14 +144,26 @@ def _binding_of(request: Request, body: bytes) -> _Binding | None:
     return None
 
 
+def _http_json_call(request: Request, path: str, body: RequestBody) -> _HttpJson | None:
+    found = routes.match(request.method, path)
+    if not found or found.base.count("/") > 1:  # Only a tenant may come before the route.
+        return None
+    # The app may have a `/tasks` of its own, and `/v1` of 0.3 looks like a tenant. So such paths count only
+    # in a request that names its version.
+    is_ambiguous = found.base or found.route.path in ("/tasks", "/tasks/{id}", "/v1/card")
+    if is_ambiguous and not named_version(request):
+        return None
+    return _HttpJson(found.route.method, found.params, request, body)
+
+
 def _is_json(request: Request) -> bool:
     return request.headers.get("content-type", "json").partition(";")[0].strip().lower().endswith("json")
 
 
-async def _events(binding: _Binding, first: Json, rest: AsyncIterator[Json]) -> AsyncIterator[Json]:
+async def _events(binding: NewCall, first: Json, rest: AsyncIterator[Json]) -> AsyncIterator[Json]:
     yield {"data": json.dumps(binding.result(first))}
     try:
         async for result in rest:
             yield {"data": json.dumps(binding.result(result))}
-    except Failure as failure:
-        yield binding.error_event(failure)
+    except CallError as error:
+        yield binding.error_event(error)

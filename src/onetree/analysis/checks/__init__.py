@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from onetree.analysis.checks import content, sessions, shape
 from onetree.analysis.checks.finding import Finding
 from onetree.analysis.cleaning import Plan
-from onetree.analysis.spans import Span
 from onetree.analysis.tree import Tree
-from onetree.tracing.rules import Rules
+from onetree.tracing.policy.rules import Rules
+from onetree.tracing.span import Span
 
 __all__ = ["Finding", "check"]
 

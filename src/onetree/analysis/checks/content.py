@@ -7,12 +7,12 @@ from typing import Any
 
 from onetree.analysis.calls import is_server
 from onetree.analysis.checks.finding import Finding, some
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, redactor
 from onetree.analysis.tree import Tree, agent_name, process
 from onetree.tracing import keys
-from onetree.tracing.hops import wire
-from onetree.tracing.redaction import MASK, is_credential, may_hold_secret
+from onetree.tracing.a2a_wire import states
+from onetree.tracing.policy.redaction import MASK, is_credential, may_hold_secret
+from onetree.tracing.span import Span
 
 # Strands' stock tool hands the model the whole task, as JSON inside JSON or as Python prints it.
 _FAILED_TASK = re.compile(r"""state\\*["']: ?(?:\\*["']|<TaskState\.)(?:failed|rejected|TASK_STATE_FAILED)""")
@@ -92,7 +92,8 @@ def hidden_failures(tree: Tree) -> Iterator[Finding]:
     for span in tree.downwards:
         if not (role := tree.roles.get(span)) and keys.STATE not in span.attributes:
             continue
-        above = (parent := tree.parent(span)) and tree.nearest(parent, is_holder, holders)
+        parent = tree.parent(span)
+        above = parent and tree.nearest(parent, is_holder, holders)
         if _task_failed(span):
             hiding[span] = None
             if (
@@ -120,7 +121,7 @@ def hidden_failures(tree: Tree) -> Iterator[Finding]:
 def _task_failed(span: Span) -> bool:
     state = span.attributes.get(keys.STATE)
     asked_only = span.attributes.get(keys.METHOD) in ("GetTask", "ListTasks")
-    return bool(state) and not asked_only and wire.state_name(str(state)) in wire.FAILED
+    return bool(state) and not asked_only and states.read_state(state) in states.FAILURES
 
 
 def _quotes_failed_task(tree: Tree, tool: Span) -> bool:
@@ -146,10 +147,9 @@ def credentials(tree: Tree) -> Iterator[Finding]:
             for key, text in distinct
             if is_credential(key, text) or (suspect and _has_secret(text))
         }
-        if leaks:
-            places |= {
-                span: found for span in texts if (found := sorted(key for key, _ in texts[span] & leaks))
-            }
+        for span, own in texts.items():
+            if not leaks.isdisjoint(own):
+                places[span] = sorted(key for key, _ in own & leaks)
     yield Finding(
         "credentials",
         list(places),

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onetree.analysis.spans import Span
 from onetree.analysis.text import label
+from onetree.tracing.span import Span
 
 _MAX_SPANS = 100
 

@@ -5,42 +5,46 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-from onetree.analysis.calls import Call, a2a_method, address, is_server
+from onetree.analysis.calls import TracedCall, a2a_method, address, is_server
 from onetree.analysis.checks import remedies
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted
 from onetree.analysis.tree import Tree, agent_name, process
 from onetree.tracing import keys
-from onetree.tracing.hops import wire
-from onetree.tracing.rules import url_path
+from onetree.tracing.a2a_wire import states
+from onetree.tracing.a2a_wire.cards import CARD_METHOD
+from onetree.tracing.a2a_wire.methods import SENDING
+from onetree.tracing.policy.rules import url_path
+from onetree.tracing.span import Span
 
 _MESSAGE_ID = "a2a.message.id"
-_SENDS = ("SendMessage", "SendStreamingMessage")
 _PLUGIN = "a2a-python-sdk.otel"
 _NEARBY = 20
 """How many of the traces that start after a call are tried as its other side."""
 
 
-def splits(tree: Tree, made: list[Call], neighbours: Callable[[], Iterable[Span]]) -> dict[Call, Span]:
+def splits(
+    tree: Tree, made: list[TracedCall], neighbours: Callable[[], Iterable[Span]]
+) -> dict[TracedCall, Span]:
     """Each call whose other side is the root of another trace, with that root.
 
     A call that left no span at all is known by the card that its caller fetched and then did not use.
     """
-    one_sided = [call for call in made if not call.other_side and call.method != wire.CARD_METHOD]
-    asking = [call for call in made if call.protocol == "A2A" and call.method != wire.CARD_METHOD]
+    one_sided = [call for call in made if not call.other_side and call.method != CARD_METHOD]
+    asking = [call for call in made if call.protocol == "A2A" and call.method != CARD_METHOD]
     busy = {call.client.trace_id for call in asking}
     used = {(call.client.trace_id, each) for call in asking for each in (call.peer, address(call.client))}
     cards = [
         call
         for call in made
-        if call.method == wire.CARD_METHOD
+        if call.method == CARD_METHOD
         and used.isdisjoint((call.client.trace_id, each) for each in (call.peer, address(call.client)))
     ]
     is_suspect = any(call.is_unanswered for call in one_sided) or (cards and not asking)
     entries = _Entries([*tree.roots, *(Tree(neighbours()).roots if is_suspect else ())])
-    found = {call: root for call in one_sided if (root := entries.take(call))}
+    taken = {call: entries.take(call) for call in one_sided}
+    found = {call: root for call, root in taken.items() if root}
     homes = {call.peer: process(call.other_side) for call in asking if call.other_side}
     ends = {root.trace_id: root.end for root in tree.roots}
     for card in cards:
@@ -52,7 +56,7 @@ def splits(tree: Tree, made: list[Call], neighbours: Callable[[], Iterable[Span]
     return found
 
 
-def split_trace(split: dict[Call, Span], programs: Programs) -> Finding:
+def split_trace(split: dict[TracedCall, Span], programs: Programs) -> Finding:
     unseen = [call for call in split if not call.has_span]
     return Finding(
         "split-trace",
@@ -72,7 +76,7 @@ def split_trace(split: dict[Call, Span], programs: Programs) -> Finding:
     )
 
 
-def missing_side(missing: list[Call], made: list[Call]) -> Finding:
+def missing_side(missing: list[TracedCall], made: list[TracedCall]) -> Finding:
     broken = [call for call in missing if call.error is not None]
     traced = {call.peer for call in made if call.other_side}
     if broken:
@@ -96,7 +100,8 @@ def doubled(tree: Tree) -> Iterator[Finding]:
     pairs: dict[Span, Span] = {}
     alike = defaultdict(list)
     for span in tree.spans:
-        if not (method := span.attributes.get(keys.METHOD)) or span.kind not in ("client", "server"):
+        method = span.attributes.get(keys.METHOD)
+        if not method or span.kind not in ("client", "server"):
             continue
         parent = tree.parent(span)
         if parent and (parent.kind, process(parent)) == (span.kind, process(span)):
@@ -104,10 +109,9 @@ def doubled(tree: Tree) -> Iterator[Finding]:
                 is_server(parent) and a2a_method(parent) == method
             ):
                 pairs[span] = parent
-        elif message_id := span.attributes.get(_MESSAGE_ID):
-            alike[
-                span.trace_id, span.parent_id, span.kind, process(span), address(span), str(message_id)
-            ].append(span)
+        elif span.attributes.get(_MESSAGE_ID):
+            position = (span.trace_id, span.parent_id, span.kind, process(span))
+            alike[position, address(span), str(span.attributes[_MESSAGE_ID])].append(span)
     for spans in alike.values():
         pairs |= {b: a for a, b in pairwise(spans) if b.start < a.end and a.scope != b.scope}
     scopes = [span.scope or "an unnamed library" for pair in pairs.items() for span in reversed(pair)]
@@ -116,20 +120,19 @@ def doubled(tree: Tree) -> Iterator[Finding]:
         [span for pair in pairs.items() for span in reversed(pair)],
         f"{counted(len(pairs), 'hop')} reported twice, by {some(span.service for span in pairs)}.",
         f"Two libraries each make a span for the same side of a call: {some(scopes)}.",
-        "Upgrade onetree, which then takes the place of the plugin's client span, "
-        "or set A2A_OTEL_PLUGIN_ENABLED=false."
-        if {_PLUGIN, "onetree"} <= set(scopes)
+        "Set A2A_OTEL_PLUGIN_ENABLED=false."
+        if _PLUGIN in scopes
         else "Switch one of the two off for A2A calls.",
     )
 
 
-def untraced_agents(tree: Tree, made: list[Call], programs: Programs) -> Iterator[Finding]:
+def untraced_agents(tree: Tree, made: list[TracedCall], programs: Programs) -> Iterator[Finding]:
     """An agent that answered a message, and has no agent or model span in that trace."""
     models = (span for span, role in tree.roles.items() if role == "model")
     at_work = {(span.trace_id, process(span)) for span in (*tree.agent_runs, *models)}
     torn = {span.trace_id for span in tree.orphans}
-    served = dict.fromkeys(span for span in tree.spans if is_server(span) and a2a_method(span) in _SENDS)
-    served |= {call.other_side: None for call in made if call.method in _SENDS and call.other_side}
+    served = dict.fromkeys(span for span in tree.spans if is_server(span) and a2a_method(span) in SENDING)
+    served |= {call.other_side: None for call in made if call.method in SENDING and call.other_side}
     idle = [
         span
         for span in served
@@ -148,8 +151,8 @@ def untraced_agents(tree: Tree, made: list[Call], programs: Programs) -> Iterato
 
 def _did_answer(hop: Span) -> bool:
     """A call may be refused, or left, before the agent has ended any span."""
-    state = wire.state_name(str(hop.attributes.get(keys.STATE)))
-    is_unanswered = state in wire.RUNNING | wire.FAILED or keys.CANCELLED in hop.attributes
+    state = states.read_state(hop.attributes.get(keys.STATE))
+    is_unanswered = state in states.RUNNING | states.FAILURES or keys.CANCELLED in hop.attributes
     return hop.error is None and not is_unanswered
 
 
@@ -162,14 +165,14 @@ class _Entries:
         self._by_message = {str(root.attributes.get(_MESSAGE_ID)): root for root in self._roots}
         self._taken: set[Span] = set()
 
-    def take(self, call: Call) -> Span | None:
+    def take(self, call: TracedCall) -> Span | None:
         client = call.client
         if same_message := self._by_message.get(str(client.attributes.get(_MESSAGE_ID, ""))):
             return self._first([same_message], client)
         during = self._between(client.start, client.end)
         return self._first((root for root in during if _could_serve(root, call)), client)
 
-    def take_after(self, card: Call, end: int, home: object, *, has_hops: bool) -> Span | None:
+    def take_after(self, card: TracedCall, end: int, home: object, *, has_hops: bool) -> Span | None:
         """A caller that traces other calls and asks only some of its agents is common, and is no fault."""
         later = self._between(card.client.end, end)
         likely = (root for root in later if not (has_hops and keys.METHOD in root.attributes))
@@ -187,7 +190,7 @@ class _Entries:
         return None
 
 
-def _could_serve(root: Span, call: Call) -> bool:
+def _could_serve(root: Span, call: TracedCall) -> bool:
     asked, served = call.client.attributes, root.attributes
     if _MESSAGE_ID in asked and _MESSAGE_ID in served:
         return False
@@ -200,7 +203,7 @@ def _could_serve(root: Span, call: Call) -> bool:
     return call.is_unanswered and process(root) != process(call.client)
 
 
-def _is_agent_of(root: Span, card: Call, home: object) -> bool:
+def _is_agent_of(root: Span, card: TracedCall, home: object) -> bool:
     """Whether a root is a message served by the agent whose card was fetched, on any of its ports.
 
     `home` is the agent's process, if another call shows it.
@@ -211,7 +214,7 @@ def _is_agent_of(root: Span, card: Call, home: object) -> bool:
     is_named = card.peer in names or process(root) == home
     if root.role == "agent":
         return is_named
-    return a2a_method(root) in _SENDS and (is_named or _port(root) == _port(card.client) != "")
+    return a2a_method(root) in SENDING and (is_named or _port(root) == _port(card.client) != "")
 
 
 def _port(span: Span) -> str:

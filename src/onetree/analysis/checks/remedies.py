@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from onetree.analysis.calls import is_server
-from onetree.analysis.spans import Span
 from onetree.analysis.text import label
 from onetree.analysis.tree import process
 from onetree.tracing import keys
+from onetree.tracing.span import Span
 
 _LANGUAGES = {"nodejs": "JavaScript", "webjs": "JavaScript", "dotnet": ".NET", "php": "PHP", "cpp": "C++"}
 _MAX_SENTENCES = 4
@@ -60,11 +60,9 @@ def for_split(caller: Program, callee: Program, *, is_call_traced: bool) -> list
             "HTTP or gRPC client instrumentation."
         )
     elif not (caller.language or caller.has_onetree):
-        steps.append(f"Call onetree.setup() in {caller.name}.")
+        steps.append(f"TracedCall onetree.setup() in {caller.name}.")
     elif not is_call_traced:
-        steps.append(
-            f"Upgrade onetree in {caller.name}, and see in {_DOCS} that its client library is traced."
-        )
+        steps.append(f"See in {_DOCS} whether the client library of {caller.name} is traced.")
     if callee.language and not callee.serves:
         steps.append(
             f"In {callee.name}, switch on OpenTelemetry's {callee.language} HTTP or gRPC server "
@@ -124,7 +122,7 @@ def for_session(owner: Program, *, is_set_by_caller: bool) -> str:
         )
     if owner.has_onetree:
         return _name_as_peer(owner) if is_set_by_caller else _USE_SESSION
-    return f"Call onetree.setup() in {owner.name}." + ("" if is_set_by_caller else f" {_USE_SESSION}")
+    return f"TracedCall onetree.setup() in {owner.name}." + ("" if is_set_by_caller else f" {_USE_SESSION}")
 
 
 def for_own_session(owner: Program) -> str:
@@ -136,14 +134,11 @@ def for_own_session(owner: Program) -> str:
             f"In {owner.name}, take session.id from the caller's baggage, or set none and send the spans "
             "through `onetree collect`."
         )
-    return f"Call onetree.setup() in {owner.name}, which puts the caller's session before a fixed one."
+    return f"TracedCall onetree.setup() in {owner.name}, which puts the caller's session before a fixed one."
 
 
 def _name_as_peer(owner: Program) -> str:
-    return (
-        f"Name {owner.name} among its caller's peers, let any proxy pass the baggage header on, "
-        "and have the newest onetree on both sides."
-    )
+    return f"Name {owner.name} among its caller's peers, and let any proxy pass the baggage header on."
 
 
 def for_noise(maker: Program) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from onetree.analysis.checks import remedies
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted
 from onetree.analysis.tree import Tree, process
 from onetree.tracing import keys
+from onetree.tracing.span import Span
 
 _MEND_THE_SPLIT = "Mend the split trace first: the session travels with the trace."
 
@@ -36,13 +36,18 @@ def sessions(tree: Tree, cut_off: Collection[str]) -> Iterator[Finding]:
 
     def remedy(spans: list[Span], *, is_set: bool) -> str:
         owners = {(span.trace_id, process(span)): span for span in spans}
-        return remedies.joined(
-            _MEND_THE_SPLIT
-            if trace_id in cut_off
-            else remedies.for_session(programs.of(span), is_set_by_caller=is_set and not is_asker)
-            for (trace_id, owner), span in owners.items()
-            if (is_asker := askers.get(trace_id, owner) == owner) or is_set
-        )
+        steps = []
+        for (trace_id, owner), span in owners.items():
+            is_asker = askers.get(trace_id, owner) == owner
+            if not is_asker and not is_set:
+                continue
+            if trace_id in cut_off:
+                steps.append(_MEND_THE_SPLIT)
+            else:
+                steps.append(
+                    remedies.for_session(programs.of(span), is_set_by_caller=is_set and not is_asker)
+                )
+        return remedies.joined(steps)
 
     firsts = [span for spans in torn.values() for span in spans]
     strays = [span for spans in torn.values() for span in spans[1:]]

@@ -3,15 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from onetree.analysis.calls import Call, calls
+from onetree.analysis.calls import TracedCall, calls
 from onetree.analysis.checks import hops, remedies
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, label
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
-from onetree.tracing.rules import Rule
+from onetree.tracing.policy.rules import Rule
+from onetree.tracing.span import Span
 
 _CHATTY = 100
 """So many spans of one name, if they are most of the spans, are noise that no rule knows."""
@@ -46,7 +46,7 @@ def gaps(tree: Tree, neighbours: Callable[[], Iterable[Span]]) -> Iterator[Findi
     yield from hops.untraced_agents(tree, made, programs)
 
 
-def _orphans(tree: Tree, broken: list[Call], programs: Programs) -> Finding:
+def _orphans(tree: Tree, broken: list[TracedCall], programs: Programs) -> Finding:
     orphans, rooted = tree.orphans, {root.trace_id for root in tree.roots}
     owners = some(span.service for span in orphans)
     owner = programs.of(orphans[0])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from onetree.analysis.formats import records
-from onetree.analysis.spans import Span
+from onetree.tracing.span import Span
 
 _START = re.compile(r'\{\s*"name":\s*"(?:[^"\\\n]|\\.){0,5000}",\s*"context":\s*\{\s*"trace_id"')
 _CUT_START = re.compile(r'\{\s*\n\s+"name":[^{}]*(?:\{[^{}]*)?\Z')

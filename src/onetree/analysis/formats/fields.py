@@ -7,8 +7,9 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from onetree.analysis.spans import KINDS, Span
+from onetree.export.otlp import kind_name
 from onetree.tracing import keys
+from onetree.tracing.span import KINDS, Span
 
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]+)")
 _BASE64 = re.compile(r"[\w+/-]{11}=?|[\w+/-]{22}(?:==)?", re.ASCII)
@@ -45,7 +46,7 @@ def parent_id(value: Any, *, base64: bool = False) -> str | None:
 def kind(value: Any) -> str:
     """From 2, "SPAN_KIND_SERVER", "SpanKind.SERVER" or "server"."""
     if isinstance(value, int | float) or str(value).isdecimal():
-        return KINDS[int(value)] if 0 <= int(value) < len(KINDS) else "internal"
+        return kind_name(int(value))
     word = str(value).lower()
     return next((name for name in KINDS if word.endswith(name)), "internal")
 

@@ -12,10 +12,12 @@ from typing import IO, Any
 from google.protobuf.message import DecodeError
 
 from onetree.analysis.formats import console, fields, jaeger, langfuse, otlp_json, records, zipkin
-from onetree.analysis.spans import Span, from_otlp, in_usual_terms
+from onetree.analysis.monocle import in_usual_terms
 from onetree.analysis.text import label
 from onetree.errors import Problem
+from onetree.export.otlp import from_otlp
 from onetree.tracing.conventions import parsed
+from onetree.tracing.span import Span
 
 MAX_BYTES = 500_000_000
 _MAX_GZIP_RATIO = 300

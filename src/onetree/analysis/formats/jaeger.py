@@ -5,8 +5,8 @@ from sys import intern
 from typing import Any
 
 from onetree.analysis.formats import fields
-from onetree.analysis.spans import Event, Link, Span
 from onetree.tracing.conventions import parsed
+from onetree.tracing.span import Event, Link, Span
 
 _PROCESS = "processID"
 

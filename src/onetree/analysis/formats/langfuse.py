@@ -7,10 +7,10 @@ from sys import intern
 from typing import Any
 
 from onetree.analysis.formats import fields
-from onetree.analysis.spans import Span
 from onetree.export.langfuse_mapping import METADATA
 from onetree.tracing import keys
 from onetree.tracing.conventions import CACHED_TOKENS, LANGFUSE_TYPE, langfuse_usage, parsed
+from onetree.tracing.span import Span
 
 _OWN = "langfuse.observation."
 _PREFIX = re.compile(r"\[([^]]+)\] ")

@@ -1,13 +1,22 @@
-"""Reads OTLP/JSON, with the keys of today, of protobuf's own JSON, and of the releases that Tempo follows."""
+"""OTLP/JSON, which is protobuf's JSON with hex ids and numbered enums.
+
+Writing goes through the protobuf message. Reading does not, because protobuf's own JSON parser takes five
+times as long, and refuses a whole file for half an emoji or a time as older JavaScript exporters write it.
+"""
 
 from base64 import b64decode
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from sys import intern
 from typing import Any
 
+from google.protobuf.json_format import MessageToDict
+
 from onetree.analysis.formats import fields
-from onetree.analysis.spans import Event, Link, Span
+from onetree.analysis.text import json_text
+from onetree.export.otlp import has_remote_parent, to_request
+from onetree.tracing.span import Event, Link, Span
 
 REQUEST_KEYS = ("resourceSpans", "resource_spans", "batches")
 RESOURCE_KEYS = frozenset(
@@ -15,7 +24,32 @@ RESOURCE_KEYS = frozenset(
 )
 
 
+_SPANS_PER_LINE = 512
+
+
+def json_lines(spans: Iterable[Span]) -> Iterator[str]:
+    """As the Collector's file exporter writes it: each line is a request of its own."""
+    by_origin = defaultdict(list)
+    for each in spans:
+        by_origin[repr(each.resource), each.scope, each.scope_version].append(each)
+    for alike in by_origin.values():
+        for first in range(0, len(alike), _SPANS_PER_LINE):
+            request = to_request(alike[first : first + _SPANS_PER_LINE])
+            document = MessageToDict(request, use_integers_for_enums=True)
+            for group in document["resourceSpans"]:
+                for written in group["scopeSpans"][0]["spans"]:
+                    _write_ids_in_hex(written)
+            yield f"{json_text(document)}\n"
+
+
+def _write_ids_in_hex(written: dict[str, Any]) -> None:
+    for holder in (written, *written.get("links", ())):
+        for key in holder.keys() & {"traceId", "spanId", "parentSpanId"}:
+            holder[key] = b64decode(holder[key]).hex()
+
+
 def resource_spans(group: dict[str, Any]) -> Iterator[Span]:
+    """It takes the keys of today, those in snake case, and those of the releases that Tempo follows."""
     if "scopeSpans" not in group:
         group = _camel_case(group)
     resource = _attributes(group.get("resource") or {})
@@ -52,6 +86,8 @@ def span(given: dict[str, Any]) -> Span:
         error=str(status.get("message") or "") if code in ("2", "ERROR") else None,
         links=tuple(_link(link) for link in links if link.get("spanId")) if links else (),
         ok=code in ("1", "OK"),
+        has_remote_parent=has_remote_parent(int(given.get("flags") or 0)),
+        trace_state=str(given.get("traceState") or ""),
     )
 
 

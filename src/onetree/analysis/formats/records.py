@@ -11,8 +11,8 @@ from sys import intern
 from typing import Any
 
 from onetree.analysis.formats import fields
-from onetree.analysis.spans import KINDS, Event, Link, Span
 from onetree.tracing import keys
+from onetree.tracing.span import KINDS, Event, Link, Span
 
 # The first spelling that a record has wins. "a.b" is a field inside another, or a column with that name.
 _SPELLINGS = {

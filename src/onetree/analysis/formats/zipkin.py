@@ -6,7 +6,7 @@ A client and the server that it calls may report under one span id, and either m
 from collections import defaultdict
 from hashlib import blake2b
 
-from onetree.analysis.spans import Span
+from onetree.tracing.span import Span
 
 
 def one_span_for_each_id(spans: list[Span]) -> list[Span]:

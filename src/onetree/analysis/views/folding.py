@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, duration, outcome
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
+from onetree.tracing.span import Span
 
 _RUN = 4
 _RUN_OF_WORK = 20

@@ -10,14 +10,14 @@ from onetree.analysis import causes, summary
 from onetree.analysis.checks import check
 from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, duration, label
 from onetree.analysis.tree import Tree
 from onetree.analysis.views.page_details import Texts, shown_text
 from onetree.analysis.views.page_rows import Side
 from onetree.analysis.views.reports import counts
 from onetree.analysis.views.sequence import exchange
-from onetree.tracing.rules import Rules
+from onetree.tracing.policy.rules import Rules
+from onetree.tracing.span import Span
 
 Neighbours = Callable[[], Iterable[Span]]
 """Gives the other traces in which `check` looks for a call's other side."""

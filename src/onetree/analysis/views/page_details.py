@@ -5,11 +5,11 @@ from typing import Any
 
 from onetree.analysis.cost import cost_of
 from onetree.analysis.details import details, readable, readable_message, readable_pairs
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, duration, label, printable, redactor
 from onetree.analysis.tree import Tree
-from onetree.export.otlp_values import encodable
-from onetree.tracing.messages import Chat
+from onetree.tracing.content import encodable
+from onetree.tracing.policy.messages import Chat
+from onetree.tracing.span import Span
 
 _LONGEST_TEXT = 20_000
 _MAX_EVENTS = 200

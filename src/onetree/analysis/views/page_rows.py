@@ -7,11 +7,11 @@ from typing import Any
 
 from onetree.analysis import causes, summary
 from onetree.analysis.checks import Finding
-from onetree.analysis.spans import Span
 from onetree.analysis.text import counted, duration, label, outcome
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import folding
 from onetree.analysis.views.page_details import Texts, sections
+from onetree.tracing.span import Span
 
 _MAX_DETAILS = 10_000
 """How many spans of one side have their details on the page. Those that failed always have."""

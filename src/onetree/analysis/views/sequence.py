@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from onetree.analysis import summary
 from onetree.analysis.calls import calls, is_server
-from onetree.analysis.spans import Span
 from onetree.analysis.text import duration, label, outcome
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
-from onetree.tracing.hops import wire
+from onetree.tracing.a2a_wire.cards import CARD_METHOD
+from onetree.tracing.policy.messages import question_of
+from onetree.tracing.span import Span
 
 _MAX_MESSAGES = 200
 _CALLER = "caller"
@@ -38,11 +39,11 @@ def exchange(tree: Tree, longest_text: int = 60) -> Exchange:
     at_work = {span.trace_id for span in (*tree.roles, *(c.client for c in made if c.protocol == "A2A"))}
     for top in (*tree.roots, *filter(is_server, tree.orphans)):
         if top.trace_id in at_work or len(tree.traces) == 1:
-            asked.append((top, _CALLER, tree.agents[top], summary.question(top) or top.name))
+            asked.append((top, _CALLER, tree.agents[top], question_of(top) or top.name))
     for call in made:
         if call.client.trace_id in at_work and (call.other_side or call.protocol != "HTTP"):
             callee = tree.agents[call.other_side] if call.other_side else call.peer
-            words = call.client.attributes.get(keys.INPUT) if call.method != wire.CARD_METHOD else ""
+            words = call.client.attributes.get(keys.INPUT) if call.method != CARD_METHOD else ""
             asked.append(
                 (
                     call.client,

@@ -7,12 +7,12 @@ from rich.text import Text
 
 from onetree.analysis.cost import cost_of
 from onetree.analysis.details import details, readable_message, readable_pairs
-from onetree.analysis.spans import Span
 from onetree.analysis.summary import local_time
 from onetree.analysis.text import duration, label, outcome, printable, redactor
 from onetree.analysis.tree import Tree
-from onetree.export.otlp_values import encodable
-from onetree.tracing.messages import Chat
+from onetree.tracing.content import encodable
+from onetree.tracing.policy.messages import Chat
+from onetree.tracing.span import Span
 
 _ROLE_STYLES = {"system": "dim", "user": "cyan", "assistant": "green", "tool": "magenta"}
 

@@ -12,10 +12,10 @@ from rich.text import Text
 from onetree.analysis.causes import own_reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
-from onetree.analysis.spans import Span
 from onetree.analysis.text import branches, counted, duration, label, one_line, outcome
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import folding
+from onetree.tracing.span import Span
 
 _COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
 _MAX_ROWS = 1000

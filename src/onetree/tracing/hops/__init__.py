@@ -1,1 +1,1 @@
-"""A2A on the wire: the two spans of a call between agents, and the words that they are read from."""
+"""A hop is one A2A call. It has two spans, the caller's and the server's, which say what was on the wire."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping, MutableMapping, Sequence
-from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,16 +10,14 @@ from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from onetree.tracing import keys, sessions
-from onetree.tracing.hops import bindings, wire
-from onetree.tracing.hops.bindings import Call
+from onetree.tracing.a2a_wire import methods, routes
+from onetree.tracing.a2a_wire.cards import CARD_METHOD, interfaces_of
+from onetree.tracing.a2a_wire.methods import Call
+from onetree.tracing.a2a_wire.responses import json_rpc_request
 from onetree.tracing.hops.hop import Hop, watching
 from onetree.tracing.propagation import to_peer
 from onetree.urls import is_loopback, is_under, origin
 
-deadline: ContextVar[asyncio.Timeout | None] = ContextVar("deadline", default=None)
-"""Set it around a call, and the hop can tell a timeout, which is an error, from a cancellation."""
-
-CARD = Call(wire.CARD_METHOD, "", "HTTP+JSON")
 _MAX_CARDS = 256
 _ABOUT: tuple[str, ...] = ("name", "description", "version")
 
@@ -28,19 +25,23 @@ _ABOUT: tuple[str, ...] = ("name", "description", "version")
 class ClientHops:
     """What a process knows of the agents that it calls, whichever client library it uses."""
 
-    def __init__(self, tracer: trace.Tracer, peers: Sequence[str] | None) -> None:
-        self._tracer, self.peers = tracer, peers
+    def __init__(self, tracer: trace.Tracer) -> None:
+        self._tracer = tracer
+        self.peers: Sequence[str] | None = ()
         self._cards: dict[str, dict[str, str]] = {}
-        self._bases = bindings.Bases()
+        self._bases = routes.KnownBases()
 
     def http_json_call(self, verb: str, path: str, url: object, version: str | None) -> Call | None:
         """The HTTP+JSON call that a request is, if any. `version` is its version header."""
-        if not (call := bindings.http_json_call(verb, path)):
+        found = routes.match(verb, path)
+        if not found:
             return None
-        base = _base_key(str(url), call.base)
-        if call.is_certain:
+        base = _base_key(str(url), found.base)
+        if found.route.is_only_a2a:
             self._bases.add(base)
-        return bindings.with_version(call, version) if version or base in self._bases else None
+        if version or base in self._bases:
+            return found.call(version)
+        return None
 
     def expect_http_json(self, url: str) -> None:
         self._bases.add(_base_key(url, urlsplit(url).path))
@@ -59,10 +60,10 @@ class ClientHops:
         """The trace headers for a request of a client library that gets no hop span, if it is an A2A call."""
         headers: dict[str, str] = {}
         with watching:
-            if is_instrumentation_enabled() and (
-                bindings.json_rpc_call(bindings.json_rpc_request(body))
-                or self.http_json_call(verb, urlsplit(url).path, url, given.get(bindings.VERSION_HEADER))
-            ):
+            if not is_instrumentation_enabled():
+                return {}
+            call = methods.json_rpc_call(json_rpc_request(body))
+            if call or self.http_json_call(verb, urlsplit(url).path, url, given.get(methods.VERSION_HEADER)):
                 propagate.inject(headers, self.context_for(url))
         return headers
 
@@ -73,7 +74,7 @@ class ClientHops:
         headers: MutableMapping[str, str],
         attributes: dict[str, Any],
         inside: Context,
-    ) -> "Called | None":
+    ) -> "ClientHop | None":
         """Start the call's span, unless the question is raw, and put the trace context into `headers`."""
         if sessions.is_raw():
             propagate.inject(headers, inside)
@@ -81,10 +82,10 @@ class ClientHops:
         attributes = {keys.METHOD: call.method, **attributes}
         span = self._tracer.start_span(call.method, kind=trace.SpanKind.CLIENT, attributes=attributes)
         propagate.inject(headers, trace.set_span_in_context(span, inside))
-        hop = Hop(span, call.method)
-        if call is not CARD and span.is_recording():
-            hop.request(call)
-        return Called(hop, url.partition("?")[0].partition("/.well-known/")[0], self)
+        agent_url = url.partition("?")[0].partition("/.well-known/")[0]
+        hop = ClientHop(span, agent_url, self)
+        hop.on_request(call)
+        return hop
 
     def card_at(self, url: str) -> dict[str, str]:
         nearest = max((base for base in list(self._cards) if is_under(url, base)), key=len, default="")
@@ -93,10 +94,11 @@ class ClientHops:
     def learn(self, url: str, card: dict[str, Any]) -> None:
         """Remember an agent's name for the address of its card, and for each address that the card gives."""
         about = {key: str(card[key]) for key in _ABOUT if key in card}
-        for binding, address in wire.interfaces(card):
-            if binding == "HTTP+JSON":
-                self.expect_http_json(address)
-            self._remember(grpc_url(address) if binding == "GRPC" else address, about)
+        for interface in interfaces_of(card):
+            if interface.binding == methods.HTTP_JSON:
+                self.expect_http_json(interface.url)
+            is_grpc = interface.binding == methods.GRPC
+            self._remember(grpc_url(interface.url) if is_grpc else interface.url, about)
         self._remember(url, about)
 
     def _remember(self, url: str, about: dict[str, str]) -> None:
@@ -105,34 +107,63 @@ class ClientHops:
             self._cards.pop(next(iter(self._cards)), None)
 
 
-class Called:
+class ClientHop(Hop):
     """One call, from its first byte until its response is read or left."""
 
-    def __init__(self, hop: Hop, url: str, hops: ClientHops) -> None:
-        self.hop, self._url, self._hops = hop, url, hops
-        self._deadline = deadline.get()
-        self.is_watched = hop.span.is_recording() or hop.method == wire.CARD_METHOD
+    def __init__(self, span: trace.Span, agent_url: str, hops: ClientHops) -> None:
+        super().__init__(span)
+        self._agent_url = agent_url
+        self._hops = hops
+        self._has_ended = False
+        self.deadline: asyncio.Timeout | None = None
+        """The caller's time limit. See `keys.DEADLINE_EXTENSION`."""
+
+    @property
+    def is_watched(self) -> bool:
         """Whether the response is still of use. A card is, even if its span was dropped."""
+        return not self._has_ended and (self.span.is_recording() or self.method == CARD_METHOD)
+
+    @watching
+    def on_headers(self, status: int, content_type: str) -> None:
+        self.span.set_attribute("http.response.status_code", status)
+        super().on_headers(status, content_type)
+
+    @watching
+    def on_piece(self, piece: bytes, *, is_compressed: bool = False) -> None:
+        if self._has_ended:
+            return
+        super().on_piece(piece, is_compressed=is_compressed)
+        # A stock client may leave a stream after its last event and never close it.
+        if self.is_over and not self.deadline:
+            self.end()
+
+    @watching
+    def on_body_end(self) -> None:
+        if not self._has_ended:
+            super().on_body_end()
+            self.end()
 
     @watching
     def end(self, error: BaseException | None = None, *, left_early: bool = False) -> None:
-        hop, span = self.hop, self.hop.span
         if not self.is_watched:
             return
-        self.is_watched = False
-        if self._deadline and self._deadline.expired():
-            hop.fail("timeout", "No answer in time.")
+        self._has_ended = True
+        if self.deadline and self.deadline.expired():
+            self.fail("timeout", "No answer in time.")
         elif isinstance(error, Exception):
-            hop.fail(type(error).__name__, str(error) or type(error).__name__)
-        card = self._hops.card_at(self._url)
-        hop.finish(left_early=left_early or error is not None, peer=card.get("name", self._url))
-        if hop.card:
-            self._hops.learn(self._url, hop.card)
-            card = self._hops.card_at(self._url)
-        if hop.method == wire.CARD_METHOD:
-            span.update_name(f"{hop.method} {card.get('name', self._url)}")
-        span.set_attributes({f"gen_ai.agent.{key}": value for key, value in card.items()})
-        span.end()
+            self.fail(type(error).__name__, str(error) or type(error).__name__)
+
+        if self.method == CARD_METHOD:
+            card = self.document
+            if card:
+                self._hops.learn(self._agent_url, card)
+        about = self._hops.card_at(self._agent_url)
+        name = about.get("name", self._agent_url)
+        self.finish(left_early=left_early or error is not None, peer=name)
+        if self.method == CARD_METHOD:
+            self.span.update_name(f"{CARD_METHOD} {name}")
+        self.span.set_attributes({f"gen_ai.agent.{key}": value for key, value in about.items()})
+        self.span.end()
 
 
 def grpc_url(target: str) -> str:

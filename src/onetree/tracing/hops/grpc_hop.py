@@ -1,13 +1,12 @@
-"""What the two sides of a hop on gRPC have in common. grpcio is optional, so only patches import it."""
+"""What the two sides of a hop on gRPC have in common."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from onetree.tracing.hops import wire
+from onetree.tracing.a2a_wire.errors import grpc_reason
 from onetree.tracing.hops.hop import Hop
 
 STATUS_CODE = "rpc.response.status_code"
@@ -17,18 +16,17 @@ def describe(path: str) -> dict[str, Any]:
     return {"rpc.system.name": "grpc", "rpc.method": path.lstrip("/")}
 
 
-def as_json(message: object) -> dict[str, Any]:
+def as_json(message: object) -> dict[str, Any] | None:
     """As JSON, gRPC's messages are those of HTTP+JSON. A proxy has only their bytes, which stay unread."""
+    if not isinstance(message, Message):
+        return None
     try:
-        return MessageToDict(message) if isinstance(message, Message) else {}
+        return MessageToDict(message)
     except (ValueError, TypeError):  # A peer may send what JSON cannot say, such as NaN in a data part.
-        return {}
+        return None
 
 
 def note_failure(hop: Hop, code: str, details: str, trailers: Iterable[tuple[str, Any]] | None) -> None:
-    """1.0 gives A2A's reason in a trailer. 0.3 starts the text with a name such as `TaskNotFoundError`."""
     status = b"".join(value for key, value in trailers or () if key == "grpc-status-details-bin")
-    named = re.sub(r"\B(?=[A-Z])", "_", details.partition("Error:")[0][:80]).upper()
-    reason = next((each for each in wire.REASONS if each == named or each.encode() in status), code)
     hop.span.set_attribute(STATUS_CODE, code)
-    hop.fail(reason, details or code)
+    hop.fail(grpc_reason(details, status) or code, details or code)

@@ -1,4 +1,4 @@
-"""The server side of a hop on `grpc.aio`. Only the patch imports this, once the program has imported grpc."""
+"""The server side of a hop on `grpc.aio`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,8 +12,8 @@ from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from onetree.tracing import keys, sessions
-from onetree.tracing.hops import bindings, grpc_hop
-from onetree.tracing.hops.bindings import Call
+from onetree.tracing.a2a_wire.methods import Call, grpc_call
+from onetree.tracing.hops import grpc_hop
 from onetree.tracing.hops.hop import Hop, watching
 
 _CODES = {key: code.name for code in grpc.StatusCode for key in (code, code.value[0])}
@@ -28,8 +28,8 @@ class HopInterceptor(grpc.aio.ServerInterceptor):  # type: ignore[misc]
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
         served = None
         with watching:
-            if call := bindings.grpc_call(details.method):
-                served = _Served(self._tracer, call, details)
+            if call := grpc_call(details.method):
+                served = _ServedRpc(self._tracer, call, details)
         # The stock instrumentor decides here whether to add a span of its own.
         with suppress_instrumentation() if served and not served.is_raw else nullcontext():
             handler = await continuation(details)
@@ -38,7 +38,7 @@ class HopInterceptor(grpc.aio.ServerInterceptor):  # type: ignore[misc]
         return handler
 
 
-class _Served:
+class _ServedRpc:
     """One call. It only listens: every message is passed on unchanged."""
 
     def __init__(self, tracer: trace.Tracer, call: Call, details: Any) -> None:
@@ -46,7 +46,7 @@ class _Served:
         headers = {key: value for key, value in details.invocation_metadata or () if isinstance(value, str)}
         self._caller = propagate.extract(headers, Context())
         self.is_raw = sessions.is_raw(self._caller)
-        self._fallback = sessions.Fallback()
+        self._session = sessions.RequestSession()
         self._hop = Hop(trace.INVALID_SPAN)
 
     def around(self, handler: Any) -> Any:
@@ -84,7 +84,7 @@ class _Served:
     @watching
     def _begin(self, request: object, serving: ExitStack) -> None:
         serving.enter_context(sessions.attached(self._caller))
-        serving.enter_context(sessions.attached(sessions.with_fallback(self._fallback)))
+        serving.enter_context(sessions.attached(sessions.begin_request(self._session)))
         if self.is_raw:
             return
         attributes = {keys.METHOD: self._call.method, **grpc_hop.describe(self._path)}
@@ -92,19 +92,19 @@ class _Served:
         serving.enter_context(sessions.attached(trace.set_span_in_context(span)))
         if span.is_recording():
             self._hop = Hop(span)
-            self._hop.request(self._call._replace(params=grpc_hop.as_json(request)))
-            sessions.adopt(self._hop.context_id, self._fallback)
+            self._hop.on_request(self._call._replace(params=grpc_hop.as_json(request)))
+            sessions.adopt(self._hop.context_id, self._session)
 
     def _written(self, message: object) -> object:
         self._note(message)
-        if self._hop.over:  # The span is stored before the last message leaves, so the caller finds it.
+        if self._hop.is_over:  # The span is stored before the last message leaves, so the caller finds it.
             self._end(None)
         return self._serialize(message) if self._serialize else message
 
     @watching
     def _note(self, message: object) -> None:
-        if self._hop.span.is_recording():
-            self._hop.take(grpc_hop.as_json(message))
+        if message is not None and self._hop.span.is_recording():
+            self._hop.on_message(grpc_hop.as_json(message))
 
     @watching
     def _end(self, rpc: Any, error: BaseException | None = None) -> None:
@@ -122,6 +122,6 @@ class _Served:
         else:
             hop.span.set_attribute(grpc_hop.STATUS_CODE, "CANCELLED" if left_early else "OK")
             if not left_early:
-                hop.closed()
-        hop.finish_served(self._fallback, left_early=left_early)
+                hop.on_body_end()
+        hop.finish_served(self._session, left_early=left_early)
         hop.span.end()

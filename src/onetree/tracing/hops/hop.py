@@ -1,178 +1,200 @@
-"""One A2A call, as seen on the wire by either side. It works with any SDK and any framework."""
+"""One side of an A2A call: reads the request and the response, and writes what they say on a span."""
 
-import logging
 import time
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from opentelemetry.trace import Span, StatusCode
-from pydantic_core import from_json
 
-from onetree.tracing import content, keys, sessions
-from onetree.tracing.boundary import Boundary
-from onetree.tracing.hops import protobuf_0_3, wire
-from onetree.tracing.hops.bindings import MAX_BODY, Call
-from onetree.tracing.hops.reply import Reply
+from onetree.tracing import keys, sessions
+from onetree.tracing.a2a_wire import methods, states
+from onetree.tracing.a2a_wire.cards import CARD_METHOD
+from onetree.tracing.a2a_wire.errors import CallError, read_error
+from onetree.tracing.a2a_wire.methods import Call
+from onetree.tracing.a2a_wire.reply import Reply
+from onetree.tracing.a2a_wire.responses import MAX_BODY, ResponseReader, json_object
+from onetree.tracing.a2a_wire.shapes import Json, Malformed, read_params, read_result, text_of
+from onetree.tracing.a2a_wire.sse import TooLarge
+from onetree.tracing.guard import suppress_errors
+from onetree.tracing.policy.content import MAX_VALUE
 
-log = logging.getLogger(__name__)
-P = ParamSpec("P")
-
-_MAX_TEXT = content.MAX_VALUE * 2
-
-watching = Boundary("trace an A2A call")
+watching = suppress_errors("trace an A2A call")
 
 
-def _reads_the_wire(function: Callable[P, None]) -> Callable[P, None]:
-    """A peer may send anything. A message of the wrong shape is no fault of ours, and is passed over."""
-
-    @wraps(function)
-    def lenient(*args: P.args, **kwargs: P.kwargs) -> None:
-        try:
-            function(*args, **kwargs)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            log.debug("Could not read an A2A message.", exc_info=True)
-
-    return lenient
+class _Failure(NamedTuple):
+    type: str
+    message: str
 
 
 class Hop:
-    """Reads a request and its response, and writes what they say on a span. Call it inside `watching`."""
+    """It works with any SDK and any framework. Call its methods inside `watching`."""
 
-    def __init__(self, span: Span, method: str | None = None) -> None:
-        self.span, self.method = span, method
-        self.card: dict[str, Any] = {}
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.call: Call | None = None
         self.context_id: str | None = None
-        self.over = False
-        """The response has said all there is to say, though the connection may still be open."""
         self._started = time.monotonic()
-        self._status, self._streaming, self._finished = 200, False, False
-        self._has_envelope, self._is_protobuf_0_3 = True, False
-        self._buffer = bytearray()
-        self._data = bytearray()
         self._attributes: dict[str, Any] = {}
-        self._reply = Reply(_MAX_TEXT)
-        self._error: tuple[str, str] | None = None
+        self._replies_to_task = False
+        self._status = 200
+        self._reader: ResponseReader | None = None
+        self._other_body = bytearray()
+        """The body of a response that holds no A2A results: a card, or the answer to an unknown method."""
+        self._is_readable = True
+        self._reply = Reply(MAX_VALUE * 2)
+        self._failure: _Failure | None = None
+        self._is_finished = False
 
-    @_reads_the_wire
-    def request(self, call: Call) -> None:
-        self.method, self._has_envelope = call.method, call.binding == "JSONRPC"
-        self._is_protobuf_0_3 = call.version == "0.3" and not self._has_envelope
-        self._streaming = call.binding == "GRPC" and call.method in wire.STREAMING
-        self.span.update_name(self.method)
-        self._attributes.update(
-            {keys.METHOD: self.method, "a2a.protocol.version": call.version, keys.TASK: call.task_id}
-        )
-        params = protobuf_0_3.params(call.params or {}) if self._is_protobuf_0_3 else call.params or {}
-        message = params.get("message") or {}
-        self._learn(
-            call.task_id or message.get("taskId") or params.get("taskId") or params.get("id"), message
-        )
-        self._attributes.update(
-            {
-                "a2a.message.id": message.get("messageId"),
-                "a2a.message.reference_task_ids": message.get("referenceTaskIds"),
-                "a2a.tenant": params.get("tenant"),
-                keys.INPUT: wire.text_of(message, "\n") or None,
-            }
-        )
+    @property
+    def method(self) -> str | None:
+        return self.call.method if self.call else None
 
-    def response(self, status: int, content_type: str) -> None:
-        self._status, self._streaming = status, content_type.startswith("text/event-stream")
+    @property
+    def is_over(self) -> bool:
+        """Whether the response has said all there is to say, though the connection may still be open."""
+        return self._reply.over or self._failure is not None
 
-    def feed(self, data: bytes) -> None:
-        if len(self._buffer) <= MAX_BODY:
-            self._buffer += data
-        elif self._streaming:
-            self._buffer[:] = data
-        if self._streaming and b"\n" in data:
-            *lines, rest = bytes(self._buffer).split(b"\n")
-            self._buffer[:] = rest
-            for line in lines:
-                if line.startswith(b"data:"):
-                    self._data += line[5:] + b"\n" if len(self._data) <= MAX_BODY else b""
-                elif self._data and line in (b"", b"\r"):
-                    event, self._data = bytes(self._data), bytearray()
-                    self._read(event)
+    @property
+    def document(self) -> Json:
+        """The body of a successful response that holds no A2A results."""
+        return json_object(self._other_body) if self._status < 300 else {}
 
-    @_reads_the_wire
-    def take(self, result: dict[str, Any]) -> None:
-        """Read a result that needs no parsing, as gRPC's do not."""
-        self._result(result)
+    def on_request(self, call: Call) -> None:
+        self.call = call
+        if call.method == CARD_METHOD or not self.span.is_recording():
+            return
+        self.span.update_name(call.method)
+        self._attributes[keys.METHOD] = call.method
+        self._attributes["a2a.protocol.version"] = call.version
+        # The server will refuse a request of the wrong shape, and the span then shows that error.
+        with suppress(Malformed):
+            self._note_params(read_params(call))
 
-    def closed(self) -> None:
-        """The response ended. A stream that ends while its task is running was cut."""
-        if self._streaming and self._reply.state in wire.RUNNING:
+    def on_headers(self, status: int, content_type: str) -> None:
+        self._status = status
+        is_redirect = 300 <= status < 400
+        if is_redirect:
+            self._is_readable = False
+        elif self.call and self.call.method != CARD_METHOD:
+            self._reader = ResponseReader(self.call.binding, status, content_type)
+
+    def on_piece(self, piece: bytes, *, is_compressed: bool = False) -> None:
+        if is_compressed:
+            self._is_readable = False
+        if self._reader and self._is_readable:
+            self._read(self._reader.feed(piece))
+        elif self._is_readable and len(self._other_body) <= MAX_BODY:
+            self._other_body += piece
+
+    def on_message(self, message: Json | None) -> None:
+        """Take a result that needs no parsing, as gRPC's do not. None stands for one that cannot be read."""
+        if message is None:
+            self._is_readable = False
+        elif self._is_readable:
+            self._read([message])
+
+    def on_body_end(self) -> None:
+        if not self.call:  # A call that is broken or unknown has no method, but its error should still show.
+            document = self.document
+            if "jsonrpc" in document and document.get("error"):
+                self._note_error(read_error(document, None, methods.JSON_RPC))
+        elif self._reader and self._is_readable:
+            self._read(self._reader.close())
+        if self._is_readable and self._was_cut():
             self.fail("incomplete_stream", "The stream ended before the task did.")
 
     def fail(self, error_type: str, message: str) -> None:
-        if not self.over:
-            self._error = self._error or (error_type, message)
+        """The first failure counts. As for the caller, none does once the outcome stands."""
+        if not self._failure and not self._reply.is_final(replies_to_task=self._replies_to_task):
+            self._failure = _Failure(error_type, message)
 
     def finish(self, *, left_early: bool = False, peer: str = "") -> None:
         """Write it all on the span. `left_early` means that the caller stopped listening."""
-        if self._finished:
+        if self._is_finished:
             return
-        self._finished = True
-        if self._buffer and not self._streaming:
-            self._read(bytes(self._buffer))
-        reply, state = self._reply, self._reply.state
-        if self._status >= 400:
-            error_type, message = self._error or ("", f"HTTP {self._status}")
-            self._error = error_type if error_type in wire.REASONS else str(self._status), message
-        elif state in wire.FAILED and self.method != "GetTask":
-            self._error = self._error or (state, reply.note or "The task failed.")
-        if self._error:
-            self._attributes[keys.ERROR_TYPE] = self._error[0]
-            self.span.set_status(StatusCode.ERROR, f"{peer}: {self._error[1]}" if peer else self._error[1])
-        elif state == wire.CANCELED or (left_early and not self.over):
-            self._attributes[keys.CANCELLED] = True
-        if state or reply.chunks:
-            self._attributes.update({keys.OUTPUT: reply.said or None, keys.CHUNKS: reply.chunks})
-        self._attributes[keys.CONVERSATION] = self.context_id
-        self.span.set_attributes({k: v for k, v in self._attributes.items() if v is not None})
+        self._is_finished = True
+        reply = self._reply
 
-    def finish_served(self, fallback: sessions.Fallback, *, left_early: bool) -> None:
+        failure = self._failure
+        if not failure and self._status >= 400:
+            failure = _Failure(str(self._status), f"HTTP {self._status}")
+        if not failure and reply.state in states.FAILURES and self.method != "GetTask":
+            failure = _Failure(str(reply.state), reply.note or "The task failed.")
+
+        if failure:
+            self._attributes[keys.ERROR_TYPE] = failure.type
+            self.span.set_status(StatusCode.ERROR, f"{peer}: {failure.message}" if peer else failure.message)
+        elif reply.state == states.CANCELED or (left_early and not reply.over and not reply.has_stopped):
+            self._attributes[keys.CANCELLED] = True
+        if reply.state or reply.chunks:
+            self._attributes[keys.OUTPUT] = reply.said or None
+            self._attributes[keys.CHUNKS] = reply.chunks
+        self._attributes[keys.CONVERSATION] = self.context_id
+        self.span.set_attributes({key: value for key, value in self._attributes.items() if value is not None})
+
+    def finish_served(self, request: sessions.RequestSession, *, left_early: bool) -> None:
         """As `finish`, on a server. If the caller named no session, the span gets the `contextId`."""
         self.finish(left_early=left_early)
-        sessions.adopt(self.context_id, fallback)
-        if session_id := sessions.current().get(keys.SESSION):
+        sessions.adopt(self.context_id, request)
+        session_id = sessions.current().get(keys.SESSION)
+        if session_id:
             self.span.set_attribute(keys.SESSION, session_id)
 
-    @_reads_the_wire
-    def _read(self, body: bytes) -> None:
-        if len(body) > MAX_BODY:
-            return
-        reply = from_json(body)
-        if self.method == wire.CARD_METHOD:
-            self.card = dict(reply) if self._status < 400 else {}
-        elif (error := reply.get("error")) and ("jsonrpc" in reply or not self._has_envelope):
-            self.fail(*wire.error_in(error))
-            self.over = True
-        elif self._has_envelope:
-            if self.method:
-                self._result(reply["result"])
-        elif self._status >= 400:  # An error of 0.3 has only a message.
-            self.fail(str(self._status), str(reply["message"]))
-        else:
-            self._result(reply)
+    def _note_params(self, params: Json) -> None:
+        message = params["message"]
+        self._replies_to_task = bool(message.get("taskId"))
+        if isinstance(params["taskId"], str):
+            self._attributes[keys.TASK] = params["taskId"]
+        if isinstance(message.get("contextId"), str):
+            self.context_id = message["contextId"]
+        self._attributes["a2a.message.id"] = message.get("messageId")
+        self._attributes["a2a.message.reference_task_ids"] = message.get("referenceTaskIds")
+        self._attributes["a2a.tenant"] = params.get("tenant")
+        self._attributes[keys.INPUT] = text_of(message, "\n") or None
 
-    def _result(self, result: dict[str, Any]) -> None:
+    def _read(self, results: Iterable[Any]) -> None:
+        """After any of these errors the caller reads no further, and so neither does the hop."""
+        try:
+            for result in results:
+                if self.call and self.call.method in methods.WITH_REPLY:
+                    self._note_result(read_result(result, is_protobuf_0_3=self.call.is_protobuf_0_3))
+            return
+        except CallError as error:
+            self._note_error(error)
+        except Malformed as error:
+            if self.method in methods.WITH_REPLY:
+                self.fail("invalid_response", f"The response is no valid A2A. {error}")
+        except TooLarge:
+            pass  # The response passes through unread.
+        self._is_readable = False
+
+    def _note_result(self, result: Json) -> None:
         reply = self._reply
-        chunks, state = reply.chunks, reply.state
-        reply.add(protobuf_0_3.result(result) if self._is_protobuf_0_3 else result)
-        self.over = reply.over
+        had_chunks = bool(reply.chunks)
+        earlier_state = reply.state
+        reply.add(result)
+
         self.context_id = reply.context_id or self.context_id
         if reply.task_id:
             self._attributes[keys.TASK] = reply.task_id
-        if reply.chunks and not chunks:
+        if reply.chunks and not had_chunks:
             self._attributes[keys.FIRST_CHUNK_MS] = round((time.monotonic() - self._started) * 1000, 1)
-        if reply.state and reply.state != state:
+        if reply.state and reply.state != earlier_state:
             self._attributes[keys.STATE] = reply.state
             self.span.add_event("a2a.task.state_change", {keys.STATE: reply.state})
 
-    def _learn(self, task_id: object, holder: dict[str, Any]) -> None:
-        if isinstance(task_id, str):
-            self._attributes[keys.TASK] = task_id
-        if isinstance(context_id := holder.get("contextId"), str):
-            self.context_id = context_id
+    def _note_error(self, error: CallError) -> None:
+        error_type = error.reason or str(error.status or error.code or "error")
+        if error.status and not error.code:
+            self.fail(error_type, f"HTTP {error.status}: {error}")
+        else:
+            self.fail(error_type, str(error))
+
+    def _was_cut(self) -> bool:
+        """Whether a response that has ended lacks its outcome. Only a stream must have the task's end."""
+        reply = self._reply
+        if self.method not in methods.WITH_REPLY or self._status >= 300:
+            return False
+        is_stream = self._reader.is_stream if self._reader else self.method in methods.STREAMING
+        return not reply.has_begun or (is_stream and not reply.over and not reply.has_stopped)

@@ -1,22 +1,44 @@
 """Switches on the hops in every client library, and in gRPC's servers. It imports none of them."""
 
-from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from opentelemetry.trace import Tracer
 
+from onetree.tracing import sessions
+from onetree.tracing.a2a_wire import methods
 from onetree.tracing.hops.client import ClientHops
-from onetree.tracing.patches import a2a, aiohttp, fasta2a, grpc, httpx, requests
+from onetree.tracing.hops.httpx_client import begin_hop
+from onetree.tracing.host import a2a, aiohttp, fasta2a, grpc, httpx, requests
 
 
-def trace_calls(tracer: Tracer, peers: Sequence[str] | None) -> ClientHops:
-    hops = ClientHops(tracer, peers)
-    httpx.wrap_requests(hops)
-    requests.wrap_requests(hops)
-    aiohttp.wrap_requests(hops)
-    grpc.wrap_channels(hops)
-    grpc.wrap_servers(tracer)
-    fasta2a.carry_sessions()
-    a2a.learn_context_ids()
-    a2a.learn_addresses(hops)
-    a2a.replace_plugin_client_spans()
+def trace_calls(tracer: Tracer) -> ClientHops:
+    hops = ClientHops(tracer)
+    httpx.watch_requests(partial(begin_hop, hops))
+    requests.add_headers(hops.headers_for)
+    aiohttp.add_headers(hops.headers_for)
+    grpc.wrap_methods(partial(_grpc_method, hops))
+    grpc.intercept_servers(partial(_grpc_interceptor, tracer))
+    fasta2a.carry_context(on_context_id=sessions.adopt)
+    a2a.report_context_ids(to=sessions.adopt)
+    a2a.report_http_json_addresses(to=hops.expect_http_json)
+    a2a.skip_plugin_client_spans(_gets_hop)
     return hops
+
+
+def _gets_hop(binding: str) -> bool:
+    return binding in (methods.JSON_RPC, methods.HTTP_JSON, methods.GRPC) and not sessions.is_raw()
+
+
+# grpcio is optional. These two run only in a program that has imported it.
+def _grpc_method(hops: ClientHops, method: Any, path: str, target: str) -> Any:
+    from onetree.tracing.hops.grpc_client import GrpcMethod
+
+    call = methods.grpc_call(path)
+    return GrpcMethod(method, hops, call, path, target) if call else method
+
+
+def _grpc_interceptor(tracer: Tracer) -> object:
+    from onetree.tracing.hops.grpc_server import HopInterceptor
+
+    return HopInterceptor(tracer)

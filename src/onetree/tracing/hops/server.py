@@ -13,13 +13,14 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onetree.tracing import sessions
-from onetree.tracing.hops import bindings
-from onetree.tracing.hops.bindings import MAX_BODY, Call
+from onetree.tracing.a2a_wire import routes
+from onetree.tracing.a2a_wire.methods import VERSION_HEADER, json_rpc_call
+from onetree.tracing.a2a_wire.responses import MAX_BODY, json_object, json_rpc_request
 from onetree.tracing.hops.hop import Hop, watching
-from onetree.tracing.patches import fastapi
+from onetree.tracing.host import fastapi
 from onetree.tracing.processor import pass_on_early
 
-_EXIT_MILLISECONDS = 1500
+_EXIT_MILLISECONDS = 3000
 
 
 def add_middleware(app: Starlette) -> None:
@@ -31,33 +32,45 @@ def add_middleware(app: Starlette) -> None:
 class HopMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self._bases = bindings.Bases()
+        self._bases = routes.KnownBases()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, partial(_flush_before_exit, send))
-        if scope["type"] != "http" or sessions.fallback():
+        if scope["type"] != "http" or sessions.request_session():
             return await self.app(scope, receive, send)
-        served, fallback = None, sessions.Fallback()
-        with watching:
-            span = trace.get_current_span()
-            if not sessions.is_raw():
-                fastapi.stop_tracing(scope)
-                if span.is_recording() and (
-                    (call := self._http_json_call(scope)) or scope["method"] == "POST"
-                ):
-                    served = _Served(Hop(span), call, self._bases, fallback, scope, receive, send)
-        with sessions.attached(sessions.with_fallback(fallback)):
-            await (served.run(self.app, scope) if served else self.app(scope, receive, send))
+        session = sessions.RequestSession()
+        served = self._watch(scope, receive, send, session)
+        with sessions.attached(sessions.begin_request(session)):
+            if served:
+                await served.run(self.app, scope)
+            else:
+                await self.app(scope, receive, send)
 
-    def _http_json_call(self, scope: Scope) -> Call | None:
-        """A path such as `/tasks/7` is A2A only if the caller says so, or if messages are sent beside it."""
-        if not (call := bindings.http_json_call(scope["method"], scope["path"])):
+    @watching
+    def _watch(
+        self, scope: Scope, receive: Receive, send: Send, session: sessions.RequestSession
+    ) -> "_ServedRequest | None":
+        """None for a request that cannot be an A2A call, or whose span stays as it is."""
+        if sessions.is_raw():
             return None
-        version = Headers(scope=scope).get(bindings.VERSION_HEADER)
-        is_from_peer = call.version == "0.3" and sessions.TRACE_NAME in sessions.current()
-        is_a2a = call.is_certain or version or is_from_peer or call.base in self._bases
-        return bindings.with_version(call, version) if is_a2a else None
+        fastapi.stop_tracing(scope)
+        span = trace.get_current_span()
+        route = self._a2a_route(scope)
+        if not span.is_recording() or not (route or scope["method"] == "POST"):
+            return None
+        return _ServedRequest(Hop(span), route, self._bases, session, scope, receive, send)
+
+    def _a2a_route(self, scope: Scope) -> routes.RouteMatch | None:
+        """A path such as `/tasks/7` is A2A only if the caller says so, or if messages are sent beside it."""
+        found = routes.match(scope["method"], scope["path"])
+        if not found:
+            return None
+        names_version = VERSION_HEADER in Headers(scope=scope)
+        is_from_peer = found.call(None).version == "0.3" and sessions.TRACE_NAME in sessions.current()
+        if found.route.is_only_a2a or names_version or is_from_peer or found.base in self._bases:
+            return found
+        return None
 
 
 async def _flush_before_exit(send: Send, message: Message) -> None:
@@ -68,29 +81,35 @@ async def _flush_before_exit(send: Send, message: Message) -> None:
     await send(message)
 
 
-class _Served:
+class _ServedRequest:
     """One request. It only listens: every message is passed on unchanged."""
 
     def __init__(
         self,
         hop: Hop,
-        call: Call | None,
-        bases: bindings.Bases,
-        fallback: sessions.Fallback,
+        route: routes.RouteMatch | None,
+        bases: routes.KnownBases,
+        session: sessions.RequestSession,
         scope: Scope,
         receive: Receive,
         send: Send,
     ) -> None:
-        """`call` is given for HTTP+JSON, where the path names the method. JSON-RPC names it in the body."""
-        self._call, self._bases = call, bases
-        self._hop, self._fallback, self._receive, self._send = hop, fallback, receive, send
+        """`route` is given for HTTP+JSON, where the path names the method. JSON-RPC names it in the body."""
+        self._hop = hop
+        self._route = route
+        self._bases = bases
+        self._session = session
+        self._receive = receive
+        self._send = send
+        self._attributes = _describe(scope)
         self._body = bytearray()
         self._next_message: asyncio.Task[Message] | None = None
-        self._read = self._hung_up = self._done = False
-        self._attributes = _describe(scope)
-        if call:  # The app need not read the body of such a call.
-            self._read = True
-            hop.request(call)
+        self._is_compressed = False
+        self._hung_up = False
+        self._done = False
+        self._has_request = bool(route)  # The app need not read the body of a call that its path names.
+        if route:
+            hop.on_request(route.call(Headers(scope=scope).get(VERSION_HEADER)))
 
     async def run(self, app: ASGIApp, scope: Scope) -> None:
         try:
@@ -108,7 +127,10 @@ class _Served:
                 self._next_message.cancel()
 
     async def receive(self) -> Message:
-        message = await (asyncio.shield(self._next_message) if self._next_message else self._receive())
+        if self._next_message:
+            message = await asyncio.shield(self._next_message)
+        else:
+            message = await self._receive()
         with watching:
             self._note_request(message)
         return message
@@ -121,22 +143,24 @@ class _Served:
     def _note_request(self, message: Message) -> None:
         if message["type"] == "http.disconnect":
             self._hung_up = True
-        elif len(self._body) <= MAX_BODY:
-            self._body += message.get("body", b"")
-            if not message.get("more_body"):
-                # A broken or unknown call has no method to be named by, but its error should still show.
-                self._read = True
-                if call := self._call_in(self._body):
-                    self._hop.request(call)
-                    sessions.adopt(self._hop.context_id, self._fallback)
-                self._body.clear()
-                if self._hop.method == "SendMessage":
-                    self._next_message = asyncio.get_running_loop().create_task(self._watch_for_hang_up())
+            return
+        if len(self._body) > MAX_BODY:
+            return
+        self._body += message.get("body", b"")
+        if message.get("more_body"):
+            return
 
-    def _call_in(self, body: bytearray) -> Call | None:
-        if self._call:
-            return self._call._replace(params=bindings.json_object(body))
-        return bindings.json_rpc_call(bindings.json_rpc_request(body))
+        self._has_request = True
+        if self._route and self._hop.call:
+            self._hop.on_request(self._hop.call._replace(params=json_object(self._body) | self._route.params))
+        else:
+            call = json_rpc_call(json_rpc_request(self._body))
+            if call:
+                self._hop.on_request(call)
+        self._body.clear()
+        sessions.adopt(self._hop.context_id, self._session)
+        if self._hop.method == "SendMessage":
+            self._next_message = asyncio.get_running_loop().create_task(self._watch_for_hang_up())
 
     async def _watch_for_hang_up(self) -> Message:
         """While an app works on a whole answer, nothing else would notice that the caller has left."""
@@ -149,30 +173,38 @@ class _Served:
 
     def _note_response(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            content_type = Headers(raw=message.get("headers", [])).get("content-type", "")
-            self._hop.response(message["status"], content_type)
-            self._attributes["http.response.status_code"] = message["status"]
-            if self._call and self._call.is_certain and message["status"] == 200:
-                self._bases.add(self._call.base)
-            # The request was refused before its body was read. Only peers send this baggage, so it was A2A.
-            if not self._read and message["status"] >= 400 and sessions.TRACE_NAME in sessions.current():
-                self._hop.finish()
-            self._done = not self._hop.method and (message["status"] != 200 or "json" not in content_type)
-        elif self._read and not self._done:
-            self._hop.feed(message.get("body", b""))
-            if self._hop.over or not message.get("more_body"):
-                if not self._hung_up:
-                    self._hop.closed()
-                self._finish()
-                # The span is stored before the last bytes leave, so a caller with the answer finds it.
-                if self._hop.method:
-                    pass_on_early(self._hop.span)
+            self._note_headers(message["status"], Headers(raw=message.get("headers", [])))
+            return
+        if not self._has_request or self._done:
+            return
+        self._hop.on_piece(message.get("body", b""), is_compressed=self._is_compressed)
+        if message.get("more_body") and not self._hop.is_over:
+            return
+        if not self._hung_up:
+            self._hop.on_body_end()
+        self._finish()
+        # The span is stored before the last bytes leave, so a caller with the answer finds it.
+        if self._hop.method:
+            pass_on_early(self._hop.span)
+
+    def _note_headers(self, status: int, headers: Headers) -> None:
+        content_type = headers.get("content-type", "")
+        self._is_compressed = "content-encoding" in headers
+        self._hop.on_headers(status, content_type)
+        self._attributes["http.response.status_code"] = status
+        if self._route and self._route.route.is_only_a2a and status == 200:
+            self._bases.add(self._route.base)
+        # The request was refused before its body was read. Only peers send this baggage, so it was A2A.
+        if not self._has_request and status >= 400 and sessions.TRACE_NAME in sessions.current():
+            self._hop.finish()
+        may_be_json_rpc = status == 200 and "json" in content_type
+        self._done = not self._hop.method and not may_be_json_rpc
 
     @watching
     def _finish(self) -> None:
-        if self._read and not self._done and self._hop.span.is_recording():
+        if self._has_request and not self._done and self._hop.span.is_recording():
             self._done = True
-            self._hop.finish_served(self._fallback, left_early=self._hung_up)
+            self._hop.finish_served(self._session, left_early=self._hung_up)
             if self._hop.method:
                 self._hop.span.set_attributes(self._attributes)
 

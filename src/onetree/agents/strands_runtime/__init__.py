@@ -1,1 +1,0 @@
-"""Runs a Strands agent: one turn of a stored conversation, in the terminal or behind A2A."""

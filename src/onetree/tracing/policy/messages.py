@@ -1,0 +1,385 @@
+"""Reads what a model was told and what it answered, from any of the common shapes, into one form.
+
+A span holds its messages in one of three places: as JSON in a pair of attributes, flattened into numbered
+keys, or as events. Whatever the place, each message is then read by the same code.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, NamedTuple
+
+from onetree.tracing import keys
+from onetree.tracing.conventions import parsed
+from onetree.tracing.span import Event, Span
+
+LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
+PYDANTIC_AI_MESSAGES = "pydantic_ai.all_messages"
+_GENAI = (keys.SYSTEM_PROMPT, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES, keys.TOOL_DEFINITIONS)
+_EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
+# OpenInference's three lists, and then OpenLLMetry's.
+_FLAT = {
+    "llm.input_messages.": keys.INPUT_MESSAGES,
+    "llm.output_messages.": keys.OUTPUT_MESSAGES,
+    "llm.tools.": keys.TOOL_DEFINITIONS,
+    "gen_ai.prompt.": keys.INPUT_MESSAGES,
+    "gen_ai.completion.": keys.OUTPUT_MESSAGES,
+    "llm.request.functions.": keys.TOOL_DEFINITIONS,
+}
+_FLAT_PREFIXES = tuple(_FLAT)
+_ADK_REQUEST, _ADK_RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
+_WRAPPERS = frozenset({"message", "message_content", "tool_call", "tool"})
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
+_ADDED_BY_ADK = "For context:"
+"""ADK puts what other agents did after the user's text, or in further parts, each starting like this."""
+_MEDIA_SIZE = re.compile(r"\[[\w ./+-]+, (\d+ bytes)\]")
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+    """JSON, unless the model wrote something else."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    """Usually "system", "user", "assistant" or "tool". Each result of a tool is a message of its own."""
+    text: str
+    """Media are short notes in it. A part of an unknown kind is its JSON, so that nothing is lost."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """For a tool's result, the call that it answers."""
+    words: str = field(default="", compare=False)
+    """Its text parts alone, without media, reasoning or anything else."""
+
+    @property
+    def has_only_words(self) -> bool:
+        return self.role != "tool" and not self.tool_calls and self.words.split() == self.text.split()
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: Any
+    """A JSON schema, or None."""
+
+
+@dataclass
+class Chat:
+    input: list[Message] = field(default_factory=list)
+    """The system instructions come first."""
+    output: list[Message] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    """The tools on offer."""
+    sources: set[str] = field(default_factory=set)
+    """The attribute keys and event names whose content is in this chat."""
+    is_whole: bool = True
+    """False if some content was cut or not understood. That content is then not among the `sources`."""
+
+
+_Found = tuple[list[str], str, Any]
+"""Where a piece of content is, which of the four `_GENAI` kinds it is, and its value."""
+
+
+def read_chat(attributes: Mapping[str, Any], events: Iterable[Event] = ()) -> Chat | None:
+    """A model call's messages, or None if it has none that can be read. It never raises on odd content."""
+    chat, seen = Chat(), set[str]()
+    places = (
+        _in_attributes(attributes),
+        _in_flat_keys(attributes),
+        _in_events(events),
+        _in_adk(attributes),
+        _in_pair(attributes, LANGFUSE_INPUT, LANGFUSE_OUTPUT),
+        _in_pair(attributes, keys.INPUT, keys.OUTPUT),
+    )
+    for place in places:
+        # Each kind of content comes from the first place that has it.
+        for sources, kind, value in [found for found in place if found[1] not in seen]:
+            seen.add(kind)
+            try:
+                _add(chat, kind, value)
+                chat.sources.update(sources)
+            except _MALFORMED:
+                chat.is_whole = False
+        if keys.INPUT_MESSAGES in seen and keys.OUTPUT_MESSAGES in seen:
+            break
+    if chat.input[1:2] == chat.input[:1] and keys.SYSTEM_PROMPT in seen:  # They are in the messages as well.
+        del chat.input[:1]
+    return chat if chat.input or chat.output else None
+
+
+def question_of(span: Span) -> str:
+    """What the span was asked, as plain text. Empty if it does not say."""
+    plain = span.attributes.get(keys.INPUT)
+    if plain:
+        question = last_words(plain) or str(plain)
+    else:
+        chat = read_chat(span.attributes, span.events) or Chat()
+        question = _last_words(chat.input)
+    return question.partition(f"\n{_ADDED_BY_ADK}")[0]
+
+
+def answer_of(span: Span) -> str:
+    """What the span answered, as plain text. Empty if it does not say."""
+    plain = span.attributes.get(keys.OUTPUT)
+    if plain:
+        return last_words(plain) or str(plain)
+    chat = read_chat(span.attributes, span.events) or Chat()
+    return _last_words(chat.output)
+
+
+def last_message(value: Any) -> Message | None:
+    """The last of the messages that an attribute holds, or None if it holds none."""
+    try:
+        return _messages(_listed(parsed(value))[-1])[-1]
+    except _MALFORMED:
+        return None
+
+
+def last_words(value: Any, role: str | None = None) -> str:
+    """The text of the last message in an attribute that has any, of that role if one is named."""
+    try:
+        found = [message for item in _listed(parsed(value)) for message in _messages(item)]
+    except _MALFORMED:
+        return ""
+    return _last_words([message for message in found if role in (None, message.role)])
+
+
+def _last_words(messages: list[Message]) -> str:
+    for message in reversed(messages):
+        is_said = message.role != "system" and not message.words.startswith(_ADDED_BY_ADK)
+        if is_said and message.words.strip():
+            return message.words
+    return ""
+
+
+def _listed(given: Any) -> list[Any]:
+    """The messages in a list, a request, a response or a graph's state. Anything else is one message."""
+    if isinstance(given, list):
+        return given
+    found = _first(given, "messages", "choices", "new_message") or given
+    return found if isinstance(found, list) else [found]
+
+
+def _add(chat: Chat, kind: str, value: Any) -> None:
+    given = parsed(value)
+    if kind == keys.SYSTEM_PROMPT:
+        chat.input[:0] = _split("system", given if isinstance(given, list) else value)
+    elif kind == keys.TOOL_DEFINITIONS:
+        chat.tools += [_tool(parsed(tool)) for tool in given]
+    elif kind == keys.OUTPUT_MESSAGES:
+        chat.output += [message for item in _listed(given) for message in _messages(item)]
+    else:
+        offered = given.get("tools") if isinstance(given, dict) else None
+        tools = [_tool(tool) for tool in offered or ()]
+        chat.input += [message for item in _listed(given) for message in _messages(item)]
+        chat.tools = chat.tools or tools
+
+
+def _in_attributes(attributes: Mapping[str, Any]) -> Iterator[_Found]:
+    return (([key], key, attributes[key]) for key in _GENAI if key in attributes)
+
+
+def _in_pair(attributes: Mapping[str, Any], asked: str, answered: str) -> Iterator[_Found]:
+    halves = (asked, keys.INPUT_MESSAGES), (answered, keys.OUTPUT_MESSAGES)
+    return (([key], kind, attributes[key]) for key, kind in halves if key in attributes)
+
+
+def _in_events(events: Iterable[Event]) -> Iterator[_Found]:
+    for event in events:
+        given = event.attributes
+        named = _EVENT.fullmatch(event.name)
+        body = given.get("content", given.get("message"))
+        if event.name == "gen_ai.client.inference.operation.details":
+            yield from (([event.name], key, given[key]) for key in _GENAI if key in given)
+        elif named and body:
+            # Strands writes a list of blocks as JSON, and others write a whole message or plain text.
+            content = parsed(body)
+            if not (isinstance(content, dict) and {"content", "tool_calls"} & content.keys()):
+                content = {"content": content if isinstance(content, list) else body}
+            message = {"role": named[1] or "assistant", "tool_call_id": given.get("id"), **given, **content}
+            yield [event.name], keys.INPUT_MESSAGES if named[1] else keys.OUTPUT_MESSAGES, [message]
+
+
+def _in_adk(attributes: Mapping[str, Any]) -> Iterator[_Found]:
+    """Google's ADK records its whole request and response, or "{}" when it is told to record no content."""
+    request = parsed(attributes.get(_ADK_REQUEST))
+    match request:
+        case {"contents": contents}:
+            yield [_ADK_REQUEST], keys.INPUT_MESSAGES, contents
+            config = request.get("config")
+            if not isinstance(config, dict):
+                config = {}
+            if instruction := config.get("system_instruction"):
+                yield [_ADK_REQUEST], keys.SYSTEM_PROMPT, instruction
+            if isinstance(groups := config.get("tools"), list):
+                yield [_ADK_REQUEST], keys.TOOL_DEFINITIONS, chain.from_iterable(map(_declared, groups))
+        case _ if request:
+            yield [_ADK_REQUEST], keys.INPUT_MESSAGES, request
+    response = parsed(attributes.get(_ADK_RESPONSE))
+    match response:
+        case {"content": content}:
+            yield [_ADK_RESPONSE], keys.OUTPUT_MESSAGES, content
+        case str():
+            yield [_ADK_RESPONSE], keys.OUTPUT_MESSAGES, response
+
+
+def _declared(group: dict[str, Any]) -> Any:
+    """Gemini's tools come in groups. A built-in one, such as `google_search`, is only a key."""
+    return group.get("function_declarations") or [{"name": name} for name in group]
+
+
+def _in_flat_keys(attributes: Mapping[str, Any]) -> Iterator[_Found]:
+    flat = [key for key in attributes if key.startswith(_FLAT_PREFIXES)]
+    for prefix, kind in _FLAT.items():
+        if own := [key for key in flat if key.startswith(prefix) and key[len(prefix) :][:1].isdecimal()]:
+            yield own, kind, _nested([(key[len(prefix) :].split(".")[:12], attributes[key]) for key in own])
+
+
+def _nested(entries: list[tuple[list[str], Any]]) -> Any:
+    """The lists and objects that keys such as `0.message.tool_calls.1.tool_call.id` stand for."""
+    groups: dict[str, list[tuple[list[str], Any]]] = {}
+    for path, value in entries:
+        if not path:
+            return value
+        head, *rest = path[1:] if path[0] in _WRAPPERS and path[1:] else path
+        groups.setdefault(head, []).append((rest, value))
+    if all(head.isdecimal() for head in groups):
+        return [_nested(groups[head]) for head in sorted(groups, key=lambda head: (len(head), head))]
+    return {head: _nested(group) for head, group in groups.items()}
+
+
+def _messages(item: Any) -> list[Message]:
+    if isinstance(item, str) and item.startswith("…[cut"):  # This note stands for the oldest messages.
+        return [Message("system", item)]
+    match item:
+        case [str(role), content]:  # LangChain takes a message as a pair too.
+            item = {"role": role, "content": content}
+    # OpenAI wraps an answer in a choice, and LangChain wraps a serialised message in one of two ways.
+    inner = _first(item, "message", "kwargs", "data")
+    item = {**item, **inner} if isinstance(inner, dict) else item
+    role = str(item.get("role") or item["type"]).lower()
+    if item.keys().isdisjoint(("parts", "content", "contents", "tool_calls", "role")):
+        raise ValueError("not a message")
+    calls = [_call(call) for call in item.get("tool_calls") or ()]
+    content = _first(item, "parts", "content", "contents")
+    return _split(_ROLES.get(role, role), content, calls, content_text(item.get("tool_call_id")))
+
+
+def _split(role: str, content: Any, listed: Iterable[ToolCall] = (), call_id: str = "") -> list[Message]:
+    """One message as several: the results of tools that it holds, and then the rest of it."""
+    results = []
+    others = []
+    calls = list(listed)
+    for part in content if isinstance(content, list) else [content]:
+        match part:
+            case {"type": "tool_call" | "tool_use"}:
+                calls.append(_call(part))
+            case {"toolUse": dict(call)} | {"function_call": dict(call)}:
+                calls.append(_call(call))
+            case {"type": "tool_call_response" | "tool_result"}:
+                results.append(_result(part))
+            case {"toolResult": dict(result)} | {"function_response": dict(result)}:
+                results.append(_result(result))
+            case _:
+                others.append(part)
+    text = "\n\n".join(filter(None, map(content_text, others)))
+    words = "\n".join(filter(None, map(_words, others)))
+    # LangChain lists a call both as a part and beside the parts.
+    distinct = tuple({call.id or index: call for index, call in enumerate(calls)}.values())
+    if results and not text and not calls:
+        return results
+    return [*results, Message(role, text, distinct, call_id, words)]
+
+
+def _call(given: dict[str, Any]) -> ToolCall:
+    function = given.get("function") or given
+    arguments = _first(function, "arguments", "args", "input")
+    written = arguments if isinstance(arguments, str) else _json({} if arguments is None else arguments)
+    return ToolCall(content_text(_first(given, "id", "toolUseId")), content_text(function["name"]), written)
+
+
+def _result(given: dict[str, Any]) -> Message:
+    call_id = content_text(_first(given, "id", "toolUseId", "tool_use_id"))
+    return Message("tool", content_text(_first(given, "response", "result", "content")), call_id=call_id)
+
+
+def _tool(given: dict[str, Any]) -> Tool:
+    given = parsed(given.get("json_schema", given))
+    given = given.get("function") or given
+    schema = parsed(_first(given, "parameters", "parameters_json_schema", "input_schema", "inputSchema"))
+    if isinstance(schema, dict) and schema.keys() == {"json"}:  # Strands and Bedrock wrap the schema.
+        schema = schema["json"]
+    return Tool(
+        content_text(given.get("name") or given["type"]), content_text(given.get("description")), schema
+    )
+
+
+def content_text(part: Any) -> str:
+    """Any part of a message, or a tool's result, as text."""
+    words = _words(part)
+    if words is not None:
+        return words
+    match part:
+        case None:
+            return ""
+        case {"type": "reasoning" | "thinking"} if _first(part, "content", "text", "thinking"):
+            return f"[reasoning: {_first(part, 'content', 'text', 'thinking')}]"
+        case {"json": value, **others} if not others:
+            return _json(value)
+        case _ if is_content(part):
+            return "\n\n".join(map(content_text, part))
+    return _media(part) or _json(part)
+
+
+def _words(part: Any) -> str | None:
+    """The text of a text part. None for any other."""
+    match part:
+        case str():
+            return part
+        case {"type": "text", "content": str(text)} | {"type": "text", "text": str(text)}:
+            return text
+        case {"text": str(text), **others} if not any(others.values()):
+            return text
+    return None
+
+
+def is_content(value: Any) -> bool:
+    """Whether a tool's result is a list of parts, as opposed to a list of its own data."""
+    return isinstance(value, list) and bool(value) and all(map(_is_block, value))
+
+
+def _is_block(item: Any) -> bool:
+    return isinstance(item, dict) and (
+        item.get("type") in ("text", "image", "image_url")
+        or (len(item) == 1 and not item.keys().isdisjoint(("text", "json", "image", "document", "video")))
+    )
+
+
+def _media(part: Any) -> str:
+    """A note such as "[image/png, 300 bytes]", for a part whose bytes were replaced by their size."""
+    match part:
+        case {"type": "blob", "mime_type": str(kind), "content": str(data)}:
+            pass
+        case {"type": str(medium), "content": {"format": str(form), "source": {"bytes": str(data)}}}:
+            kind = f"{medium}/{form}"
+        case {"image": {"format": str(form), "source": {"bytes": str(data)}}}:
+            kind = f"image/{form}"
+        case {"image_url": {"url": str(data)}} | {"image": {"image": {"url": str(data)}}}:
+            return data if _MEDIA_SIZE.fullmatch(data) else ""
+        case _:
+            return ""
+    return f"[{kind}, {size[1]}]" if (size := _MEDIA_SIZE.fullmatch(data)) else ""
+
+
+def _first(given: Mapping[str, Any], *names: str) -> Any:
+    return next((given[name] for name in names if given.get(name) is not None), None)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

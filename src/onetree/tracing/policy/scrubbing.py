@@ -1,0 +1,96 @@
+"""Takes out of a span what must not leave: credentials, long texts and, if so set, all content."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onetree.tracing import keys
+from onetree.tracing.content import media_note
+from onetree.tracing.policy import content
+from onetree.tracing.policy.redaction import MASK, Redactor, is_credential
+from onetree.tracing.policy.redaction.names import kind_of
+from onetree.tracing.span import Event, Link, Span
+
+_MAX_NAME = 500
+_MAX_ERROR = 4000
+_MAX_ITEMS = 1000
+_SHORT = 80
+"""Texts up to this length are never cut, and most come up again and again."""
+_CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
+
+
+def remove_content(span: Span) -> None:
+    span.attributes = content.without_content(span.attributes)
+    span.events = tuple(
+        Event(event.name, event.time, content.without_content(event.attributes)) for event in span.events
+    )
+    span.links = tuple(Link(link.trace_id, link.id, {}) for link in span.links)
+    if span.error:  # An error's text may quote a prompt or a tool's result.
+        span.error = str(span.attributes.get(keys.ERROR_TYPE, ""))
+
+
+class Scrubber:
+    """Masks and shortens every text of one span."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._mask = redactor.mask
+        self._mask_short = redactor.mask_short
+        self._room = content.MAX_SPAN
+
+    def scrub(self, span: Span) -> None:
+        span.name = self.name(span.name)
+        if span.error:
+            span.error = self._text(span.error, _MAX_ERROR)
+        span.attributes = self.attributes(span.attributes)
+        span.events = tuple(
+            Event(self.name(event.name), event.time, self.attributes(event.attributes))
+            for event in span.events
+        )
+        span.links = tuple(
+            Link(link.trace_id, link.id, self.attributes(link.attributes)) for link in span.links
+        )
+        if span.scope_attributes:
+            span.scope_attributes = self.attributes(span.scope_attributes)
+
+    def name(self, name: str) -> str:
+        return self._text(name, _MAX_NAME)
+
+    def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        masked = {}
+        for given_key, value in attributes.items():
+            key = self._mask_short(given_key)
+            if type(value) is str and len(value) <= _SHORT and kind_of(key) is None:
+                masked[key] = self._mask_short(value)
+            else:
+                masked[key] = self._value(key, value)
+        return masked
+
+    def _value(self, key: str, value: Any) -> Any:
+        if is_credential(key, value):
+            return MASK
+        if isinstance(value, str):
+            return self._text(value, content.MAX_VALUE)
+        if isinstance(value, int) and value.bit_length() > 63:
+            return str(value)
+        if isinstance(value, int | float):
+            return value
+        if isinstance(value, bytes):
+            return media_note("binary data", len(value))
+        if isinstance(value, Mapping):
+            return self.attributes(value)
+        if isinstance(value, Sequence):
+            items = [self._value(key, item) for item in value[:_MAX_ITEMS]]
+            if len(value) > _MAX_ITEMS:
+                items.append("…[cut]")
+            return items
+        return value
+
+    def _text(self, text: str, limit: int) -> str:
+        if len(text) <= _SHORT:
+            return self._mask_short(text)
+        if len(text) <= limit + 50 and _CUT.search(text[-50:]):
+            text = self._mask(text)  # It was cut before, and is longer only by the note that says so.
+        else:
+            text = content.shorten(text, max(200, min(limit, self._room)), self._mask)
+        self._room -= len(text)
+        return text

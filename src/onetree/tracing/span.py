@@ -1,0 +1,105 @@
+"""The one record of a span, which the policy, the store and the tools share."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from onetree.tracing import keys
+from onetree.tracing.conventions import Role, operation, role_of, usage_of
+
+KINDS = ("internal", "internal", "server", "client", "producer", "consumer")
+"""By OTLP's numbers."""
+
+
+class Event(NamedTuple):
+    name: str
+    time: int
+    attributes: dict[str, Any]
+
+
+class Link(NamedTuple):
+    trace_id: str
+    id: str
+    attributes: dict[str, Any]
+
+
+@dataclass(slots=True, eq=False)
+class Span:
+    trace_id: str
+    id: str
+    parent_id: str | None
+    name: str
+    start: int
+    """Nanoseconds since 1970, as is `end`."""
+    end: int
+    kind: str = "internal"
+    scope: str = ""
+    resource: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    events: tuple[Event, ...] = ()
+    error: str | None = None
+    """The description of an error status, which may be empty. None if the span did not fail."""
+    size: int = 0
+    """Bytes as OTLP protobuf, where it was read from that."""
+    links: tuple[Link, ...] = ()
+    scope_version: str = ""
+    ok: bool = False
+    """Whether the status is OK, as opposed to unset."""
+    has_remote_parent: bool | None = None
+    """Whether the parent is in another process. None if the span's source does not say."""
+    trace_state: str = ""
+    scope_schema_url: str = ""
+    scope_attributes: dict[str, Any] | None = None
+    conditions_met: Collection[str] | None = None
+    """What the rules saw in the attributes, if those were masked before the rules could judge the span."""
+
+    def copy(self) -> "Span":
+        """A copy whose fields and attributes can be changed."""
+        return replace(self, attributes=dict(self.attributes), size=0)
+
+    @property
+    def service(self) -> str:
+        return str(self.resource.get("service.name", "unknown"))
+
+    @property
+    def seconds(self) -> float:
+        return max(self.end - self.start, 0) / 1e9
+
+    @property
+    def original_name(self) -> str:
+        """The name before any `rename` rule."""
+        return str(self.attributes.get(keys.ORIGINAL_NAME) or self.name)
+
+    @property
+    def operation(self) -> str:
+        return operation(self.name, self.attributes)
+
+    @property
+    def role(self) -> Role:
+        """What the span stands for, in any of the common conventions."""
+        return role_of(self.name, self.attributes)
+
+    @property
+    def is_model_call(self) -> bool:
+        return self.role == "model"
+
+    @property
+    def session(self) -> str:
+        """The session that Langfuse files the span under."""
+        get = self.attributes.get
+        return str(get("langfuse.session.id") or get(keys.SESSION) or get(keys.CONVERSATION) or "")
+
+    @property
+    def user(self) -> str:
+        return str(self.attributes.get("langfuse.user.id") or self.attributes.get(keys.USER) or "")
+
+    @property
+    def tokens(self) -> tuple[int, int]:
+        """Input and output tokens, as this span reports them."""
+        return usage_of(self.attributes)[:2]
+
+    @property
+    def cached_tokens(self) -> int:
+        """The input tokens that were read from a cache."""
+        read, _, cached = usage_of(self.attributes)
+        return min(cached, read)

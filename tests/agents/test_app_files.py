@@ -1,0 +1,50 @@
+"""How the five top-level files and the library belong together."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from onetree import default_rules
+from tests.harness.processes import ROOT
+
+
+def test_filtering_py_starts_out_as_the_librarys_defaults():
+    assert list(runpy.run_path(str(ROOT / "filtering.py"))["RULES"]) == list(default_rules())
+
+
+def test_the_demo_runs_the_users_own_files_and_says_so(world):
+    edits = {
+        "filtering.py": ("RULES = Rules(", 'RULES = Rules(drop("my rule", name="execute_event_loop_cycle"),'),
+        "child_agent_strands.py": ('NAME = "strands-expert"', 'NAME = "my-expert"'),
+    }
+    for name, (old, new) in edits.items():
+        (world.folder / name).write_text((ROOT / name).read_text().replace(old, new))
+
+    done = world.execute(Path(sys.executable).with_name("onetree"), "demo", ONETREE_AGENT_URLS=None)
+    assert done.stderr == f"Using your own child_agent_strands.py, filtering.py, from {world.folder}.\n"
+    assert "my rule" in done.stdout
+    assert "─ [my-expert] chat" in done.stdout
+    assert "] execute_event_loop_cycle" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    "command", [("parent", "--each", "-", "--json"), ("compare",), ("parent", "--serve", "--port", 0)]
+)
+@pytest.mark.parametrize("name", ["parent_agent.py", "telemetry.py"])
+def test_a_broken_file_of_the_users_fails_the_command(world, command, name):
+    (world.folder / name).write_text("raise RuntimeError('Mine is broken')")
+    done = world.run(*command, stdin="What time is it?\n")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"Using your own {name}" in done.stderr
+    assert "Mine is broken" in done.stderr
+
+
+def test_python_parent_agent_py_runs_the_file_once(offline, tmp_path):
+    (file := tmp_path / "parent_agent.py").write_text(
+        f"print('ran')\n{(ROOT / 'parent_agent.py').read_text()}"
+    )
+    path = f"{offline.environment()['PYTHONPATH']}:{ROOT}"
+    done = offline.execute(sys.executable, file, "What time is it?", PYTHONPATH=path)
+    assert (done.returncode, done.stdout.splitlines().count("ran")) == (0, 1)

@@ -1,0 +1,175 @@
+"""What is masked, what is left alone, and how long values are cut."""
+
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from onetree.errors import UsageProblem
+from onetree.tracing.policy import content
+from onetree.tracing.policy.redaction import MASK, Redactor, is_credential, own_secrets
+from tests.harness.credentials import LABELLED, SHAPES, key
+from tests.harness.masking_corpus import cases
+
+pytestmark = [pytest.mark.fast, pytest.mark.library]
+
+mask = Redactor().mask
+
+
+@given(
+    st.sampled_from(
+        [(shape, shape) for shape in SHAPES] + [(each.format(key(14)), key(14)) for each in LABELLED]
+    ),
+    st.text(),
+    st.sampled_from([" ", "\n", "は", '"']),
+    st.integers(0, 2),
+)
+def test_a_credential_is_masked_wherever_it_stands(planted, before, gap, encodings):
+    text = f"{before}{gap}{planted[0]}{gap}end"
+    for _ in range(encodings):  # as in a tool's result inside a message
+        text = json.dumps(text, ensure_ascii=False)
+    masked = mask(text)
+    assert planted[1] not in masked
+    assert mask(masked) == masked
+    if encodings:
+        assert json.loads(masked).rstrip('"').endswith("end")
+
+
+def in_message(text):
+    return json.dumps([{"role": "user", "content": text}])
+
+
+# The held-out third is for `make bench` alone, so that no failing test can tempt anyone to tune on it.
+@pytest.mark.parametrize("wrap", [str, in_message])
+def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
+    assert [c.line for c in cases("secrets", held_out=False) if c.leaks_in(mask(wrap(c.text)))] == []
+    assert [c.line for c in cases("harmless", held_out=False) if mask(wrap(c.text)) != wrap(c.text)] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            '{ "password":12345678, "token": 15339, "n": 1.50 }',
+            '{ "password":"#", "token": 15339, "n": 1.50 }',
+        ),
+        (r'["\u00e9 {\"a\": 1}", "{\"pwd\": 1234}"]', r'["\u00e9 {\"a\": 1}", "{\"pwd\": \"#\"}"]'),
+        ('{"secrets": {"id": "KEY", "mail": ["KEY"]}}', '{"secrets": {"id": "KEY", "mail": ["#"]}}'),
+        (
+            '[{"key": "token", "value": {"stringValue": "KEY"}}]',
+            '[{"key": "token", "value": {"stringValue": "#"}}]',
+        ),
+        ('[{"name": "token"}, {"value": "KEY"}]', '[{"name": "token"}, {"value": "KEY"}]'),
+        ('{"a": "password=", "b": "KEY"}', '{"a": "password=", "b": "KEY"}'),
+        ('{"authorization": "Bearer KEY", "password": "KEY', '{"authorization": "Bearer #", "password": "#'),
+        ('It sent {"password": 12345678}.', 'It sent {"password": "#"}.'),
+        ('const apiKey =\n  "KEY";', 'const apiKey =\n  "#";'),
+        ("https://KEY@host/?password=correct_horse", "https://#@host/?password=#"),
+        ("パスワード：\u3000KEYです。トークンは何ですか。", "パスワード：\u3000#です。トークンは何ですか。"),
+        ("Uid=sa;Pwd=KEY;User ID=me", "Uid=sa;Pwd=#;User ID=me"),
+        ("鍵 f(token=KEY), g(token=token)", "鍵 f(token=#), g(token=token)"),
+    ],
+)
+def test_only_the_secret_changes(text, expected):
+    assert mask(text.replace("KEY", key(24))) == expected.replace("KEY", key(24)).replace("#", MASK)
+
+
+def test_json_stays_json_with_the_same_structure_whatever_is_masked():
+    chance = random.Random(0)
+    pieces = [case.text for case in cases("secrets", held_out=False)]
+    pieces += ["password", "token", "value", '"', "\\", "\n", "=", ": ", "😀", "1234", "own"]
+
+    def document(depth):
+        match chance.randrange(5 if depth else 2):
+            case 0:
+                return "".join(chance.choices(pieces, [1] * (len(pieces) - 11) + [20] * 11, k=3))
+            case 1:
+                return chance.choice([12345678, -1.5e30, None, True])
+            case 2:
+                return [document(depth - 1) for _ in range(3)]
+            case 3:
+                return {name: document(depth - 1) for name in chance.sample(pieces[-11:-8], 2)}
+        return json.dumps(document(depth - 1))
+
+    def outline(value):
+        if isinstance(value, dict):
+            return tuple(map(outline, value.values()))
+        return list(map(outline, value)) if isinstance(value, list) else None
+
+    careless = Redactor([r"\d{4}", r'n.{0,9}", '], ["own"]).mask
+    for _ in range(200):
+        text = json.dumps([document(3)], ensure_ascii=chance.random() < 0.5)
+        assert outline(json.loads(mask(text))) == outline(json.loads(text))
+        assert outline(json.loads(careless(text))) == outline(json.loads(text))
+
+
+def test_masking_twice_changes_nothing():
+    chance = random.Random(0)
+    texts = [case.text for name in ("secrets", "harmless") for case in cases(name, held_out=False)]
+    mask_with_own = Redactor(["act"], ["redacted"]).mask
+    for _ in range(300):
+        text = chance.choice(["\n", " ", ", "]).join(chance.sample(texts, 2))
+        text = chance.choice([str, in_message, repr])(text)
+        assert mask(once := mask(text)) == once
+    assert mask_with_own(f"{MASK} act") == f"{MASK} {MASK}"
+
+
+def test_json_of_any_depth_is_masked():
+    text = '{"secret":' * 5000 + '"{}"' + "}" * 5000
+    assert mask(text.replace("{}", key(24))) == text.replace("{}", MASK)
+
+
+def test_an_attribute_is_judged_like_a_member_of_json():
+    secret = [("db.password", 12345678), ("x-api-key", [key(9)]), ("token", key(20)), ("a.secret", "tulip")]
+    harmless = [("token", 15339), ("api_key", "<YOUR_KEY>"), ("password", True), ("sort_key", key(30))]
+    for pairs, expected in ((secret, True), (harmless, False)):
+        for name, value in pairs:
+            assert is_credential(name, value) == (MASK in mask(json.dumps({name: value}))) == expected, name
+
+
+def test_keys_that_look_secret_are_told_from_token_counts():
+    value = "Zq81vTkd02LmXp7c"
+    secret = ["http.request.header.authorization", "db.password", "x-api-key", "apiKey", "token"]
+    harmless = ["gen_ai.usage.input_tokens", "gen_ai.server.time_to_first_token", "public_key"]
+    assert [key for key in secret + harmless if is_credential(key, value)] == secret
+
+
+def test_own_settings_and_own_patterns_are_masked():
+    settings = {"ONETREE_TOKEN": "plain words", "DB": "pg://me:pass-word@db", "HOME": "/home/somebody"}
+    redactor = Redactor([r"card (\d{4})"], own_secrets(settings))
+    assert (
+        redactor.mask("plain%20words pass-word card 1234 /home/somebody")
+        == f"{MASK} {MASK} card {MASK} /home/somebody"
+    )
+    named = {"PGPASSWORD": "a" * 8, "AZURE_OPENAI_KEY": "b" * 8, "LANGFUSE_PUBLIC_KEY": "c" * 8}
+    assert own_secrets(named) == ["a" * 8, "b" * 8]
+    harmless = {"SORT_KEY": "timestamp", "PWD": "/data2/app", "USE_AUTH": "keycloak", "API_KEY": "password"}
+    assert own_secrets(harmless) == []
+    unusual = {"DB_PASSWORD": "MY_PASS_WORD", "AWS_SECRET_ACCESS_KEY": f"/abc/{key(35)}"}
+    assert own_secrets(unusual) == list(unusual.values())
+    assert own_secrets({"OTEL_EXPORTER_OTLP_HEADERS": f"a=production,Authorization=Basic%20{key(9)}"}) == [
+        key(9)
+    ]
+    with pytest.raises(UsageProblem, match="RE2"):
+        Redactor([r"(a)\1"])
+
+
+@given(st.integers(150, 210))
+def test_a_cut_cannot_halve_a_credential(start):
+    assert key(48)[:6] not in content.shorten(f"{'.' * start}sk-{key(48)} and more", 200, mask)
+
+
+@pytest.mark.parametrize("start", [0, 1, 499, 500])
+def test_inline_media_becomes_a_note_wherever_it_starts(start):
+    before = "é" * start
+    assert content.shorten(f"{before}{key(1000)}", 2000, mask) == f"{before}[base64 data, 750 bytes]"
+    assert content.shorten(f"{before}data:image/png;base64,{key(64)}", 2000, mask).endswith("png, 48 bytes]")
+
+
+def test_a_long_history_stays_json_and_keeps_its_newest_messages():
+    history = [{"role": "user", "content": f"{number} {'word ' * 45}"} for number in range(400)]
+    mark, *kept = json.loads(content.shorten(json.dumps(history), content.MAX_VALUE, mask))
+    assert (mark, kept) == (f"…[cut: {400 - len(kept)} earlier items]", history[-len(kept) :])
+    assert len(kept) > 200
