@@ -136,7 +136,7 @@ def test_doctor_passes_a_good_set_up(llm):
     assert done.returncode == 0, done.stdout
     assert [line.split()[:2] for line in done.stdout.splitlines()][:8] == [
         ["ok", name]
-        for name in ("settings", "model", "child", "child", "database", "store", "export", "patch")
+        for name in ("settings", "model", "child", "child", "serving", "database", "store", "export")
     ]
     assert re.search(r"httpx \S+ is patched for hop spans", done.stdout)
     assert f"/project/{PROJECT}" in done.stdout
