@@ -79,7 +79,10 @@ def _point_at_the_host(name: str) -> None:
     parts = urlsplit(os.environ.get(name, ""))
     if is_loopback(parts.hostname):
         user, at, _ = parts.netloc.rpartition("@")
-        port = f":{parts.port}" if parts.port else ""
+        if parts.port:
+            port = f":{parts.port}"
+        else:
+            port = ""
         os.environ[name] = parts._replace(netloc=f"{user}{at}host.docker.internal{port}").geturl()
         print(
             f"The containers reach {name} at host.docker.internal{port}. "
@@ -95,7 +98,8 @@ def _secrets(stack: str, **fresh: str) -> dict[str, str | None]:
         file.writelines(f"{name}={value}\n" for name, value in fresh.items())
         print(f"Wrote new secrets to deploy/{stack}/.env.", flush=True)
     secrets = _read(stack)
-    if missing := [name for name in fresh if not secrets.get(name)]:
+    missing = [name for name in fresh if not secrets.get(name)]
+    if missing:
         raise UsageProblem(f"deploy/{stack}/.env lacks {missing[0]}. Put it back: see docs/deployment.md.")
     return secrets
 
@@ -117,7 +121,8 @@ def _up(stack: str, *overrides: str) -> None:
 if __name__ == "__main__":
     stacks = {"langfuse": langfuse, "replicas": replicas}
     try:
-        if (name := " ".join(sys.argv[1:])) not in stacks:
+        name = " ".join(sys.argv[1:])
+        if (name) not in stacks:
             raise UsageProblem("Run `make langfuse` or `make replicas`.")
         print(stacks[name]())
     except Problem as problem:

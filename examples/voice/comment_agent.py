@@ -17,7 +17,7 @@ from onetree.agents.offline import OfflineModel
 from onetree.agents.serving import Address
 from onetree.agents.serving.executor import Job
 from onetree.errors import Problem
-from patience import shorten_default_timeouts
+from timeouts import shorten_default_timeouts
 
 NAME = "comment-agent"
 PORT = 9011

@@ -32,12 +32,18 @@ class EmbeddedVoice:
     def __init__(self) -> None:
         # Threads are enough, because both engines release the GIL.
         self._threads = ThreadPoolExecutor(MAX_AT_ONCE)
-        self._piper = PiperVoice.load(model) if (model := english_model()) else None
-        if not self._piper:
+        model = english_model()
+        self._piper: PiperVoice | None = None
+        if model:
+            self._piper = PiperVoice.load(model)
+        else:
             log.warning(_NO_ENGLISH)
 
     async def synthesise(self, sentence: str) -> Audio:
-        engine = self._japanese if re.search(JAPANESE, sentence) else self._english
+        if re.search(JAPANESE, sentence):
+            engine = self._japanese
+        else:
+            engine = self._english
         return await asyncio.get_running_loop().run_in_executor(self._threads, engine, sentence)
 
     def _japanese(self, sentence: str) -> Audio:

@@ -17,7 +17,9 @@ _SHA256 = {
 def english_model() -> str | None:
     """The model's path, if it and its settings have been downloaded."""
     model, config = (try_to_load_from_cache(_REPOSITORY, name) for name in _SHA256)
-    return model if isinstance(model, str) and isinstance(config, str) else None
+    if isinstance(model, str) and isinstance(config, str):
+        return model
+    return None
 
 
 def fetch() -> None:

@@ -22,7 +22,7 @@ from onetree.agents.serving.executor import Job
 from onetree.errors import UsageProblem
 from onetree.settings import Settings, load_settings
 from onetree.tracing import sessions
-from patience import shorten_default_timeouts
+from timeouts import shorten_default_timeouts
 from turns import Turns
 
 NAME = "voice-page"

@@ -94,4 +94,6 @@ def _without_markdown(text: str, before: str) -> str:
 def _to_the_power(exponent: str, language: Language) -> str:
     if language == "en":
         return f" to the power of {exponent}"
-    return f" の {exponent} 乗" if exponent else " のべき乗 "
+    if exponent:
+        return f" の {exponent} 乗"
+    return " のべき乗 "

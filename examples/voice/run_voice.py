@@ -47,7 +47,8 @@ def run(host: Host = "127.0.0.1", port: Port = None) -> None:
         page = start("page_server.py", f"--host={host}", *([] if port is None else [f"--port={port}"]))
         while page.poll() is None:
             for file, free in ports.items():
-                if (code := running[file].poll()) is not None:
+                code = running[file].poll()
+                if (code) is not None:
                     logs.complain(f"{file} stopped (exit code {code}), and is being started again.")
                     _wait_until_ready(file, free, start(file, f"--port={free}"))
             time.sleep(0.2)

@@ -49,11 +49,13 @@ class Splitter:
 
     def close(self) -> list[str]:
         """The last sentence, which needs no full stop."""
-        rest, self._rest = self._rest, ""
+        rest = self._rest
+        self._rest = ""
         return _spoken([rest])
 
     def _cut(self, text: str) -> Iterator[str]:
-        self._rest, at = "", 0
+        self._rest = ""
+        at = 0
         while word := _WORD.search(text, at):
             window = text[word.start() : word.start() + MAX_SENTENCE + 1]
             found = next(filter(_ends_sentence, _POSSIBLE_END.finditer(window)), None)
@@ -68,7 +70,8 @@ class Splitter:
 
 def _ends_sentence(found: re.Match[str]) -> bool:
     """Marks also stand in quotations, abbreviations and code, where the sentence goes on."""
-    mark, following = found["mark"], found["next"]
+    mark = found["mark"]
+    following = found["next"]
     if not mark:
         return True
     before = found.string[: found.start()]

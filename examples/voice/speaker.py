@@ -27,10 +27,15 @@ class Speaker:
     """One task's speech. Cancelling `tasks` stops the synthesis."""
 
     def __init__(self, voice: Voice, answer: Answer, agent: str, tasks: asyncio.TaskGroup) -> None:
-        self._voice, self._answer, self._agent, self._tasks = voice, answer, agent, tasks
-        self._splitter, self._slots = Splitter(), asyncio.Semaphore(voice.at_once)
+        self._voice = voice
+        self._answer = answer
+        self._agent = agent
+        self._tasks = tasks
+        self._splitter = Splitter()
+        self._slots = asyncio.Semaphore(voice.at_once)
         self._sentences: list[asyncio.Task[Audio | str]] = []
-        self._length, self._previous = 0, ""
+        self._length = 0
+        self._previous = ""
         self._first_left_out = ""
         self._hang: VoiceHangs | None = None
         # Without this, each sentence would hang under the model call that made it.
@@ -91,7 +96,9 @@ class Speaker:
     async def _synthesise(self, number: int, words: str) -> Audio | str:
         """The audio, or why there is none."""
         async with self._slots:
-            return explain(self._hang) if self._hang else await self._ask_voice(number, words)
+            if self._hang:
+                return explain(self._hang)
+            return await self._ask_voice(number, words)
 
     async def _ask_voice(self, number: int, words: str) -> Audio | str:
         attributes: dict[str, str | int] = {keys.INPUT: words, "onetree.sentence": number}

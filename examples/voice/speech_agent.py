@@ -14,8 +14,8 @@ from onetree.agents.offline import OfflineModel
 from onetree.agents.serving import Address
 from onetree.agents.serving.executor import Job
 from onetree.errors import Problem
-from patience import shorten_default_timeouts
 from speaker import Speaker
+from timeouts import shorten_default_timeouts
 from voices import load_voice
 
 NAME = "speech-agent"
@@ -27,7 +27,8 @@ Keep its language. Start with what matters most. Use no Markdown, no lists and n
 
 def create_app(address: Address) -> Starlette:
     shorten_default_timeouts()
-    model, voice = load_model(), load_voice()
+    model = load_model()
+    voice = load_voice()
 
     async def sum_up(text: str, speaker: Speaker) -> None:
         # The offline model cannot sum up, so the leading sentences are spoken.

@@ -53,7 +53,8 @@ class Turns:
             with onetree.session(beginning.session, user=request.user.display_name or "local"):
                 span = _tracer.start_span("turn", attributes={keys.INPUT: beginning.question})
                 propagate.inject(headers, to_peer(trace.set_span_in_context(span)))
-            turn_id, over = secrets.token_hex(16), asyncio.Event()
+            turn_id = secrets.token_hex(16)
+            over = asyncio.Event()
             self._open[turn_id] = span, over
             try:
                 yield json.dumps({"id": turn_id, "headers": headers})
@@ -65,7 +66,8 @@ class Turns:
 
     async def end(self, turn_id: str, ending: Ending) -> dict[str, Any]:
         """Answers with the trace: its id, its page in Langfuse, and its tree or why there is none."""
-        if not (span := self._close(turn_id, ending)):
+        span = self._close(turn_id, ending)
+        if not (span):
             raise HTTPException(404, "There is no such turn, or it has ended.")
         if not span.get_span_context().trace_flags.sampled:
             return {"rows": [], "note": _NOT_TRACED}

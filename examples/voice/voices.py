@@ -36,7 +36,8 @@ class Voice(Protocol):
 
 def load_voice() -> Voice:
     settings = {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
-    if url := settings.get("VOICEVOX_URL"):
+    url = settings.get("VOICEVOX_URL")
+    if url:
         seconds = _seconds(settings.get("VOICEVOX_TIMEOUT", VOICEVOX_SECONDS))
         return Voicevox(url, settings.get("VOICEVOX_SPEAKER", ZUNDAMON), seconds)
     # onnxruntime reads this variable when it is imported.
@@ -65,9 +66,11 @@ class Voicevox:
             self._url = http_url(url)
         except ValueError as error:
             raise UsageProblem(f"VOICEVOX_URL is not valid: {error}.") from None
-        self._speaker, self._proxied = speaker, not is_loopback(origin(self._url)[1])
+        self._speaker = speaker
+        self._proxied = not is_loopback(origin(self._url)[1])
         # Each sentence has one deadline for both of its calls, so only connecting needs a limit here.
-        self._seconds, timeout = seconds, httpx.Timeout(None, connect=5)
+        self._seconds = seconds
+        timeout = httpx.Timeout(None, connect=5)
         self._http = httpx.AsyncClient(base_url=self._url, timeout=timeout, trust_env=self._proxied)
         self.credit = f"VOICEVOX:{'ずんだもん' if speaker == ZUNDAMON else self._character()}"
 

@@ -41,7 +41,9 @@ class _Pipeline:
     def __init__(
         self, provider: TracerProvider, processor: FilteringSpanProcessor, *, is_alone: bool
     ) -> None:
-        self.provider, self.processor, self.is_alone = provider, processor, is_alone
+        self.provider = provider
+        self.processor = processor
+        self.is_alone = is_alone
         self.outbox: Outbox | None = None
         self.meters: MeterProvider | None = None
         self._was_opened = False
@@ -72,9 +74,13 @@ class _Pipeline:
         self.outbox = outbox
         pools.register_export(outbox, exporting)
         self.other_processors.introduce(self.others)
-        self._own = [outbox, *exporting] if outbox else [*exporting]
+        if outbox:
+            self._own = [outbox, *exporting]
+        else:
+            self._own = [*exporting]
         self.processor.downstream = (*self._own, *self.processor.downstream)
-        self._was_opened, self.processor.is_shut_down = True, False
+        self._was_opened = True
+        self.processor.is_shut_down = False
 
     def close(self) -> None:
         self._was_opened = False
@@ -131,17 +137,29 @@ def setup(
         if (_pipeline and _pipeline.is_open) or is_disabled():
             return
         existing = trace.get_tracer_provider()
-        provider = existing if isinstance(existing, TracerProvider) else None
+        if isinstance(existing, TracerProvider):
+            provider = existing
+        else:
+            provider = None
         # With a provider of its own, the program has others who use the settings that onetree cannot.
-        is_alone = _pipeline.is_alone if _pipeline else provider is None
+        if _pipeline:
+            is_alone = _pipeline.is_alone
+        else:
+            is_alone = provider is None
         settings = read_tracing_settings(warn=is_alone)
-        rules = default_rules() if rules is None else Rules(*rules)
+        if rules is None:
+            rules = default_rules()
+        else:
+            rules = Rules(*rules)
         if _pipeline:
             _pipeline.processor.configure(rules, service, role, redact)
         else:
             processor = FilteringSpanProcessor(rules=rules, service=service, role=role, redact=redact)
             _pipeline = _Pipeline(provider or _new_provider(service, settings), processor, is_alone=is_alone)
-        _pipeline.hops.peers = configured_peers() if peers is None else peers
+        if peers is None:
+            _pipeline.hops.peers = configured_peers()
+        else:
+            _pipeline.hops.peers = peers
         opentelemetry.keep_wrapping_propagators(
             partial(
                 PeerPropagator,
@@ -180,7 +198,10 @@ def flush(timeout: float = 10) -> bool:
     """
     with suppress_errors("flush its spans"):
         is_delivered = deliver(timeout)
-        losses = _pipeline.outbox.take_losses() if _pipeline and _pipeline.outbox else 0
+        if _pipeline and _pipeline.outbox:
+            losses = _pipeline.outbox.take_losses()
+        else:
+            losses = 0
         return is_delivered and not losses
     return False
 
@@ -209,7 +230,8 @@ def store_now() -> None:
 
 def deliver(timeout: float) -> bool:
     """Wait until no finished span is waiting for a backend any more, and say whether that was reached."""
-    deadline, provider = time.monotonic() + timeout, trace.get_tracer_provider()
+    deadline = time.monotonic() + timeout
+    provider = trace.get_tracer_provider()
     others: list[SpanProcessor | TracerProvider] = [provider] if isinstance(provider, TracerProvider) else []
     if _pipeline:
         others = [*_pipeline.others]
@@ -233,7 +255,9 @@ def deliver(timeout: float) -> bool:
 
 def live_policy() -> Policy | None:
     """What this process does to its spans, if it is traced."""
-    return _pipeline.processor.policy if _pipeline else None
+    if not _pipeline:
+        return None
+    return _pipeline.processor.policy
 
 
 def listen(listener: SpanProcessor) -> None:
@@ -265,7 +289,11 @@ def _new_provider(service: str, settings: TracingSettings) -> TracerProvider:
 
 
 def _outbox(settings: TracingSettings, store: bool, *, alone: bool) -> Outbox | None:
-    home, targets = settings.home if store and settings.store else None, destinations(settings, alone=alone)
+    if store and settings.store:
+        home = settings.home
+    else:
+        home = None
+    targets = destinations(settings, alone=alone)
     if not home and not targets:
         return None
     return Outbox(
@@ -278,7 +306,10 @@ def _outbox(settings: TracingSettings, store: bool, *, alone: bool) -> Outbox | 
 
 
 def _exporting(exporter: SpanExporter | None, *, console: bool) -> list[SpanProcessor]:
-    exporters = [exporter] if exporter else []
+    if exporter:
+        exporters = [exporter]
+    else:
+        exporters = []
     if console:  # Standard output belongs to answers and to MCP, so spans go to standard error.
         exporters.append(ConsoleSpanExporter(out=sys.stderr))
     return [BatchSpanProcessor(each, schedule_delay_millis=500) for each in exporters]

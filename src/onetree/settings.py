@@ -82,6 +82,7 @@ def load_settings() -> Settings:
     if "agent_urls" not in settings.model_fields_set:
         with suppress(OSError, ValueError):
             ports = (settings.home / PORTS_FILE).read_text(encoding="ascii").split()
-            if urls := [f"http://127.0.0.1:{int(port)}" for port in ports]:
+            urls = [f"http://127.0.0.1:{int(port)}" for port in ports]
+            if urls:
                 return settings.model_copy(update={"agent_urls": urls})
     return settings

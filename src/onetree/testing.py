@@ -37,7 +37,8 @@ def capture() -> Iterator[list[Span]]:
 
     Call `onetree.setup()` first.
     """
-    tap, captured = _tap(), list[Span]()
+    tap = _tap()
+    captured = list[Span]()
     tap.open = [*tap.open, captured]
     try:
         yield captured
@@ -52,10 +53,12 @@ def assert_one_tree(spans: Iterable[Span]) -> None:
     faults = []
     if len(tree.roots) != 1:
         faults.append(f"{len(tree.roots)} roots")
-    if adrift := len(tree.orphans) + len(tree.cycles):
+    adrift = len(tree.orphans) + len(tree.cycles)
+    if adrift:
         faults.append(f"{adrift} spans that hang from no root")
     for key in (keys.SESSION, keys.USER):
-        if len(values := {str(span.attributes.get(key)) for span in tree.spans}) > 1:
+        values = {str(span.attributes.get(key)) for span in tree.spans}
+        if len(values) > 1:
             faults.append(f"several values of {key} ({', '.join(sorted(values))})")
     if faults:
         raise AssertionError(f"Expected one tree, but found {' and '.join(faults)}:\n{render(tree.spans)}")

@@ -69,7 +69,7 @@ def test_the_table_says_what_is_measured(world, way):
         child = world.start(sys.executable, PROGRAM, way, "child", port, port=port).ready(CARD)
         backend.is_down = True
         in_outage = ask("Hooks? words=200")
-        backend.settled()
+        time.sleep(1)  # The child tries to export its last spans too.
         backend.is_down = False
         calls_before = len(models.requests)
         answered = ask(f"Hooks? words=200 password={SECRET}")

@@ -22,7 +22,9 @@ SHIPPED = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
 def path_of(name: str) -> Path:
     """Where one of the five is."""
     own = Path(f"{name}.py").absolute()
-    return own if own.is_file() else SHIPPED / own.name
+    if own.is_file():
+        return own
+    return SHIPPED / own.name
 
 
 def load(file: str | Path) -> dict[str, Any]:

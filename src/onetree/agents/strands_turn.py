@@ -15,7 +15,7 @@ from onetree.errors import Problem
 from onetree.tracing import keys
 
 
-class Outcome(NamedTuple):
+class TurnResult(NamedTuple):
     text: str
     """The answer, or the question back."""
     interrupts: list[dict[str, Any]]
@@ -28,7 +28,7 @@ class WrongReply(Problem):
 
 async def take_turn(
     agent: Agent, conversation: Conversation, prompt: AgentInput, said: str, listener: Listener, task: str
-) -> Outcome:
+) -> TurnResult:
     """Load the conversation into a new agent, run it, and store the result.
 
     If `task` is the one that asked back, `said`, the prompt as plain text, is the reply. Any other task
@@ -45,7 +45,10 @@ async def take_turn(
             agent.load_snapshot(snapshot)
         answered = _answered(prompt)
         if answered:
-            ids = waiting["ids"] if resuming else []
+            if resuming:
+                ids = waiting["ids"]
+            else:
+                ids = []
             if not answered <= set(ids):
                 raise WrongReply(f"No such interrupt is waiting. Reply in text, or to one of {ids}.")
         elif resuming:
@@ -85,16 +88,19 @@ def _answered(prompt: AgentInput) -> set[str]:
     return {block["interruptResponse"]["interruptId"] for block in blocks if "interruptResponse" in block}
 
 
-async def _run(agent: Agent, prompt: AgentInput, said: str, listener: Listener) -> Outcome:
-    outcome, gap = Outcome("", []), ""
+async def _run(agent: Agent, prompt: AgentInput, said: str, listener: Listener) -> TurnResult:
+    outcome = TurnResult("", [])
+    gap = ""
     async for event in agent.stream_async(prompt, invocation_state={LISTENER: listener}):
         if "data" in event:
             listener.text(gap + event["data"])
             gap = ""
         elif "message" in event:
             for block in event["message"]["content"]:
-                gap = "\n\n" if block.get("text") else gap
-                if use := block.get("toolUse"):
+                if block.get("text"):
+                    gap = "\n\n"
+                use = block.get("toolUse")
+                if use:
                     listener.progress(Progress(agent.name, "working", f"calling {use['name']}"))
         elif "init_event_loop" in event and agent.trace_span:
             agent.trace_span.set_attribute(keys.INPUT, said)  # Strands records no input on a resumed turn.
@@ -105,8 +111,9 @@ async def _run(agent: Agent, prompt: AgentInput, said: str, listener: Listener) 
     return outcome
 
 
-def _outcome(result: AgentResult) -> Outcome:
-    if asked := result.interrupts:
+def _outcome(result: AgentResult) -> TurnResult:
+    asked = result.interrupts
+    if asked:
         interrupts = [{"interruptId": each.id, "name": each.name, "reason": each.reason} for each in asked]
-        return Outcome("\n\n".join(str(each.reason or each.name) for each in asked), interrupts)
-    return Outcome(str(result).strip(), [])
+        return TurnResult("\n\n".join(str(each.reason or each.name) for each in asked), interrupts)
+    return TurnResult(str(result).strip(), [])

@@ -27,7 +27,8 @@ class Listener(Protocol):
 
 def report(invocation_state: Mapping[str, Any], update: Progress) -> None:
     """For tools: tell whoever follows the turn what is going on."""
-    if listener := invocation_state.get(LISTENER):
+    listener = invocation_state.get(LISTENER)
+    if listener:
         listener.progress(update)
 
 
@@ -45,6 +46,7 @@ def showing_waits(listener: Listener, agent: str) -> Iterator[None]:
 
 
 def show_wait(note: str, *, is_over: bool = False) -> None:
-    if follower := _follower.get():
+    follower = _follower.get()
+    if follower:
         listener, agent = follower
         listener.progress(Progress(agent, "working", note, waits_for_model=not is_over))

@@ -58,7 +58,10 @@ def calls(tree: Tree) -> list[TracedCall]:
         methods[span] = _sends(span)
         if span.name.startswith("a2a.client."):
             parent = tree.parent(span)
-            beside = [parent] if parent else []
+            if parent:
+                beside = [parent]
+            else:
+                beside = []
             for near in tree.children(span) or beside:
                 methods[near] = _sends(span)
     found: list[TracedCall] = []
@@ -68,11 +71,13 @@ def calls(tree: Tree) -> list[TracedCall]:
             continue
         below = tree.children(span)
         # The conventions put the HTTP client's span between the two sides.
-        if inner := [child for child in below if _is_client(child) and child.service == span.service]:
+        inner = [child for child in below if _is_client(child) and child.service == span.service]
+        if inner:
             transports.update(inner)
             below = [child for child in below if child not in transports]
             below += [far for child in inner for far in tree.children(child)]
-        parent, error = tree.parent(span), span.error
+        parent = tree.parent(span)
+        error = span.error
         # The MCP SDK marks no error on its own span, so the tool's span is asked.
         if parent and error is None and MCP_METHOD in span.attributes:
             error = parent.error
@@ -106,9 +111,13 @@ def a2a_method(span: Span) -> str | None:
         return str(given[keys.METHOD])
     if "rpc.method" in given:  # The old conventions have the service in a key of its own.
         call = grpc_call(f"{given.get('rpc.service', '')}/{given['rpc.method']}")
-        return call.method if call else None
+        if not call:
+            return None
+        return call.method
     found = routes.match(str(_verb(span)), unquote(url_path(given) or ""))
-    return found.route.method if found and found.route.is_only_a2a else None
+    if found and found.route.is_only_a2a:
+        return found.route.method
+    return None
 
 
 def address(span: Span) -> str:
@@ -128,11 +137,13 @@ def _is_client(span: Span) -> bool:
 
 def _name(span: Span, sent: str | None) -> tuple[Protocol, str]:
     given = span.attributes
-    if method := a2a_method(span):
+    method = a2a_method(span)
+    if method:
         return "A2A", method
     if MCP_METHOD in given:
         return "MCP", span.name.partition("MCP send ")[2] or str(given[MCP_METHOD])
-    path, verb = url_path(given) or "", _verb(span)
+    path = url_path(given) or ""
+    verb = _verb(span)
     if path.endswith(CARD_PATHS):
         return "A2A", CARD_METHOD
     if verb == "POST" and sent:
@@ -148,4 +159,6 @@ def _sends(span: Span) -> str:
     """The A2A method of a span of a2a-sdk's client or of Strands' tool, if it sends a message."""
     if "send_message" not in span.name or not ("a2a.client." in span.name or "a2a_send" in span.name):
         return ""
-    return "SendStreamingMessage" if "stream" in span.name else "SendMessage"
+    if "stream" in span.name:
+        return "SendStreamingMessage"
+    return "SendMessage"

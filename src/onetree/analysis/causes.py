@@ -12,7 +12,10 @@ def reason(span: Span) -> str:
     if span.error is None:
         return ""
     exceptions = [event.attributes for event in span.events if event.name == "exception"]
-    raised = exceptions[-1] if exceptions else {}
+    if exceptions:
+        raised = exceptions[-1]
+    else:
+        raised = {}
     said = (span.error, raised.get("exception.message"), raised.get("exception.type"))
     return str(next(filter(None, (*said, span.attributes.get(keys.ERROR_TYPE))), ""))
 
@@ -20,7 +23,9 @@ def reason(span: Span) -> str:
 def own_reason(tree: Tree, span: Span) -> str:
     """The reason, unless the span only passes on that of a child."""
     said = reason(span)
-    return said if said and all(reason(child) != said for child in tree.children(span)) else ""
+    if said and all(reason(child) != said for child in tree.children(span)):
+        return said
+    return ""
 
 
 def failures(tree: Tree) -> list[Span]:
@@ -34,7 +39,8 @@ def failures(tree: Tree) -> list[Span]:
             above_a_failure.add(tree.parent(span))
 
     def rank(span: Span) -> tuple[bool, bool, int]:
-        has_spread = (parent := tree.parent(span)) and parent.error is not None
+        parent = tree.parent(span)
+        has_spread = (parent) and parent.error is not None
         return span in above_a_failure, not has_spread, span.end
 
     return sorted((span for span in tree.spans if span.error is not None), key=rank)
@@ -46,11 +52,13 @@ def slowest(tree: Tree, count: int) -> list[tuple[Span, float]]:
     ends: dict[Span, int] = {}
     own: dict[Span, int] = {}
     for span in reversed(tree.downwards):
-        idle, busy_until = 0, span.start
+        idle = 0
+        busy_until = span.start
         for child in tree.children(span):
             idle += max(min(child.start, span.end) - busy_until, 0)
             busy_until = max(busy_until, ends[child])
-        own[span], ends[span] = idle + max(span.end - busy_until, 0), max(span.end, busy_until)
+        own[span] = idle + max(span.end - busy_until, 0)
+        ends[span] = max(span.end, busy_until)
     # What waits for a stream or a queue is as slow as the work beside it, and explains nothing.
     candidates = [
         span for span in tree.spans if span in tree.roles or not keys.ON_THE_WIRE.isdisjoint(span.attributes)

@@ -39,7 +39,10 @@ class Plan:
 
         for span in tree.downwards:
             parent = tree.parent(span)
-            above = nodes[parent] if parent else None
+            if parent:
+                above = nodes[parent]
+            else:
+                above = None
             must_stay = span in final or span.id in named
             if above and not must_stay and not tree.children(span) and is_noise(span, rules):
                 # Most spans end here. Nothing depends on them, so they need no node.

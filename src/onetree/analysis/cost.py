@@ -32,14 +32,23 @@ class Cost(NamedTuple):
         return Cost(sum(known) if known else None, self.unpriced_calls + other.unpriced_calls)
 
     def as_json(self) -> dict[str, float | None]:
-        dollars = None if self.dollars is None else round(self.dollars, 10)
+        if self.dollars is None:
+            dollars = None
+        else:
+            dollars = round(self.dollars, 10)
         return {"cost_usd": dollars, "unpriced_calls": self.unpriced_calls}
 
     def __str__(self) -> str:
         """Such as "$0.0072". A "+" says that some calls have no price, and nothing at all that none has."""
         if self.dollars is None:
             return ""
-        digits = 2 if self.dollars >= 1 or not self.dollars else 4 if self.dollars >= 0.001 else 6
+        if self.dollars >= 1 or not self.dollars:
+            digits = 2
+        else:
+            if self.dollars >= 0.001:
+                digits = 4
+            else:
+                digits = 6
         return f"${self.dollars:,.{digits}f}{'+' if self.unpriced_calls else ''}"
 
 
@@ -48,7 +57,8 @@ def cost_of(tree: Tree, spans: Iterable[Span] | None = None) -> Cost:
     total = Cost()
     for span in tree.counted if spans is None else filter(tree.counted.__contains__, spans):
         # A library that wraps another's model call may name the model where the other has the tokens.
-        is_wrapped = (outer := tree.parent(span)) and outer.is_model_call
+        outer = tree.parent(span)
+        is_wrapped = (outer) and outer.is_model_call
         dollars = _dollars(span, [span, outer] if outer and is_wrapped else [span])
         total = total.plus(Cost(dollars, dollars is None))
     return total
@@ -63,7 +73,8 @@ def _dollars(span: Span, naming: list[Span]) -> float | None:
         return None
     from genai_prices import Usage, calc_price
 
-    (read, written), cached = span.tokens, span.cached_tokens
+    (read, written) = span.tokens
+    cached = span.cached_tokens
     usage = Usage(
         input_tokens=read,
         output_tokens=written,
@@ -83,7 +94,13 @@ def _known_as(models: tuple[str, ...], providers: tuple[str, ...]) -> tuple[str,
     for model in models:
         # Strands gives itself as the provider. Then the name must tell, as Bedrock's and LiteLLM's do.
         prefix, slash, rest = model.partition("/")
-        guesses = [(rest, prefix)] if slash else [(model, "aws")] if _ON_BEDROCK.match(model) else []
+        if slash:
+            guesses = [(rest, prefix)]
+        else:
+            if _ON_BEDROCK.match(model):
+                guesses = [(model, "aws")]
+            else:
+                guesses = []
         for name, provider in (*((model, provider) for provider in providers), *guesses, (model, None)):
             try:
                 calc_price(Usage(), name, provider_id=provider)

@@ -28,15 +28,22 @@ class Details(NamedTuple):
 
 
 def details(span: Span) -> Details:
-    given, role = span.attributes, span.role
-    halves = ("arguments", "result") if role == "tool" else ("input", "output")
+    given = span.attributes
+    role = span.role
+    if role == "tool":
+        halves = ("arguments", "result")
+    else:
+        halves = ("input", "output")
     found = {
         heading: key
         for heading, names in zip(halves, (_ASKED, _ANSWERED), strict=True)
         for key in reversed(names)
         if key in given
     }
-    chat = read_chat(given, span.events) if role == "model" or not found else None
+    if role == "model" or not found:
+        chat = read_chat(given, span.events)
+    else:
+        chat = None
     if chat:
         found = {heading: key for heading, key in found.items() if key not in chat.sources}
     shown = {*found.values(), *(chat.sources if chat else ()), "exception"}
@@ -57,7 +64,9 @@ def readable(value: Any) -> str:
             value = content_text(inner)
             inner = parsed(value)
         if not isinstance(inner, dict | list):
-            return inner if isinstance(inner, str) else value
+            if isinstance(inner, str):
+                return inner
+            return str(value)
         value = inner
     is_short_list = (
         isinstance(value, list) and len(value) < 9 and not any(isinstance(v, dict | list) for v in value)
@@ -75,7 +84,10 @@ def readable(value: Any) -> str:
 
 def readable_message(message: Message) -> str:
     calls = (f"→ {call.name} {readable(call.arguments)}" for call in message.tool_calls)
-    text = readable(message.text) if message.role == "tool" else message.text
+    if message.role == "tool":
+        text = readable(message.text)
+    else:
+        text = message.text
     return "\n".join(filter(None, (text, *calls)))
 
 
@@ -92,4 +104,6 @@ def _exception(given: Mapping[str, Any]) -> str:
         str(given.get(f"exception.{part}") or "") for part in ("type", "message", "stacktrace")
     )
     summary = ": ".join(filter(None, (kind, message)))
-    return stack.rstrip() if stack and message in stack else f"{summary}\n{stack}".strip()
+    if stack and message in stack:
+        return stack.rstrip()
+    return f"{summary}\n{stack}".strip()

@@ -22,11 +22,14 @@ class Difference:
     """Of a trace and its cleaned copy, or of two runs of one question."""
 
     def __init__(self, before: Tree, after: Tree, rules: Rules) -> None:
-        self.before, self.after, self.rules = before, after, rules
+        self.before = before
+        self.after = after
+        self.rules = rules
         self._plan = Plan(before, rules)
 
     def figures(self) -> dict[str, tuple[int, int]]:
-        before, after = _figures(self.before), _figures(self.after)
+        before = _figures(self.before)
+        after = _figures(self.after)
         dull = {"traces": (1, 1), "tokens, added up": (0, 0)}
         pairs = {name: (before[name], after[name]) for name in before}
         return {name: pair for name, pair in pairs.items() if pair != dull.get(name)}
@@ -59,7 +62,8 @@ class Difference:
             lambda _: "",
         )
         for likeness, place in product(likenesses, places):
-            taken, waiting = set(pairs.values()), defaultdict[Hashable, deque[Span]](deque)
+            taken = set(pairs.values())
+            waiting = defaultdict[Hashable, deque[Span]](deque)
             for span in self.after.spans:
                 if span not in taken and (key := likeness(span)):
                     waiting[key, place(span)].append(span)
@@ -102,8 +106,13 @@ class Difference:
 
 def _target(span: Span) -> str:
     """The path of an HTTP span. Ports differ from run to run."""
-    path = None if keys.ON_THE_WIRE.isdisjoint(span.attributes) else url_path(span.attributes)
-    return "" if path is None else path or "/"
+    if keys.ON_THE_WIRE.isdisjoint(span.attributes):
+        path = None
+    else:
+        path = url_path(span.attributes)
+    if path is None:
+        return ""
+    return path or "/"
 
 
 def _figures(tree: Tree) -> dict[str, int]:

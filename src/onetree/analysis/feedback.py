@@ -21,9 +21,11 @@ _MAX_COMMENT = 3000
 
 def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, comment: str) -> str:
     """Score a trace as "good" or "bad", and say what was done. A failure names the command to try again."""
-    if len(comment := encodable(comment.strip())) > _MAX_COMMENT:
+    comment = encodable(comment.strip())
+    if len(comment) > _MAX_COMMENT:
         raise UsageProblem(f"The score was not sent. A comment can have {_MAX_COMMENT:,} characters at most.")
-    masked, first = _masked(comment, settings), _first_stored_span(trace_id)
+    masked = _masked(comment, settings)
+    first = _first_stored_span(trace_id)
     score = {
         "id": f"{trace_id}-{_NAME}",  # The same id updates the score, so a change of mind leaves only one.
         "traceId": trace_id,
@@ -37,7 +39,10 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
         _require_langfuse(settings)
         langfuse_api.put_score(settings, score)
     except Problem as problem:
-        words = [masked] if masked else []
+        if masked:
+            words = [masked]
+        else:
+            words = []
         if masked.startswith("-"):
             words.insert(0, "--")
         again = shlex.join(["onetree", "feedback", trace_id, verdict, *words])

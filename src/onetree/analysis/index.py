@@ -22,7 +22,8 @@ from onetree.tracing import keys
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
 from onetree.tracing.content import encodable
 
-_SPANS_AT_ONCE, _TRACES_AT_ONCE = 10_000, 200
+_SPANS_AT_ONCE = 10_000
+_TRACES_AT_ONCE = 200
 """These keep each transaction short, since agents wait for it to store their spans."""
 _QUESTION_LENGTH = 2000
 _LOCK_TIMEOUT = 10
@@ -146,8 +147,10 @@ class TraceIndex:
 
 
 def _row(tree: Tree) -> tuple[object, ...]:
-    spans, start = tree.downwards, tree.spans[0].start
-    question, answer = summary.first_question(spans), summary.first_answer(spans)
+    spans = tree.downwards
+    start = tree.spans[0].start
+    question = summary.first_question(spans)
+    answer = summary.first_answer(spans)
     # An agent that was called counts even if it failed before it left a span of its own.
     called = (span for span in spans if span.attributes.get(keys.METHOD, CARD_METHOD) != CARD_METHOD)
     names = [tree.agents[run] for run in tree.agent_runs] + [agent_name(run) for run in tree.agent_runs]

@@ -37,7 +37,10 @@ def in_usual_terms(span: Span) -> Span:
         if entity in attributes:
             attributes.setdefault(key, attributes[entity])
     if USAGE_KEYS.isdisjoint(attributes):
-        names = USAGE_KEYS | _USAGE.keys() if "span.type" in attributes else USAGE_KEYS
+        if "span.type" in attributes:
+            names = USAGE_KEYS | _USAGE.keys()
+        else:
+            names = USAGE_KEYS
         # The counts are moved, not copied, so that those which `clean` removes as repeats stay removed.
         for event in span.events:
             for name in sorted(event.attributes.keys() & names):

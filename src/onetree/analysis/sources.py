@@ -52,11 +52,15 @@ def load(source: str | None) -> Source:
 
 def trace_id_of(text: str) -> str:
     """From a whole id, the start of a stored trace's id, or a Langfuse URL. Langfuse is not asked."""
-    if (text := text.strip()).lower().startswith(("http://", "https://")):
+    text = text.strip()
+    if (text).lower().startswith(("http://", "https://")):
         text = _trace_id_in(text)
-    if not (found := _ID.fullmatch(text.lower())):
+    found = _ID.fullmatch(text.lower())
+    if not (found):
         raise UsageProblem("TRACE must be a trace's id, its start, or its Langfuse URL. See `onetree list`.")
-    return found[1] if len(found[1]) == 32 else _from_store(found[1]).tree.spans[0].trace_id
+    if len(found[1]) == 32:
+        return found[1]
+    return _from_store(found[1]).tree.spans[0].trace_id
 
 
 @contextmanager
@@ -84,12 +88,15 @@ def span_in(tree: Tree, text: str) -> Span:
     found = [span for span in tree.spans if wanted and span.id.lower().startswith(wanted)]
     found = [span for span in found if len(span.id) == len(wanted)] or found
     if len(found) != 1:
-        how_many = "Several spans' ids start" if found else "No span's id starts"
+        if found:
+            how_many = "Several spans' ids start"
+        else:
+            how_many = "No span's id starts"
         raise UsageProblem(f"{how_many} with {text.strip()!r}. Add --ids instead of --span to see them.")
     return found[0]
 
 
-def neighbours(source: Source) -> list[Span]:
+def nearby_spans(source: Source) -> list[Span]:
     """The spans of the traces that were stored at the same time as this one."""
     if source.place != "store":
         return []
@@ -100,12 +107,18 @@ def neighbours(source: Source) -> list[Span]:
 
 def _from_store(prefix: str | None) -> Source:
     with opened_store() as store:
-        found = store.starting_with(prefix, limit=4) if prefix else store.latest(1)
+        if prefix:
+            found = store.starting_with(prefix, limit=4)
+        else:
+            found = store.latest(1)
         if len(found) > 1:
             raise UsageProblem(
                 f"Several traces start with {prefix}, such as {', '.join(found)}. Give more of it."
             )
-        tree = stored(store, found[0]) if found else Tree([])
+        if found:
+            tree = stored(store, found[0])
+        else:
+            tree = Tree([])
         if tree.spans:
             return Source(f"trace {found[0]}", "store", tree)
     if prefix:
@@ -139,7 +152,8 @@ def _from_langfuse(url: str) -> Source:
             f"That address is not at {settings.langfuse_url}, the only place that your keys are sent to. "
             "Set LANGFUSE_BASE_URL and the keys for it, or download the trace and name the file."
         )
-    trace_id, before = _trace_id_in(url), 0
+    trace_id = _trace_id_in(url)
+    before = 0
     for wait in (*_WAITS, 0):
         tree = Tree(map(langfuse.span, langfuse_api.observations(settings, trace_id)))
         old = tree.spans and max(span.end for span in tree.spans) / 1e9 < time.time() - _SETTLED_SECONDS
@@ -160,9 +174,11 @@ def _from_langfuse(url: str) -> Source:
 def _trace_id_in(url: str) -> str:
     parts = urlsplit(url)
     query = parse_qs(parts.query)
-    if found := _TRACE_PATH.search(parts.path):
+    found = _TRACE_PATH.search(parts.path)
+    if found:
         return unquote(found[1])
     # Langfuse names a trace in the query when it is open beside a list.
-    if given := query.get("traceId") or query.get("peek"):
+    given = query.get("traceId") or query.get("peek")
+    if given:
         return given[0]
     raise UsageProblem("That address names no trace. Open one in Langfuse: it ends in /traces/ID.")

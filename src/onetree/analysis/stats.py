@@ -50,7 +50,8 @@ def statistics(trees: Iterable[Tree]) -> dict[str, Any]:
         traces += len(tree.traces)
         _add(tree, agents)
         for spans in tree.traces.values():
-            if session := next(filter(None, (span.session for span in spans)), ""):
+            session = next(filter(None, (span.session for span in spans)), "")
+            if session:
                 hours[local_time(spans[0].start).replace(minute=0, second=0)].add(session)
     return {
         "traces": traces,
@@ -69,7 +70,9 @@ def _add(tree: Tree, agents: defaultdict[str, _Agent]) -> None:
         agent.latencies.append(run.seconds * 1000)
         agent.failures += run.error is not None
     for span in tree.counted:
-        agent, (read, written), cached = agents[tree.agents[span]], span.tokens, span.cached_tokens
+        agent = agents[tree.agents[span]]
+        (read, written) = span.tokens
+        cached = span.cached_tokens
         agent.input_tokens += read - cached
         agent.cached_tokens += cached
         agent.output_tokens += written

@@ -33,7 +33,9 @@ def redactor() -> Redactor:
 def label(text: object, limit: int = 300) -> str:
     """A text from a trace as one short line without credentials, fit for a bug report."""
     line = one_line(redactor().mask(str(text)[: limit + 8000]))
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+    if len(line) <= limit:
+        return line
+    return f"{line[: limit - 1]}…"
 
 
 def json_text(value: object, indent: int | None = None) -> str:
@@ -56,7 +58,10 @@ def branches(rows: Iterable[tuple[int, T]], max_indent: int = 40) -> list[tuple[
         del continues[depth + 1 :]
         first = max(1, depth - max_indent)
         trunk = "".join("│  " if more else "   " for more in continues[first:depth])
-        fork = "├─ " if continues[depth] else "└─ "
+        if continues[depth]:
+            fork = "├─ "
+        else:
+            fork = "└─ "
         drawn.append((("…" if first > 1 else "") + trunk + fork if depth else "", item))
         continues[depth] = True
     return drawn[::-1]
@@ -66,11 +71,15 @@ def outcome(span: Span) -> str:
     """ "error", "cancelled" or nothing."""
     if span.error is not None:
         return "error"
-    return "cancelled" if span.attributes.get(keys.CANCELLED) else ""
+    if not span.attributes.get(keys.CANCELLED):
+        return ""
+    return "cancelled"
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:.1f} s"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s"
 
 
 def stable_lines(tree: Tree) -> Iterator[str]:

@@ -53,7 +53,10 @@ class Tree:
         while found and found not in known and not is_wanted(found):
             passed.append(found)
             found = self.parent(found)
-        found = known.get(found, found) if found else None
+        if found:
+            found = known.get(found, found)
+        else:
+            found = None
         known.update(dict.fromkeys(passed, found))
         return found
 
@@ -82,13 +85,16 @@ class Tree:
     @cached_property
     def agents(self) -> dict[Span, str]:
         """Whose work each span is: its service's, or its agent's where the service does not tell."""
-        by_service, by_process = defaultdict(set), defaultdict(set)
+        by_service = defaultdict(set)
+        by_process = defaultdict(set)
         for span in self.agent_runs:
             by_service[span.service].add(agent_name(span))
             by_process[process(span)].add(agent_name(span))
-        runs, agents = set(self.agent_runs), dict[Span, str]()
+        runs = set(self.agent_runs)
+        agents = dict[Span, str]()
         for span in self.downwards:
-            service, parent = span.service, self.parent(span)
+            service = span.service
+            parent = self.parent(span)
             if len(by_service[service]) < 2 and not service.startswith(_NAMELESS_SERVICES):
                 agents[span] = service
             elif span in runs:
@@ -97,7 +103,10 @@ class Tree:
                 agents[span] = agents[parent]
             else:
                 names = by_process[process(span)]
-                agents[span] = min(names) if len(names) == 1 else service
+                if len(names) == 1:
+                    agents[span] = min(names)
+                else:
+                    agents[span] = service
         return agents
 
     @cached_property

@@ -70,4 +70,6 @@ def _instrument_httpx(_: object) -> None:
 def _program_name() -> str:
     if sys.argv[0] == "-m":  # The module's name is not in `argv` yet.
         return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
-    return Path(sys.argv[0]).stem if sys.argv[0] not in ("", "-", "-c") else "python"
+    if sys.argv[0] not in ("", "-", "-c"):
+        return Path(sys.argv[0]).stem
+    return "python"

@@ -35,7 +35,10 @@ def _is_python(program: str) -> bool:
         return path.parent.name.lower() == "scripts"
     # A package's command names Python in its first line. A shim or a start script does so further down.
     first = head.partition(b"\n")[0]
-    searched = head if re.search(rb"sh\b", first) else first
+    if re.search(rb"sh\b", first):
+        searched = head
+    else:
+        searched = first
     return first.startswith(b"#!") and bool(re.search(rb"python|pypy|pyenv|\buvx? ", searched))
 
 

@@ -66,7 +66,10 @@ class _Instrumented:
 
     def _switch_on(self) -> None:
         module = _instrument(self.entry_point)
-        missing = [] if module else [self.entry_point]
+        if module:
+            missing = []
+        else:
+            missing = [self.entry_point]
         needs_client = module is None or module.startswith(_OFFICIAL)
         if self.model_client and needs_client and not _instrument(self.model_client):
             missing.append(self.model_client)
@@ -84,7 +87,8 @@ def _instrument(name: str) -> str | None:
         for entry in metadata.entry_points(group="opentelemetry_instrumentor")
         if entry.name.replace("-", "_") == name
     ]
-    if own := next((entry for entry in installed if entry.module in sys.modules), None):
+    own = next((entry for entry in installed if entry.module in sys.modules), None)
+    if own:
         return own.module
     if not installed:
         return None

@@ -33,12 +33,16 @@ _OTHER_NAMES = ("ONETREE_VERBOSE", "ONETREE_QUESTION", "ONETREE_AGENT_URLS")
 
 def examine() -> int:
     """Print a line for each check, and return the exit code."""
-    console, worst = Console(highlight=False, soft_wrap=True), 0
+    console = Console(highlight=False, soft_wrap=True)
+    worst = 0
     for name, check in _checks():
         try:
-            mark, said = ("ok  ", "green"), check()
+            mark = ("ok  ", "green")
+            said = check()
         except Problem as problem:
-            mark, said, worst = ("FAIL", "bold red"), str(problem), max(worst, problem.exit_code)
+            mark = ("FAIL", "bold red")
+            said = str(problem)
+            worst = max(worst, problem.exit_code)
         console.print(Text.assemble(mark, f" {name:<9}", one_line(said)))
     return worst
 
@@ -77,7 +81,10 @@ def _settings(settings: TracingSettings) -> str:
         # Langfuse's SDK has settings of its own, so only a near miss is taken for a slip.
         close = get_close_matches(name, known, 1, 0.75 if name.startswith("ONETREE_") else 0.9)
         if name.startswith("ONETREE_") or (close and name.startswith("LANGFUSE_")):
-            remedy = f"Did you mean {close[0]}?" if close else "See docs/settings.md."
+            if close:
+                remedy = f"Did you mean {close[0]}?"
+            else:
+                remedy = "See docs/settings.md."
             slips.append(f"{name} is not a setting. {remedy}")
     if slips:
         raise UsageProblem(" ".join(slips))
@@ -112,7 +119,10 @@ def _store(settings: TracingSettings) -> str:
 
 def _export(destination: Destination, settings: TracingSettings) -> str:
     by_keys = destination.is_langfuse and settings.langfuse_public_key
-    where = f": {langfuse_api.project_url(settings)}" if by_keys else "."
+    if by_keys:
+        where = f": {langfuse_api.project_url(settings)}"
+    else:
+        where = "."
     Sender(destination).probe()
     return f"{destination} takes traces{where}"
 

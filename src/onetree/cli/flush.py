@@ -15,7 +15,8 @@ def flush(adopt: bool) -> None:
     settings = load_tracing_settings()
     if not (settings.home / FILE_NAME).exists():
         return print("Nothing is waiting.")
-    troubles, senders = [], [Sender(destination) for destination in destinations(settings)]
+    troubles = []
+    senders = [Sender(destination) for destination in destinations(settings)]
     with closing(Store(settings.home)) as store:
         for sender in senders:
             for other in filter(

@@ -14,7 +14,10 @@ def has_application() -> bool:
 
 def what_to_install(error: Exception) -> UsageProblem | None:
     """The remedy, if `error` says that an optional part is missing."""
-    missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+    if isinstance(error, ModuleNotFoundError):
+        missing = error.name or ""
+    else:
+        missing = ""
     if missing.partition(".")[0] in _TOOLS:
         return UsageProblem(
             'The commands need the extra `tools`. In a clone of onetree, run: pip install "./library[tools]"'

@@ -54,7 +54,8 @@ def list_traces(wanted: Wanted, limit: int, as_json: bool) -> None:
 def moment(text: str) -> int:
     """Nanoseconds since 1970, from such as "2h", "yesterday" or "2026-01-31 09:00", in local time."""
     said = " ".join(text.lower().split()).removesuffix(" ago")
-    if (seconds := _seconds(said)) is not None:
+    seconds = _seconds(said)
+    if (seconds) is not None:
         return max(time.time_ns() - int(seconds * 1e9), 0)
     if said in ("today", "yesterday"):
         said = str(date.today() - timedelta(days=said == "yesterday"))
@@ -68,13 +69,15 @@ def moment(text: str) -> int:
 
 def length(text: str) -> float:
     """Seconds, from such as "500ms", "2s", "2" or "1.5m"."""
-    if (seconds := _seconds(text.strip().lower(), default_unit="s")) is None:
+    seconds = _seconds(text.strip().lower(), default_unit="s")
+    if (seconds) is None:
         raise UsageProblem(f"--slower-than does not understand {text!r}. Give such as 500ms, 2s or 1.5m.")
     return seconds
 
 
 def _seconds(text: str, default_unit: str = "") -> float | None:
-    if (found := _LENGTH.fullmatch(text)) and (unit := _UNITS.get(found[2] or default_unit)):
+    found = _LENGTH.fullmatch(text)
+    if (found) and (unit := _UNITS.get(found[2] or default_unit)):
         return float(found[1]) * unit
     return None
 
@@ -92,7 +95,8 @@ def _print(traces: list[Summary], wanted: Wanted, as_json: bool) -> None:
 
 @contextmanager
 def _progress(index: TraceIndex) -> Iterator[Progress]:
-    console, total = Console(stderr=True), index.pending()
+    console = Console(stderr=True)
+    total = index.pending()
     is_shown = console.is_terminal and total >= _WORTH_A_BAR
     with Progress(console=console, transient=True, disable=not is_shown) as bar:
         bar.add_task(f"Indexing {total:,} new traces, once", total=total)

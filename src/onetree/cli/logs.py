@@ -20,7 +20,8 @@ def configure() -> None:
     warnings.simplefilter("ignore")
     logging.basicConfig(handlers=[logging.NullHandler()])
     ours = logging.getLogger("onetree")
-    ours.handlers, ours.level = [_OneLine()], logging.INFO
+    ours.handlers = [_OneLine()]
+    ours.level = logging.INFO
 
 
 def be_verbose() -> None:

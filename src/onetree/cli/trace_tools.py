@@ -31,11 +31,14 @@ def show(
     if span_id is not None and form != "tree":
         raise UsageProblem("--span prints one span as text. Leave out either it or --format.")
     name, _, tree = loaded = _load(source)
-    chosen = None if span_id is None else sources.span_in(tree, span_id)
+    if span_id is None:
+        chosen = None
+    else:
+        chosen = sources.span_in(tree, span_id)
     if html:
         from onetree.analysis.views.page import trace_page
 
-        _write(html, [trace_page(name, tree, default_rules(), partial(sources.neighbours, loaded))], source)
+        _write(html, [trace_page(name, tree, default_rules(), partial(sources.nearby_spans, loaded))], source)
     if form == "otlp":
         sys.stdout.writelines(json_lines(tree.spans))
     elif form == "mermaid":
@@ -49,8 +52,9 @@ def show(
 
 
 def check(source: str | None, rules_file: Path | None, as_json: bool) -> int:
-    rules, loaded = read_rules(rules_file), _load(source)
-    findings = checks.check(loaded.tree, rules, lambda: sources.neighbours(loaded))
+    rules = read_rules(rules_file)
+    loaded = _load(source)
+    findings = checks.check(loaded.tree, rules, lambda: sources.nearby_spans(loaded))
     if as_json:
         print(
             json_text({**reports.counts(loaded.tree), "findings": [found.as_json() for found in findings]}, 2)
@@ -64,7 +68,9 @@ def clean(source: str | None, output: str, rules_file: Path | None) -> None:
     from onetree.environment import load_tracing_settings
     from onetree.tracing.policy import Policy
 
-    settings, rules, before = load_tracing_settings(), read_rules(rules_file), _load(source).tree
+    settings = load_tracing_settings()
+    rules = read_rules(rules_file)
+    before = _load(source).tree
     policy = Policy(rules, settings.redact_patterns, capture_content=settings.capture_content)
     after = Tree(cleaning.clean(before, policy))
     if output == "-":
@@ -81,12 +87,16 @@ def clean(source: str | None, output: str, rules_file: Path | None) -> None:
 def diff(before: str, after: str, rules_file: Path | None, html: Path | None) -> None:
     if before == after == "-":
         raise UsageProblem("Standard input can be only one of the two.")
-    rules, old, new = read_rules(rules_file), _load(before), _load(after)
+    rules = read_rules(rules_file)
+    old = _load(before)
+    new = _load(after)
     difference = Difference(old.tree, new.tree, rules)
     printing.show([terminal.difference_table(difference), *terminal.changes(difference)])
     if html:
-        others = partial(sources.neighbours, old), partial(sources.neighbours, new)
-        write_difference(html, (old.name, new.name), difference, before, after, rules_file, neighbours=others)
+        others = partial(sources.nearby_spans, old), partial(sources.nearby_spans, new)
+        write_difference(
+            html, (old.name, new.name), difference, before, after, rules_file, nearby_spans=others
+        )
 
 
 def write_difference(
@@ -94,11 +104,11 @@ def write_difference(
     names: tuple[str, str],
     difference: Difference,
     *inputs: str | Path | None,
-    neighbours: tuple[Callable[[], Iterable[Span]], ...] = (list, list),
+    nearby_spans: tuple[Callable[[], Iterable[Span]], ...] = (list, list),
 ) -> None:
     from onetree.analysis.views.page import difference_page
 
-    _write(path, [difference_page(names, difference, neighbours)], *inputs)
+    _write(path, [difference_page(names, difference, nearby_spans)], *inputs)
     complain(f"Wrote {path}.")
 
 
@@ -125,7 +135,8 @@ def _load(source: str | None) -> sources.Source:
 def read_rules(path: Path | None) -> Rules:
     if path is None:
         return default_rules()
-    if not (path := path.expanduser()).is_file():
+    path = path.expanduser()
+    if not (path).is_file():
         raise UsageProblem(
             f"There is no file {path}. --rules takes a Python file with RULES, like filtering.py."
         )
@@ -134,7 +145,10 @@ def read_rules(path: Path | None) -> Rules:
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path.absolute())]
-        where = f", line {lines[-1]}" if lines else ""
+        if lines:
+            where = f", line {lines[-1]}"
+        else:
+            where = ""
         raise UsageProblem(f"Cannot run {path}{where}: {type(error).__name__}: {error}") from error
     if not isinstance(rules, Rules | list | tuple) or not all(isinstance(rule, Rule) for rule in rules):
         raise UsageProblem(f"{path} must set RULES = Rules(drop(…), …), as filtering.py does.")

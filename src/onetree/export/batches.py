@@ -59,15 +59,20 @@ class Batches:
 
     def one_set_aside(self, store: Store) -> Batch:
         while self._failed_probes or self._bad_spans:
-            span = self._failed_probes.pop() if self._failed_probes else next(iter(self._bad_spans))
-            if batch := store.unsent_span(self._destination, span):
+            if self._failed_probes:
+                span = self._failed_probes.pop()
+            else:
+                span = next(iter(self._bad_spans))
+            batch = store.unsent_span(self._destination, span)
+            if batch:
                 return batch
             self._bad_spans.pop(span, None)
         return []
 
     def taken(self, batch: Batch) -> None:
         self._size = min(self._size * 2, MAX_SPANS)
-        self._failures_left, self._probes = _MAX_FAILURES, 0
+        self._failures_left = _MAX_FAILURES
+        self._probes = 0
         self._failed_probes.clear()
         self._bad_spans.pop(batch[0][0], None)
 

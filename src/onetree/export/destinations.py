@@ -49,7 +49,10 @@ class Destination:
 
 def destinations(settings: TracingSettings, *, alone: bool = True) -> list[Destination]:
     """An endpoint for gRPC is left out. That gets a warning if onetree is `alone` in its process."""
-    found = [_langfuse(settings), _otlp(settings, alone)] if "otlp" in settings.exporters else []
+    if "otlp" in settings.exporters:
+        found = [_langfuse(settings), _otlp(settings, alone)]
+    else:
+        found = []
     return list({destination.id: destination for destination in found if destination}.values())
 
 
@@ -89,19 +92,26 @@ def _destination(url: str, headers: dict[str, str]) -> Destination:
         with suppress(ValueError):
             pair = base64.b64decode(headers.get("authorization", "").removeprefix("Basic ")).decode()
             project = pair.partition(":")[0]
-    compression = "none" if is_loopback(origin(url)[1]) else "gzip"
+    if is_loopback(origin(url)[1]):
+        compression = "none"
+    else:
+        compression = "gzip"
     return Destination(url, headers, project, timeout=_timeout(), compression=compression)
 
 
 def _client_certificate() -> str | tuple[str, str] | None:
-    certificate, key = _otlp_option("CLIENT_CERTIFICATE"), _otlp_option("CLIENT_KEY")
+    certificate = _otlp_option("CLIENT_CERTIFICATE")
+    key = _otlp_option("CLIENT_KEY")
     if key and not certificate:
         warn_once("OTEL_EXPORTER_OTLP_CLIENT_KEY is set without _CLIENT_CERTIFICATE. onetree ignores it.")
-    return (certificate, key) if certificate and key else certificate or None
+    if certificate and key:
+        return (certificate, key)
+    return certificate or None
 
 
 def _compression() -> str:
-    if (name := _otlp_option("COMPRESSION").lower()) in ("", "gzip", "deflate", "none"):
+    name = _otlp_option("COMPRESSION").lower()
+    if (name) in ("", "gzip", "deflate", "none"):
         return name
     warn_once("OTEL_EXPORTER_OTLP_COMPRESSION is not gzip, deflate or none. onetree ignores it.")
     return ""

@@ -70,7 +70,8 @@ class Endpoint:
         if body and where.compression in _COMPRESSORS:
             body = _COMPRESSORS[where.compression](body)
             headers["content-encoding"] = where.compression
-        url, self._last_moved = where.url, time.monotonic()
+        url = where.url
+        self._last_moved = time.monotonic()
         try:
             for _ in range(1 + _MAX_REDIRECTS):
                 self._body = io.BytesIO(body)
@@ -92,17 +93,22 @@ class Endpoint:
         else:
             self.seconds = time.monotonic() - self._last_moved
         finally:
-            self._last_moved, self._body = time.monotonic(), None
+            self._last_moved = time.monotonic()
+            self._body = None
         return response
 
     def check(self, response: requests.Response) -> None:
         """Raise `Undelivered` unless the request was taken."""
-        status, where = response.status_code, self._destination
+        status = response.status_code
+        where = self._destination
         if where.is_langfuse and is_over_limit(response):
             raise Refused(f"{where} refused the spans (HTTP 403): {OVER_LIMIT}")
         if status in (401, 403):
             keys = "LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and LANGFUSE_BASE_URL"
-            remedy = keys if where.is_langfuse else "OTEL_EXPORTER_OTLP_HEADERS"
+            if where.is_langfuse:
+                remedy = keys
+            else:
+                remedy = "OTEL_EXPORTER_OTLP_HEADERS"
             raise Refused(f"{where} refused the keys (HTTP {status}): check {remedy}.")
         if response.is_redirect:
             target = _one_line(response.headers["location"].partition("?")[0])

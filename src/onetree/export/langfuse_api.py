@@ -99,7 +99,11 @@ def _call(
     try:
         with Client(url) as http:
             http.mount(url, HTTPAdapter(max_retries=retry))
-            method, address = "POST" if body else "GET", f"{url}/api/public/{path}"
+            if body:
+                method = "POST"
+            else:
+                method = "GET"
+            address = f"{url}/api/public/{path}"
             response = http.request(method, address, params=query, json=body, auth=keys, timeout=timeout)
     except OSError as error:
         raise Problem(
@@ -115,7 +119,8 @@ def _call(
 def _check(url: str, response: Response) -> None:
     if is_over_limit(response):
         raise Problem(f"Langfuse at {url} refused the request: {OVER_LIMIT}")
-    if (status := response.status_code) in (401, 403):
+    status = response.status_code
+    if (status) in (401, 403):
         raise UsageProblem(
             f"Langfuse at {url} refused the keys. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, "
             "and that LANGFUSE_BASE_URL names their region."

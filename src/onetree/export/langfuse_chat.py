@@ -10,10 +10,17 @@ def chat_attributes(chat: Chat) -> dict[str, str]:
     """The input and the output as JSON. A call that failed has no output."""
     halves: dict[str, Any] = {}
     if chat.input or chat.tools:
-        offered = {"tools": [_tool(tool) for tool in chat.tools]} if chat.tools else {}
+        if chat.tools:
+            offered = {"tools": [_tool(tool) for tool in chat.tools]}
+        else:
+            offered = {}
         halves[LANGFUSE_INPUT] = {"messages": [_message(each) for each in chat.input], **offered}
-    if answers := [_message(each) for each in chat.output]:
-        halves[LANGFUSE_OUTPUT] = answers[0] if len(answers) == 1 else answers
+    answers = [_message(each) for each in chat.output]
+    if answers:
+        if len(answers) == 1:
+            halves[LANGFUSE_OUTPUT] = answers[0]
+        else:
+            halves[LANGFUSE_OUTPUT] = answers
     return {key: json.dumps(half, ensure_ascii=False, default=str) for key, half in halves.items()}
 
 

@@ -15,7 +15,8 @@ from onetree.tracing.policy.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, rea
 from onetree.tracing.span import Span
 
 METADATA = "langfuse.observation.metadata."
-_LEVEL, _STATUS = "langfuse.observation.level", "langfuse.observation.status_message"
+_LEVEL = "langfuse.observation.level"
+_STATUS = "langfuse.observation.status_message"
 _PLAIN = {LANGFUSE_INPUT: keys.INPUT, LANGFUSE_OUTPUT: keys.OUTPUT}
 _A_DAY = 86_400
 _mapping = suppress_errors("adapt a span to Langfuse")

@@ -79,7 +79,9 @@ def from_message(message: trace_pb2.Span, scoped: ScopeSpans, resource: dict[str
 
 
 def kind_name(number: int) -> str:
-    return KINDS[number] if 0 <= number < len(KINDS) else "internal"
+    if 0 <= number < len(KINDS):
+        return KINDS[number]
+    return "internal"
 
 
 def has_remote_parent(flags: int) -> bool | None:
@@ -126,7 +128,10 @@ def fill_message(message: trace_pb2.Span, span: Span) -> trace_pb2.Span:
         message.status.code = Status.STATUS_CODE_ERROR
         message.status.message = encodable(span.error)
     else:
-        message.status.code = Status.STATUS_CODE_OK if span.ok else Status.STATUS_CODE_UNSET
+        if span.ok:
+            message.status.code = Status.STATUS_CODE_OK
+        else:
+            message.status.code = Status.STATUS_CODE_UNSET
     return message
 
 
@@ -135,7 +140,8 @@ def from_pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
 
 
 def _from_value(value: AnyValue) -> Any:
-    if text := value.string_value:  # Most values are texts, and asking for the kind takes longer.
+    text = value.string_value
+    if text:  # Most values are texts, and asking for the kind takes longer.
         return text
     match value.WhichOneof("value"):
         case None:

@@ -50,7 +50,8 @@ from onetree.urls import origin
 
 log = logging.getLogger(__name__)
 
-_WRITE_EVERY, _PRUNE_EVERY = 0.25, 5.0
+_WRITE_EVERY = 0.25
+_PRUNE_EVERY = 5.0
 _PROGRAM_TIMEOUT = 0.05
 """The seconds that the program's own thread may wait for a locked store."""
 _WRITER_TIMEOUT = 2.0
@@ -151,7 +152,8 @@ class Outbox(ForkAware, RecordProcessor):
     def take_losses(self) -> int:
         """How many spans were rejected or dropped since the last call."""
         total = self._spool.losses + sum(each.sender.rejected for each in self._senders)
-        new, self._losses_taken = total - self._losses_taken, total
+        new = total - self._losses_taken
+        self._losses_taken = total
         return new
 
     def shutdown(self) -> None:
@@ -167,7 +169,8 @@ class Outbox(ForkAware, RecordProcessor):
             each.wait_until_closed()
         self._write_and_trim(0.2)
         self._spool.tell_memory_losses()
-        if lost := self._spool.count_only_in_memory() + len(self._pending):
+        lost = self._spool.count_only_in_memory() + len(self._pending)
+        if lost:
             log.warning("%d spans could not be sent or stored, and are lost.", lost)
         if self._spool.disk:
             self._spool.disk.close()
@@ -210,7 +213,8 @@ class Outbox(ForkAware, RecordProcessor):
 
     def _prepare(self) -> None:
         self._pending: deque[Span] = deque()
-        self._writing, self._starting = threading.RLock(), threading.Lock()
+        self._writing = threading.RLock()
+        self._starting = threading.Lock()
         self._closing = threading.Event()
         self._congested = self._is_started = False
         self._losses_taken = 0

@@ -69,7 +69,8 @@ class Sender:
                     self._mark(store)
                     if not (hurry or self._may_send(store)):
                         return False
-                    if batch := state.batches.fresh(store):
+                    batch = state.batches.fresh(store)
+                    if batch:
                         self._deliver(store, batch)
                     elif store.has_unsent(key):
                         self._retry_one(store, hurry)
@@ -160,6 +161,7 @@ class Sender:
         return min(rejected, count)
 
     def _mark(self, store: Store) -> None:
-        if ids := self._states[store].unmarked:
+        ids = self._states[store].unmarked
+        if ids:
             store.mark_sent(self.destination.id, ids)
             ids.clear()

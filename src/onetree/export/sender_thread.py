@@ -18,7 +18,8 @@ _EXIT_TIMEOUT = 1.0
 class SenderThread(threading.Thread):
     def __init__(self, destination: Destination, spool: Spool, interval: float) -> None:
         super().__init__(name="onetree-sender", daemon=True)
-        self.sender, self._spool = Sender(destination, interval), spool
+        self.sender = Sender(destination, interval)
+        self._spool = spool
         self.failure: Exception | None = None
         """What went wrong in the last round."""
         self.paused_until = 0.0
@@ -30,17 +31,20 @@ class SenderThread(threading.Thread):
 
     def hurry(self) -> None:
         """Try at once, even while backing off or paused."""
-        self.failure, self._is_hurried = None, True
+        self.failure = None
+        self._is_hurried = True
         self._wake.set()
 
     def close(self, stop_at: float) -> None:
         """Have it make a last round."""
-        self._closed_at, self.sender.stop_at = time.monotonic(), stop_at
+        self._closed_at = time.monotonic()
+        self.sender.stop_at = stop_at
         self._wake.set()
 
     def wait_until_closed(self) -> None:
         """Wait for that round for as long as it makes progress."""
-        sender, at_least = self.sender, (self._closed_at or 0) + _EXIT_TIMEOUT
+        sender = self.sender
+        at_least = (self._closed_at or 0) + _EXIT_TIMEOUT
         while self.is_alive():
             if time.monotonic() > min(max(at_least, sender.endpoint.worth_waiting_until), sender.stop_at):
                 sender.stop_at = 0
@@ -58,18 +62,23 @@ class SenderThread(threading.Thread):
             is_last = self._closed_at is not None
             failure = self._round(is_last)
             # If `hurry` was called during this round, its caller waits for the result of the next one.
-            self.failure = None if self._is_hurried else failure
+            if self._is_hurried:
+                self.failure = None
+            else:
+                self.failure = failure
             self._log(failure)
             if is_last:
                 return
-            backoff = (
-                self.sender.next_backoff(backoff) if failure and not isinstance(failure, SetAside) else 0
-            )
+            if failure and not isinstance(failure, SetAside):
+                backoff = self.sender.next_backoff(backoff)
+            else:
+                backoff = 0
             self._wake.wait(backoff or self.sender.interval)
             self._wake.clear()
 
     def _round(self, is_last: bool) -> Exception | None:
-        is_hurried, self._is_hurried = self._is_hurried, False
+        is_hurried = self._is_hurried
+        self._is_hurried = False
         stores = self._spool.stores
         if is_hurried or is_last:
             self.sender.stop_waiting()

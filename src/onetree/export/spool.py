@@ -23,7 +23,9 @@ Rows = Sequence[tuple[str, bytes]]
 
 class Spool:
     def __init__(self, home: Path | None, *, max_bytes: float, max_age: float, is_exported: bool) -> None:
-        self._home, self._max_bytes, self._max_age = home, max_bytes, max_age
+        self._home = home
+        self._max_bytes = max_bytes
+        self._max_age = max_age
         self._is_exported = is_exported
         self._told = False
         self.disk: Store | None = None
@@ -43,7 +45,8 @@ class Spool:
 
     def add_to_disk(self, rows: Rows, destinations: Sequence[str], wait: float) -> None:
         """Raises one of `STORE_ERRORS` if the disk fails, or is locked for `wait` seconds."""
-        if disk := self.disk:
+        disk = self.disk
+        if disk:
             disk.add(rows, destinations, wait)
         elif self._home or destinations:
             self._add_to_memory(rows, destinations)
@@ -70,7 +73,8 @@ class Spool:
 
     def tell_memory_losses(self) -> None:
         """In a long outage spans are dropped all the time, so they are told in sums."""
-        if dropped := self._dropped_from_memory:
+        dropped = self._dropped_from_memory
+        if dropped:
             self._dropped_from_memory = 0
             message = (
                 "Spans may wait in memory up to %d MB, so %d unsent spans were dropped. Mend the export."
@@ -91,10 +95,12 @@ class Spool:
     def replace_if_deleted(self) -> None:
         """The deleted file can still be read through its open connection, so its unsent spans are saved."""
         if not self.deleted and self.disk and self.disk.is_deleted():
-            self.deleted, self.disk = self.disk, None
+            self.deleted = self.disk
+            self.disk = None
             log.warning("The trace store in %s was deleted, with its traces. It is made anew.", self._home)
             self._open()
-        if old := self.deleted:
+        old = self.deleted
+        if old:
             try:
                 while spans := old.take_unsent():
                     self.add_waiting(spans)
@@ -117,7 +123,10 @@ class Spool:
     def report(self, error: Exception) -> None:
         if not self._told:
             self._told = True
-            fate = "wait in memory to be sent" if self._is_exported else "are lost, as no export is set up"
+            if self._is_exported:
+                fate = "wait in memory to be sent"
+            else:
+                fate = "are lost, as no export is set up"
             message = "Cannot use the trace store in %s (%s). Spans that it cannot take %s."
             log.warning(message, self._home, error, fate)
 
@@ -130,6 +139,9 @@ class Spool:
 
     def _open(self) -> None:
         try:
-            self.disk = Store(self._home) if self._home else None
+            if self._home:
+                self.disk = Store(self._home)
+            else:
+                self.disk = None
         except STORE_ERRORS as error:
             self.report(error)

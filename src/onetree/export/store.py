@@ -143,7 +143,10 @@ class Store:
     ) -> list[tuple[int, bytes]]:
         """The oldest spans that `destination` waits for: as many as fit, and at least one."""
         batch: list[tuple[int, bytes]] = []
-        query = f"{_UNSENT} ORDER BY span DESC" if newest_first else f"{_UNSENT} ORDER BY span"
+        if newest_first:
+            query = f"{_UNSENT} ORDER BY span DESC"
+        else:
+            query = f"{_UNSENT} ORDER BY span"
         with self.file.reading() as db, closing(db.execute(query, (destination,))) as rows:
             for row in rows:
                 if row[0] not in skip:
@@ -170,7 +173,8 @@ class Store:
 
     def take_unsent(self, wait: float = 0) -> list[Waiting]:
         """Remove some unsent spans, and return them. It raises `filelock.Timeout` if they are being sent."""
-        if not (destinations := sorted(self.unsent_counts())):
+        destinations = sorted(self.unsent_counts())
+        if not (destinations):
             return []
         with ExitStack() as locks:
             for destination in destinations:

@@ -28,7 +28,8 @@ class StoreFile(ForkAware):
         super().__init__()
         if path and not path.exists():
             self._make_empty(path)
-        self._identity, self._was_deleted = self._identify(), False
+        self._identity = self._identify()
+        self._was_deleted = False
         if self.version() < len(formats):
             self._migrate(formats)
         version = self.version()
@@ -159,7 +160,9 @@ class StoreFile(ForkAware):
                     db.execute(f"PRAGMA user_version = {number}")
 
     def _setup_lock(self) -> AbstractContextManager[object]:
-        return _file_lock(Path(f"{self.path}.lock"), wait=5) if self.path else nullcontext()
+        if self.path:
+            return _file_lock(Path(f"{self.path}.lock"), wait=5)
+        return nullcontext()
 
 
 def _file_lock(path: Path, wait: float) -> BaseFileLock:

@@ -68,16 +68,20 @@ def operation(name: str, attributes: Mapping[str, Any]) -> str:
 
 
 def role_of(name: str, attributes: Mapping[str, Any]) -> Role:
-    if role := OPERATION_ROLES.get(named := operation(name, attributes)):
+    role = OPERATION_ROLES.get(named := operation(name, attributes))
+    if role:
         return role
     if named == "call_llm" and token_count(attributes):  # This is what any-agent and ADK call a model call.
         return "model"
     if ROLE_KEYS.isdisjoint(attributes):
         return ""
     for key in sorted(_TYPE_KEYS.intersection(attributes)):
-        if role := _TYPES.get(str(attributes[key]).lower()):
+        role = _TYPES.get(str(attributes[key]).lower())
+        if role:
             return role
-    return "model" if not MODEL_KEYS.isdisjoint(attributes) and token_count(attributes) else ""
+    if not MODEL_KEYS.isdisjoint(attributes) and token_count(attributes):
+        return "model"
+    return ""
 
 
 def usage_of(attributes: Mapping[str, Any]) -> tuple[int, int, int]:
@@ -93,7 +97,9 @@ def usage_of(attributes: Mapping[str, Any]) -> tuple[int, int, int]:
     # Some libraries leave cached input or reasoning out of the parts, but not out of the total.
     rest = max(total - read - written, 0)
     is_input = rest and (0 < cached <= rest or 0 < cache_written(attributes) <= rest)
-    return (read + rest, written, cached) if is_input else (read, written + rest, cached)
+    if is_input:
+        return (read + rest, written, cached)
+    return (read, written + rest, cached)
 
 
 def cache_written(attributes: Mapping[str, Any]) -> int:
@@ -111,20 +117,27 @@ def number(value: Any) -> float:
         found = float(value)
     except (TypeError, ValueError, OverflowError):
         return 0
-    return found if 0 < found < 1e18 else 0
+    if 0 < found < 1e18:
+        return found
+    return 0
 
 
 def parsed(value: Any) -> Any:
     """What the JSON in a text says. Anything else comes back as it is."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return json.loads(value)
+        return value
     except (ValueError, RecursionError):
         return value
 
 
 def langfuse_usage(details: Any) -> tuple[int, int, int]:
     """Input, output and cached tokens. Langfuse's parts do not overlap, and it lets anyone name them."""
-    used = {key: int(number(n)) for key, n in details.items()} if isinstance(details, Mapping) else {}
+    if isinstance(details, Mapping):
+        used = {key: int(number(n)) for key, n in details.items()}
+    else:
+        used = {}
     read = sum(n for key, n in used.items() if "input" in key or key.startswith("prompt"))
     total = used.get("total") or used.get("total_tokens") or sum(used.values())
     cached = sum(n for key, n in used.items() if "cached" in key or "cache_read" in key)

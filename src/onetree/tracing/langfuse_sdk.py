@@ -8,7 +8,8 @@ so a peer that has the SDK and not onetree understands them too.
 import re
 from collections.abc import Iterator, Mapping
 
-_IN_CONTEXT, _IN_BAGGAGE = "langfuse.propagated.", "langfuse_"
+_IN_CONTEXT = "langfuse.propagated."
+_IN_BAGGAGE = "langfuse_"
 _ENVIRONMENT = "langfuse_environment"
 _ITEM_ROOT = "langfuse_experiment_item_root_observation_id"
 
@@ -39,13 +40,16 @@ _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 def propagated(inside: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     """What the SDK has put into a context, as the baggage entries that it would make of it."""
     for key in _BAGGAGE_KEYS.keys() & inside.keys():
-        if isinstance(value := inside[key], str | list):
+        value = inside[key]
+        if isinstance(value, str | list):
             yield _BAGGAGE_KEYS[key], value if isinstance(value, str) else ",".join(map(str, value))
 
 
 def tags(text: str) -> str:
     """Comma-separated tags. The SDK's own baggage has them as Python prints a list."""
-    return ",".join(a or b for a, b in _QUOTED.findall(text)) if text.startswith("[") else text
+    if text.startswith("["):
+        return ",".join(a or b for a, b in _QUOTED.findall(text))
+    return text
 
 
 def attributes(entries: Mapping[str, str]) -> dict[str, str]:

@@ -29,7 +29,9 @@ class OtherProcessors:
     def __init__(
         self, provider: TracerProvider, ours: FilteringSpanProcessor, on_endpoint: Callable[[str], None]
     ) -> None:
-        self._provider, self._ours, self._on_endpoint = provider, ours, on_endpoint
+        self._provider = provider
+        self._ours = ours
+        self._on_endpoint = on_endpoint
         self._add = provider.add_span_processor
         self.beside: list[FilteringSpanProcessor] = []
         """Behind ours, these would rename each span a second time."""

@@ -94,7 +94,8 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
                 [*redact, *settings.redact_patterns],
                 capture_content=settings.capture_content,
             )
-        self._service, self._role = service, role
+        self._service = service
+        self._role = role
         self._masked_resources: dict[tuple[int, bool], tuple[Resource, dict[str, Any]]] = {}
 
     def on_start(self, span: LiveSpan, parent_context: Context | None = None) -> None:
@@ -187,7 +188,10 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         agent = (span.attributes or {}).get(keys.AGENT, service)
         span.set_attributes({keys.AGENT: agent, **stamp})
 
-        rules = _NO_RULES if keys.RAW in stamp else self.policy.rules
+        if keys.RAW in stamp:
+            rules = _NO_RULES
+        else:
+            rules = self.policy.rules
         node = _LiveNode(sdk_spans.starting_record(span), above, rules, stamp)
         node.request = request or node.request
         if node.open_strands_spans is not None and not node.is_agent and node.span.scope == STRANDS_SCOPE:

@@ -45,7 +45,8 @@ class PeerPropagator(textmap.TextMapPropagator):
         baggage_keys: Sequence[str] = (),
     ) -> None:
         self._inner: textmap.TextMapPropagator = inner._inner if isinstance(inner, PeerPropagator) else inner
-        self._service, self._trust_mcp = service, trust_mcp
+        self._service = service
+        self._trust_mcp = trust_mcp
         self._known = {*sessions.BAGGAGE_KEYS, *baggage_keys}
         if not allow_raw:
             self._known.remove(keys.RAW)
@@ -71,18 +72,24 @@ class PeerPropagator(textmap.TextMapPropagator):
     ) -> Context:
         with _extracting:
             return self._accepted(self._inner.extract(carrier, context, getter), baggage.get_all(context))
-        return Context() if context is None else context
+        if context is None:
+            return Context()
+        return context
 
     def _outgoing(self, inside: Context | None) -> Context | None:
         is_for_peer = self._is_for_peer(inside)
-        entries = {sessions.TRACE_NAME: self._service, **sessions.current(inside)} if is_for_peer else {}
+        if is_for_peer:
+            entries = {sessions.TRACE_NAME: self._service, **sessions.current(inside)}
+        else:
+            entries = {}
         for key in baggage.get_all(inside):
             is_private = key in sessions.BAGGAGE_KEYS or (key.startswith("langfuse_") and not is_for_peer)
             if is_private and key not in entries:
                 inside = baggage.remove_baggage(key, inside)
         for key, value in entries.items():
             inside = baggage.set_baggage(key, value, inside)
-        if kept := replacement_for(trace.get_current_span(inside)):
+        kept = replacement_for(trace.get_current_span(inside))
+        if kept:
             inside = trace.set_span_in_context(trace.NonRecordingSpan(kept), inside)
         return inside
 

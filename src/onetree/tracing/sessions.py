@@ -52,7 +52,9 @@ class RequestSession:
     def entries(self) -> dict[str, str]:
         if self.opened:
             return self.opened
-        return {keys.SESSION: self.session_id} if self.session_id else {}
+        if not self.session_id:
+            return {}
+        return {keys.SESSION: self.session_id}
 
     def replaces(self, session_id: object) -> bool:
         """Whether a span that began with that session had none of its own, and so takes the request's."""
@@ -114,7 +116,8 @@ class Block:
         if context.get_current() is self._inside or (kind is not GeneratorExit and self._is_around_here()):
             with suppress(ValueError):  # `context.detach` would log this, and not tell us.
                 return self._token.var.reset(self._token)
-        self.is_abandoned, self.outside = True, _past_abandoned(self.outside) or Context()
+        self.is_abandoned = True
+        self.outside = _past_abandoned(self.outside) or Context()
         del self._token, self._inside  # Otherwise each abandoned block would keep all earlier ones alive.
 
     def _is_around_here(self) -> bool:
@@ -170,7 +173,8 @@ def _named(inside: Context | None) -> dict[str, str]:
     given: Mapping[str, object] = baggage.get_all(_past_abandoned(inside))
     entries = {key: str(value) for key, value in given.items() if key in BAGGAGE_KEYS}
     for theirs, value in langfuse_sdk.propagated(context.get_current() if inside is None else inside):
-        if (key := LANGFUSE_KEYS.get(theirs, theirs)) == TAGS:
+        key = LANGFUSE_KEYS.get(theirs, theirs)
+        if (key) == TAGS:
             entries[TAGS] = fitting_tags(f"{entries.get(TAGS, '')},{value}")
         else:
             entries.setdefault(key, value)
@@ -196,7 +200,9 @@ def begin_request(request: RequestSession) -> Context:
 
 def request_session(inside: Context | None = None) -> RequestSession | None:
     found = context.get_value(_REQUEST, inside)
-    return found if isinstance(found, RequestSession) else None
+    if not isinstance(found, RequestSession):
+        return None
+    return found
 
 
 def request_session_of(server_span: object) -> RequestSession | None:

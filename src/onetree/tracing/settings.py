@@ -27,7 +27,9 @@ _UNSET_WITH = dict.fromkeys(_LANGFUSE_ACCESS, _LANGFUSE_ACCESS) | dict.fromkeys(
 
 
 def _split(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return value
 
 
 def _header_safe(value: str) -> str:
@@ -110,7 +112,9 @@ class TracingSettings(BaseSettings):
 
     @property
     def redact_patterns(self) -> list[str]:
-        return [self.redact] if self.redact else []
+        if not self.redact:
+            return []
+        return [self.redact]
 
     @classmethod
     def variables(cls) -> dict[str, str]:
@@ -155,7 +159,8 @@ def read(kind: type[S], *, shared: tuple[str, ...] = ("OTEL_",), warn: bool = Tr
             group = _UNSET_WITH.get(name, ())
             unset |= dict.fromkeys((name, *group), "")
             warnings.append(f"{reason}. onetree {'sends no spans there' if group else 'ignores it'}.")
-    if unknown := [word for word in settings.exporters if word not in _EXPORTERS]:
+    unknown = [word for word in settings.exporters if word not in _EXPORTERS]
+    if unknown:
         warnings.append(
             f"OTEL_TRACES_EXPORTER names {', '.join(unknown)}, which onetree leaves to others. "
             f"It knows {', '.join(_EXPORTERS)}."

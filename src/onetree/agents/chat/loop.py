@@ -36,9 +36,12 @@ COMMANDS = {
 }
 
 
-class Chat:
+class ChatLoop:
     def __init__(self, parent: Parent, screen: Screen, session: str, raw: bool) -> None:
-        self._parent, self._screen, self._session, self._raw = parent, screen, session, raw
+        self._parent = parent
+        self._screen = screen
+        self._session = session
+        self._raw = raw
         self._last = Exchange(None)
         self._draws_trees = True
 
@@ -52,7 +55,8 @@ class Chat:
 
     async def run(self) -> int:
         """Chat until the input ends. With piped input, the exit code says whether all went well."""
-        model, worst = self._parent.settings.model, 0
+        model = self._parent.settings.model
+        worst = 0
         self._screen.note(f"Session {self._session}. Ask a question, or type /help.")
         self._screen.note(OFFLINE_NOTICE if model == "offline" else f"The model is {model}.")
         if sys.stdin.isatty():
@@ -61,7 +65,8 @@ class Chat:
             if line.lower() in ("/quit", "/exit", "quit", "exit"):
                 break
             try:
-                if verdict := re.fullmatch(r"/(good|bad)\b[\s:,]*(.*)", line, re.I | re.S):
+                verdict = re.fullmatch(r"/(good|bad)\b[\s:,]*(.*)", line, re.I | re.S)
+                if verdict:
                     await self._score(verdict[1].lower(), verdict[2])
                 elif re.fullmatch(r"/(?!reply |ask )[a-z]+(\s+on|\s+off)?", line, re.I):
                     await self._command(*line.lower().split())
@@ -70,19 +75,27 @@ class Chat:
             except Problem as problem:
                 self._screen.warn(str(problem))
                 worst = max(worst, problem.exit_code)
-        return 0 if sys.stdin.isatty() else worst
+        if sys.stdin.isatty():
+            return 0
+        return worst
 
     async def _introduce_children(self) -> None:
         found = [card for _, card in await self._parent.children()]
-        if names := [card.name for card in found if isinstance(card, Card)]:
+        names = [card.name for card in found if isinstance(card, Card)]
+        if names:
             self._screen.note(f"The parent can ask: {', '.join(names)}.")
-        if missing := in_brief(found):
+        missing = in_brief(found)
+        if missing:
             self._screen.warn(missing)
 
     async def _prompt(self) -> str:
-        words = ["raw"] if self._raw else []
+        if self._raw:
+            words = ["raw"]
+        else:
+            words = []
         with suppress(Problem):  # If the database is away, the next question will say so.
-            if waiting := await self._parent.who_waits(self._session):
+            waiting = await self._parent.who_waits(self._session)
+            if waiting:
                 words.append(f"reply to {one_line(' and '.join(waiting))}")
         return f"{', '.join(words)}> "
 
@@ -114,12 +127,18 @@ class Chat:
 
     async def _command(self, command: str, switch: str = "") -> None:
         if command == "/raw":
-            self._raw = switch == "on" if switch else not self._raw
+            if switch:
+                self._raw = switch == "on"
+            else:
+                self._raw = not self._raw
             self._screen.note(
                 "Traces are raw now: nothing is dropped." if self._raw else "Traces are filtered now."
             )
         elif command == "/tree":
-            self._draws_trees = switch == "on" if switch else not self._draws_trees
+            if switch:
+                self._draws_trees = switch == "on"
+            else:
+                self._draws_trees = not self._draws_trees
             self._screen.note("Trees are on." if self._draws_trees else "Trees are off. /show still works.")
         elif command == "/show":
             await self._open_page()
@@ -143,7 +162,8 @@ class Chat:
 
         if not self._last.session_id:
             raise UsageProblem("There is no trace to show. Ask a question first.")
-        if not (tree := await self._parent.tree(self._last)).spans:
+        tree = await self._parent.tree(self._last)
+        if not (tree).spans:
             raise Problem("The last answer has no stored trace, since tracing or the store is off.")
         page = trace_page(f"trace {self._last.trace_id}", tree, app_files.rules())
         path = (self._parent.settings.home / "last-trace.html").absolute()
@@ -181,11 +201,16 @@ class Chat:
             self._screen.tree(tree)
         facts = [f"session {answer.session_id}"]
         if tree.roots:
-            tokens = [f"{tree.tokens:,} tokens"] if tree.tokens else []
+            if tree.tokens:
+                tokens = [f"{tree.tokens:,} tokens"]
+            else:
+                tokens = []
             facts = [f"{len(tree.spans):,} spans", duration(tree.roots[0].seconds), *tokens, *facts]
         self._screen.note(" · ".join(facts) + (f"\ntrace {answer.trace_id}" if answer.trace_id else ""))
-        if warning := self._parent.unexported(tree):
+        warning = self._parent.unexported(tree)
+        if warning:
             self._screen.warn(warning)
-        if links := await self._parent.links(answer):
+        links = await self._parent.links(answer)
+        if links:
             self._screen.link("Session: ", links.session)
             self._screen.link("Langfuse:", links.trace)

@@ -23,7 +23,7 @@ from onetree.agents.delegation.remote import RemoteAgent
 from onetree.agents.models import explain, load_model
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
-from onetree.agents.strands_turn import Outcome, take_turn, waiting_in
+from onetree.agents.strands_turn import TurnResult, take_turn, waiting_in
 from onetree.agents.turn import Listener, Progress
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem, UsageProblem
@@ -62,18 +62,26 @@ class Exchange:
 
     @property
     def troubles(self) -> list[str]:
-        return [self.problem] if self.problem else list(self.failures.values())
+        if self.problem:
+            return [self.problem]
+        return list(self.failures.values())
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.cancelled or self.troubles else 0
+        if self.cancelled or self.troubles:
+            return 1
+        return 0
 
     @property
     def state(self) -> str:
         """In the words of `onetree list`."""
         if self.exit_code:
-            return "cancelled" if self.cancelled else "error"
-        return "input-required" if self.asked_back else "ok"
+            if self.cancelled:
+                return "cancelled"
+            return "error"
+        if self.asked_back:
+            return "input-required"
+        return "ok"
 
     def text(self, chunk: str) -> None:
         if self.listener:
@@ -98,7 +106,8 @@ class Links(NamedTuple):
 
 class Parent:
     def __init__(self, file: str | Path, user: str) -> None:
-        self.settings, self._user = load_settings(), user.strip()
+        self.settings = load_settings()
+        self._user = user.strip()
         self._project: Future[str | None] = Future()
         threading.Thread(target=self._find_project, daemon=True).start()
         load_model()
@@ -113,21 +122,29 @@ class Parent:
         question, is_reply = read_line(encodable(question).strip())
         if not 0 < len(question) <= MAX_QUESTION:
             raise UsageProblem(f"A question must have 1 to {MAX_QUESTION:,} characters.")
-        agent, answer.question = self._create_agent(), question
+        agent = self._create_agent()
+        answer.question = question
         with onetree.session(
             session, user=self._user, tags=[tag] if tag else (), raw=raw
         ) as answer.session_id:
             conversation = self._conversation(f"{answer.session_id} {tag}" if tag else answer.session_id)
 
-            async def turn() -> Outcome:
+            async def turn() -> TurnResult:
                 # A reply goes on with the task that asked back. A new task leaves that question behind.
-                waiting = await waiting_in(conversation) if is_reply else None
-                task = waiting[0] if waiting else uuid.uuid4().hex
+                if is_reply:
+                    waiting = await waiting_in(conversation)
+                else:
+                    waiting = None
+                if waiting:
+                    task = waiting[0]
+                else:
+                    task = uuid.uuid4().hex
                 return await take_turn(agent, conversation, question, question, answer, task)
 
             try:
                 outcome = await _until_signalled(turn())
-                answer.said, answer.asked_back = outcome.text, bool(outcome.interrupts)
+                answer.said = outcome.text
+                answer.asked_back = bool(outcome.interrupts)
             except asyncio.CancelledError:
                 answer.cancelled = True
             except Exception as error:
@@ -168,7 +185,10 @@ class Parent:
 
     def unexported(self, tree: Tree) -> str | None:
         """A warning, if processes that share our store do not send to our Langfuse project."""
-        ours = tree.roots[0].resource.get(keys.LANGFUSE_PROJECT) if tree.roots else None
+        if tree.roots:
+            ours = tree.roots[0].resource.get(keys.LANGFUSE_PROJECT)
+        else:
+            ours = None
         others = {span.service for span in tree.spans if span.resource.get(keys.LANGFUSE_PROJECT) != ours}
         if ours and others:
             return (
@@ -181,7 +201,10 @@ class Parent:
         """The pages of the answer's trace and session in Langfuse, if it has them."""
         project = asyncio.wrap_future(self._project)
         await asyncio.wait([project], timeout=1.5)
-        found = project.result() if project.done() else None
+        if project.done():
+            found = project.result()
+        else:
+            found = None
         if not (answer.trace_id and found):
             return None
         return Links(f"{found}/traces/{answer.trace_id}", session_url(found, answer.session_id))
@@ -193,9 +216,10 @@ class Parent:
         self._project.set_result(langfuse_project(self.settings))
 
 
-async def _until_signalled(work: Coroutine[None, None, Outcome]) -> Outcome:
+async def _until_signalled(work: Coroutine[None, None, TurnResult]) -> TurnResult:
     """SIGINT and SIGTERM cancel the work, so that children stop and spans end. SIGTERM then exits."""
-    turn, received = asyncio.create_task(work), set[int]()
+    turn = asyncio.create_task(work)
+    received = set[int]()
 
     def cancel(number: int, _: object) -> None:
         received.add(number)

@@ -16,7 +16,8 @@ def read_line(line: str) -> tuple[str, bool]:
 
     A whole question is no reply, but a word or two with a question mark is. /reply and /ask decide outright.
     """
-    if prefixed := _PREFIX.fullmatch(line):
+    prefixed = _PREFIX.fullmatch(line)
+    if prefixed:
         return prefixed[2], prefixed[1].lower() == "reply"
     is_worded_as_question = line.endswith(("?", "？")) or _OPENS_A_QUESTION.match(line)
     is_whole_question = is_worded_as_question and len(line.split()) > 2

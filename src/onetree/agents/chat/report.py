@@ -25,7 +25,8 @@ class Report:
 
 
 async def report_on(parent: Parent, answer: Exchange, timeout: float = 0.6) -> Report:
-    tree, links = await parent.tree(answer, timeout), await parent.links(answer)
+    tree = await parent.tree(answer, timeout)
+    links = await parent.links(answer)
     whole = is_whole(tree)
     return Report(
         question=answer.question,

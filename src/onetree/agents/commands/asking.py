@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from onetree.agents import app_files
-from onetree.agents.chat.loop import Chat
+from onetree.agents.chat.loop import ChatLoop
 from onetree.agents.chat.parent import Exchange, Parent, new_session
 from onetree.agents.chat.report import report_on
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
@@ -32,7 +32,7 @@ def ask(
                 return await _as_json(
                     parent, sys.stdin.read() if question is None else question, session, raw
                 )
-            chat = Chat(parent, Screen(), session, raw)
+            chat = ChatLoop(parent, Screen(), session, raw)
             return await (chat.run() if question is None else chat.ask_once(question))
 
     raise typer.Exit(asyncio.run(run()))
@@ -49,7 +49,8 @@ async def _as_json(parent: Parent, question: str, session: str, raw: bool) -> in
 def compare(
     question: str, wait_for_children: Callable[[], None] = lambda: None, save: Save | None = None
 ) -> None:
-    parent, screen = Parent("parent_agent", "local"), Screen()
+    parent = Parent("parent_agent", "local")
+    screen = Screen()
     wait_for_children()
 
     async def run() -> None:
@@ -60,7 +61,8 @@ def compare(
 
 
 async def _compare(parent: Parent, screen: Screen, question: str, save: Save | None) -> None:
-    session, answers = new_session(), []
+    session = new_session()
+    answers = []
     if parent.settings.model == "offline":
         screen.note(OFFLINE_NOTICE)
     screen.note(f"Asking twice, raw and then filtered: {question}\n")
@@ -89,7 +91,8 @@ async def _compare(parent: Parent, screen: Screen, question: str, save: Save | N
         screen.link(label, links.trace if links else f"trace {answer.trace_id}")
     if links:
         screen.link("both:  ", links.session)
-    if warning := parent.unexported(after):
+    warning = parent.unexported(after)
+    if warning:
         screen.warn(warning)
     if not parent.settings.langfuse_public_key:
         screen.note("To see both in Langfuse, put your keys in .env (see .env.example).")

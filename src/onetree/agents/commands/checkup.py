@@ -91,13 +91,20 @@ async def _child(url: str, settings: Settings) -> str:
             ) from problem
         raise
     await child.check_access()
-    answers, ours = f"{child.name} answers at {url}", export_status(settings)["langfuse"]
-    theirs = await _export_of(url, settings) if ours else None
+    answers = f"{child.name} answers at {url}"
+    ours = export_status(settings)["langfuse"]
+    if ours:
+        theirs = await _export_of(url, settings)
+    else:
+        theirs = None
     if theirs is None or theirs["langfuse"] == ours:
         return f"{answers}."
     if theirs.get("otlp") and not theirs["langfuse"]:
         return f"{answers}. It sends its spans to an OTLP endpoint, which must pass them on to Langfuse."
-    how = "with the keys of another Langfuse project" if theirs["langfuse"] else "without the Langfuse keys"
+    if theirs["langfuse"]:
+        how = "with the keys of another Langfuse project"
+    else:
+        how = "without the Langfuse keys"
     raise Problem(f"{answers}, but was started {how}. Restart the children, so that they read the keys.")
 
 
@@ -112,13 +119,16 @@ async def _export_of(url: str, settings: Settings) -> dict[str, object] | None:
             respond(http, "GET", address, busy_timeout=0) as response,
         ):
             status = json_object(await read_body(response, 1000))
-        return status if "langfuse" in status else None
+        if "langfuse" in status:
+            return status
+        return None
     return None
 
 
 async def _database(settings: Settings) -> str:
     database = Database(settings)
     async with database.opened():
-        if not (url := database.engine.url).database:
+        url = database.engine.url
+        if not (url).database:
             raise Problem(f"Cannot write in {settings.home}. Set ONETREE_HOME to a folder of your own.")
         return f"Conversations are in {url.database if database.engine.name == 'sqlite' else url}."

@@ -26,10 +26,18 @@ _COLOURS = ("green", "magenta", "cyan", "blue", "yellow")
 
 class _Child:
     def __init__(self, name: str, port: int, runtime: str, show: Callable[[str, str], None]) -> None:
-        self.name, self.last_line, self.ready = roster.label(name), "", False
-        runtime = runtime if name == "langchain" else "strands"
+        self.name = roster.label(name)
+        self.last_line = ""
+        self.ready = False
+        if name == "langchain":
+            runtime = runtime
+        else:
+            runtime = "strands"
         # If something listens there already, its answers are not this child's, which will fail and say why.
-        self._ping = None if is_listening("127.0.0.1", port) else f"http://127.0.0.1:{port}/ping"
+        if is_listening("127.0.0.1", port):
+            self._ping = None
+        else:
+            self._ping = f"http://127.0.0.1:{port}/ping"
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "onetree", "child", name, "--port", str(port), "--runtime", runtime],
             stdin=subprocess.DEVNULL,
@@ -43,9 +51,13 @@ class _Child:
 
     def check(self) -> None:
         """Raise what the child said last, if it has stopped."""
-        if (code := self.process.poll()) is not None:
+        code = self.process.poll()
+        if (code) is not None:
             self._reader.join(1)
-            reason = f"did not start: {self.last_line}" if not self.ready else f"stopped (exit code {code})."
+            if not self.ready:
+                reason = f"did not start: {self.last_line}"
+            else:
+                reason = f"stopped (exit code {code})."
             raise (UsageProblem if code == 2 else Problem)(f"The {self.name} child {reason}")
 
     def ask_if_ready(self, http: httpx.Client) -> bool:
@@ -64,14 +76,18 @@ def run_children(names: Sequence[str], runtime: str, first_port: int | None) -> 
     """`runtime` runs the LangChain expert."""
     load_settings()
     # These are the settings as the user gave them, without the ports that an earlier run left behind.
-    settings, console = read_settings(), Console(highlight=False, markup=False, soft_wrap=True)
+    settings = read_settings()
+    console = Console(highlight=False, markup=False, soft_wrap=True)
     names = roster.choose(names)
     if len(names) > 1 and settings.public_url and "{name}" not in settings.public_url:
         raise UsageProblem("Several children cannot share one ONETREE_PUBLIC_URL. Put {name} in it.")
     if first_port is None:
         ports = roster.ports_for(len(names), settings.agent_urls)
     else:
-        ports = [first_port + n for n in range(len(names))] if first_port else _free_ports(len(names))
+        if first_port:
+            ports = [first_port + n for n in range(len(names))]
+        else:
+            ports = _free_ports(len(names))
     colours = dict(zip(map(roster.label, names), cycle(_COLOURS)))
     width = max(map(len, colours))
 
@@ -97,7 +113,9 @@ def run_children(names: Sequence[str], runtime: str, first_port: int | None) -> 
 @contextmanager
 def _known_to_parent(ports: Sequence[int], settings: Settings, console: Console) -> Iterator[None]:
     """Leave the ports where the parent reads them. If it has a list of its own, say what that lacks."""
-    file, text, is_written = settings.home / PORTS_FILE, " ".join(map(str, ports)), False
+    file = settings.home / PORTS_FILE
+    text = " ".join(map(str, ports))
+    is_written = False
     if "agent_urls" not in settings.model_fields_set:
         with suppress(OSError):
             settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """`onetree parent --each FILE`: every line is asked in a conversation of its own."""
 
 import asyncio
-import codecs
+import json
 import sys
 from collections import Counter
 from pathlib import Path
@@ -20,7 +20,9 @@ _TRACE_TIMEOUT = 2
 
 def ask_each(file: str | Path, source: str, user: str, *, raw: bool, as_json: bool) -> None:
     questions = read_questions(source)
-    parent, screen, states = Parent(file, user), Screen(), Counter[str]()
+    parent = Parent(file, user)
+    screen = Screen()
+    states = Counter[str]()
     if parent.settings.model == "offline" and not as_json:
         screen.warn(OFFLINE_NOTICE)
 
@@ -49,13 +51,17 @@ def ask_each(file: str | Path, source: str, user: str, *, raw: bool, as_json: bo
 
 def read_questions(source: str) -> list[str]:
     """The lines that are not blank. `-` is standard input. A bad file is refused before anything is asked."""
-    name, limit = "Standard input" if source == "-" else source, _MAX_MB << 20
+    if source == "-":
+        name = "Standard input"
+    else:
+        name = source
+    limit = _MAX_MB << 20
     try:
         with sys.stdin.buffer if source == "-" else Path(source).expanduser().open("rb") as file:
             data = file.read(limit + 1)
         if len(data) > limit:
             raise UsageProblem(f"{name} is over {_MAX_MB} MB. Split it.")
-        text = data.decode("utf-16" if data[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))  # PowerShell saves UTF-16.
     except OSError as error:
         raise UsageProblem(
             f"Cannot read {name}: {error.strerror}. Give --each a file of questions."
@@ -74,8 +80,6 @@ def read_questions(source: str) -> list[str]:
 def _show(report: Report, screen: Screen) -> None:
     screen.question(report.question)
     screen.answer(report.answer)
-    tokens, trace = (
-        report.tokens and f"{report.tokens:,} tokens",
-        report.trace_id and f"trace {report.trace_id}",
-    )
+    tokens = report.tokens and f"{report.tokens:,} tokens"
+    trace = report.trace_id and f"trace {report.trace_id}"
     screen.note(" · ".join(fact for fact in (report.state, *report.agents, tokens, trace) if fact) + "\n")

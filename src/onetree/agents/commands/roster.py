@@ -15,7 +15,8 @@ FIRST_PORT = 9001
 
 def find_child(name: str) -> str | Path:
     """What `app_files.load` takes for a child. NAME stands for the file `child_agent_NAME.py`."""
-    if (short := name.strip().lower()) in EXPERTS:
+    short = name.strip().lower()
+    if (short) in EXPERTS:
         return f"child_agent_{short}"
     named = [folder / f"child_agent_{short}.py" for folder in (Path(), app_files.SHIPPED)]
     for file in [Path(name).expanduser()] if name.endswith(".py") else named:
@@ -45,7 +46,9 @@ def label(child: str) -> str:
 def own_port(url: str) -> int | None:
     """Where a child must listen to be found at `url`. None if that is a proxy or another machine."""
     scheme, host, port = origin(url)
-    return port if scheme == "http" and is_loopback(host) and not urlsplit(url).path.strip("/") else None
+    if scheme == "http" and is_loopback(host) and not urlsplit(url).path.strip("/"):
+        return port
+    return None
 
 
 def ports_for(children: int, urls: Sequence[str]) -> list[int]:
@@ -56,7 +59,10 @@ def ports_for(children: int, urls: Sequence[str]) -> list[int]:
         return local[:children]
     ports: list[int] = []
     for number in range(children):
-        place = places[number] if number < len(places) else None
+        if number < len(places):
+            place = places[number]
+        else:
+            place = None
         spare = (port for port in count(FIRST_PORT + number) if port not in (*local, *ports))
         ports.append(place if place and place not in ports else next(spare))
     return ports

@@ -19,7 +19,10 @@ from onetree.tracing.a2a_wire.responses import json_object
 from onetree.tracing.a2a_wire.sse import TooLarge
 
 _MAX_BYTES = 1 << 20
-_MAX_NAME, _MAX_DESCRIPTION, _MAX_TAGS, _MAX_SKILLS = 100, 1000, 1000, 6000
+_MAX_NAME = 100
+_MAX_DESCRIPTION = 1000
+_MAX_TAGS = 1000
+_MAX_SKILLS = 6000
 """Characters that the model is told: of a name, of any description, of a skill's tags, and of all skills."""
 _FIELDS = {"name", "url", "supportedInterfaces", "capabilities", "skills"}
 """An object with two of these is taken for a card."""
@@ -80,12 +83,15 @@ class Card:
         ]
         shown = _first_of(skills, _MAX_SKILLS)
         told = {"name": self.name, "url": self.address, "description": self.description, "skills": shown}
-        return told if len(shown) == len(skills) else {**told, "more_skills": len(skills) - len(shown)}
+        if len(shown) == len(skills):
+            return told
+        return {**told, "more_skills": len(skills) - len(shown)}
 
 
 async def fetch_card(http: httpx.AsyncClient, address: str, timeout: float) -> Card:
     """Try the current path and then the older one. A gateway may refuse a path that it does not know."""
-    base, reasons = urlsplit(address), list[Exception]()
+    base = urlsplit(address)
+    reasons = list[Exception]()
     try:
         async with asyncio.timeout(timeout):
             for path in CARD_PATHS:
@@ -141,12 +147,19 @@ def _why_not(address: str, reasons: Sequence[Exception]) -> Problem:
 
 
 def _words(value: object, limit: int) -> str:
-    text = " ".join(value.split()) if isinstance(value, str) else ""
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+    if isinstance(value, str):
+        text = " ".join(value.split())
+    else:
+        text = ""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit - 1]}…"
 
 
 def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return value
 
 
 def _first_of(items: list[Any], limit: int) -> list[Any]:

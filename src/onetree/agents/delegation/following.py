@@ -17,7 +17,9 @@ from onetree.tracing.a2a_wire.states import COMPLETED, INPUT_REQUIRED
 
 MAX_ANSWER = 200_000
 """Characters of an answer that the model gets. A mark says how many more there were."""
-_CANCEL_TIMEOUT, _ID_TIMEOUT, _STREAM_END_TIMEOUT = 3, 1, 1
+_CANCEL_TIMEOUT = 3
+_ID_TIMEOUT = 1
+_STREAM_END_TIMEOUT = 1
 _RETRY_DELAYS = (0.1, 0.5, 2)
 """Before each try to reach a child again. A try that gets through starts the count again."""
 _MAX_POLL_SECONDS = 10
@@ -36,7 +38,9 @@ class TaskFollower:
     ) -> None:
         self._deadline = deadline
         self.reply = Reply(MAX_ANSWER)
-        self._transport, self._streaming, self._on_status = transport, streaming, on_status
+        self._transport = transport
+        self._streaming = streaming
+        self._on_status = on_status
         self._got_result = asyncio.Event()
         self._has_gap = False
         """Updates may have been missed since the whole task was last seen."""
@@ -62,9 +66,8 @@ class TaskFollower:
             raise httpx.ReadError("The response ended before the answer did.")
         await self._wait_for_end()
         if self._streaming and self.reply.state in (COMPLETED, INPUT_REQUIRED) and not self.reply.said:
-            with suppress(
-                CallError, httpx.HTTPError, ValueError
-            ):  # The answer may be only in the stored task.
+            # The answer may be only in the stored task.
+            with suppress(CallError, httpx.HTTPError, ValueError):
                 await self._get_task()
         return self.reply
 
@@ -98,7 +101,10 @@ class TaskFollower:
                 await self._pick_up()
                 failures = 0
             except (CallError, httpx.HTTPError) as error:
-                failures = 0 if self._got_result.is_set() else failures + 1
+                if self._got_result.is_set():
+                    failures = 0
+                else:
+                    failures += 1
                 if not _may_pass(error) or failures == len(_RETRY_DELAYS):
                     raise
 
@@ -139,7 +145,8 @@ class TaskFollower:
                 raise
 
     def _take(self, result: dict[str, Any]) -> None:
-        reply, note = self.reply, self.reply.note
+        reply = self.reply
+        note = self.reply.note
         reply.add(result)
         if reply.has_begun:
             self._got_result.set()

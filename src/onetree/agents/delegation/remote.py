@@ -26,7 +26,8 @@ _FAULTS = (CallError, httpx.HTTPError, ValueError)
 # On AgentCore, each new session starts a machine, which takes time and is billed. A request for the card
 # does so too, so cards are kept, and the requests that belong to no conversation share one session.
 _AGENTCORE_PATH = re.compile(r"/runtimes/.+/invocations/?$")
-_AGENTCORE_CARD_TIMEOUT, _AGENTCORE_CARD_SECONDS = 60, 3600
+_AGENTCORE_CARD_TIMEOUT = 60
+_AGENTCORE_CARD_SECONDS = 3600
 _SHARED_SESSION = str(uuid.uuid4())
 _agentcore_cards: dict[tuple[str, str | None], tuple[float, Card]] = {}
 
@@ -41,22 +42,31 @@ class Unfinished(Problem):
 
 class RemoteAgent:
     def __init__(self, url: str, *, token: str | None = None, timeout: float = 600) -> None:
-        self.url, self._token, self._timeout = url, token, timeout
+        self.url = url
+        self._token = token
+        self._timeout = timeout
         self._on_agentcore = bool(_AGENTCORE_PATH.search(urlsplit(url).path))
         self.card: Card | None = None
 
     @property
     def name(self) -> str:
-        return self.card.name if self.card else self.url
+        if self.card:
+            return self.card.name
+        return self.url
 
     def new_context(self) -> str | None:
         """An agent names its own conversations, except on AgentCore, where the name chooses the machine."""
-        return str(uuid.uuid4()) if self._on_agentcore else None
+        if not self._on_agentcore:
+            return None
+        return str(uuid.uuid4())
 
     async def discover(self, context_id: str | None = None) -> Card:
         expires, card = _agentcore_cards.get((self.url, self._token), (0, None))
         if card is None or expires < time.monotonic():
-            timeout = _AGENTCORE_CARD_TIMEOUT if self._on_agentcore else _CARD_TIMEOUT
+            if self._on_agentcore:
+                timeout = _AGENTCORE_CARD_TIMEOUT
+            else:
+                timeout = _CARD_TIMEOUT
             async with self._http(context_id) as http:
                 card = await fetch_card(http, self.url, timeout)
             if self._on_agentcore:

@@ -42,7 +42,8 @@ class ChildrenToolProvider(A2AClientToolProvider):
         """List the expert agents that you can ask, each with its url and skills."""
         found = await asyncio.gather(*(_describe(child, tool_context) for child in self._children))
         listing: dict[str, Any] = {"agents": [card for card in found if isinstance(card, dict)]}
-        if unavailable := in_brief(found):
+        unavailable = in_brief(found)
+        if unavailable:
             listing["unavailable"] = unavailable
         if not listing["agents"]:
             return _failure(tool_context, "", unavailable)
@@ -71,9 +72,10 @@ class ChildrenToolProvider(A2AClientToolProvider):
         except Problem as problem:
             return _failure(tool_context, child.name, str(problem))
         if reply.state and not reply.answered:
-            ended = (
-                "waits for a sign-in" if reply.state == AUTH_REQUIRED else f"ended as {in_0_3(reply.state)}"
-            )
+            if reply.state == AUTH_REQUIRED:
+                ended = "waits for a sign-in"
+            else:
+                ended = f"ended as {in_0_3(reply.state)}"
             reason = f"{child.name}'s task {ended}. {reply.note[:_MAX_NOTE]}"
             return _failure(tool_context, child.name, reason.strip(), reply.text)
         report(tool_context.invocation_state, Progress(child.name, "done"))
@@ -82,7 +84,8 @@ class ChildrenToolProvider(A2AClientToolProvider):
 
 async def _converse(child: RemoteAgent, text: str, context: ToolContext) -> Reply:
     """Ask the child. If it asks back, interrupt the parent; Strands then runs the same tool call again."""
-    state, call_id = context.agent.state, context.tool_use["toolUseId"]
+    state = context.agent.state
+    call_id = context.tool_use["toolUseId"]
     waiting_key = WAITING_CHILD + call_id
     while True:
         waiting = state.get(waiting_key) or {}
@@ -112,7 +115,8 @@ async def _converse(child: RemoteAgent, text: str, context: ToolContext) -> Repl
 
 def _context_id(child: RemoteAgent, context: ToolContext) -> str | None:
     """The id of this conversation with the child, if it has one yet."""
-    state, key = context.agent.state, f"context {child.url}"
+    state = context.agent.state
+    key = f"context {child.url}"
     context_id = state.get(key) or child.new_context()
     state.set(key, context_id)
     return context_id

@@ -38,7 +38,11 @@ class DocsServer:
         given: str | None = getattr(load_settings(), f"{library}_mcp")
         self.is_built_in = given is None
         is_url = given and given.lower().startswith(("http://", "https://"))
-        self.target = given if given and is_url else self._command(library, given)
+        self.target: str | StdioServerParameters
+        if given and is_url:
+            self.target = given
+        else:
+            self.target = self._command(library, given)
 
     def did_not_start(self, error: BaseException) -> Problem:
         cause = error.__cause__ or error
@@ -69,7 +73,8 @@ class DocsClient(DocsServer):
         """Start the server and return its tools."""
         try:
             self._client.start()
-            tools = list(page := self._client.list_tools_sync())
+            page = self._client.list_tools_sync()
+            tools = list(page)
             while page.pagination_token:
                 tools += (page := self._client.list_tools_sync(page.pagination_token))
         except MCPClientInitializationError as error:
@@ -84,8 +89,10 @@ class _RestartingClient(MCPClient):
     """Strands' own `auto_reconnect` does not restart a command, and its calls have no time limit."""
 
     def __init__(self, server: DocsServer) -> None:
-        self._server, self._restarts = server, Restarts(self._restart)
-        self._is_closed, self._is_starting = False, False
+        self._server = server
+        self._restarts = Restarts(self._restart)
+        self._is_closed = False
+        self._is_starting = False
         if isinstance(server.target, str):
             super().__init__(url=server.target)
         else:

@@ -54,8 +54,12 @@ class Index:
             (" OR ".join(queries),),
         ).fetchall()
         asked = {word.rstrip("s") for term in terms for word in words.spellings(term)}
-        named = "langgraph " if words.mentions(question, "langgraph") else ""
-        scored, openings = [], dict[str, Passage]()
+        if words.mentions(question, "langgraph"):
+            named = "langgraph "
+        else:
+            named = ""
+        scored = []
+        openings = dict[str, Passage]()
         for row_id, match, *fields in sorted(rows):  # By id, so the start of each source comes first.
             if coverage[row_id] >= _MIN_COVERAGE:
                 passage = Passage(*fields)
@@ -84,7 +88,9 @@ class Index:
             "SELECT word FROM vocabulary WHERE word IN (SELECT value FROM json_each(?)) ORDER BY uses DESC",
             (json.dumps([*words.near(term)]),),
         ).fetchone()
-        return str(found[0]) if found else term
+        if found:
+            return str(found[0])
+        return term
 
     def _coverage(self, queries: list[str]) -> dict[int, float]:
         """For each passage, the share of the question that it has. Rare terms count for more."""

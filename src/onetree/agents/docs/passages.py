@@ -39,13 +39,16 @@ def read_library(library: str) -> Iterator[Passage]:
 
 
 def _readme(installed: Distribution) -> Iterator[tuple[str, str, float]]:
-    heading, lines, in_code = "", list[str](), False
+    heading = ""
+    lines = list[str]()
+    in_code = False
     for line in [*str(installed.metadata.json.get("description", "")).splitlines(), "# "]:
         in_code ^= line.lstrip().startswith("```")
         if not in_code and re.match(r"#+ ", line):
             if heading:
                 yield f"README: {heading}", "\n".join(lines).strip(), 1.1
-            heading, lines = line.lstrip("# ").replace("What is this?", "What is this? (overview)"), []
+            heading = line.lstrip("# ").replace("What is this?", "What is this? (overview)")
+            lines = []
         elif in_code or not line.lstrip().startswith(("<", "[![")):
             lines.append(line)
 
@@ -73,8 +76,15 @@ def _documented(
         for member, child in members.items():
             if member == "__init__" or not member.startswith("_"):
                 # `astream` and `AsyncStream` say much the same as `stream` and `Stream`.
-                is_twin = (plain := re.sub("^(a|Async)", "", member)) != member and plain in members
-                share = 0.5 if is_twin else 0.9 if isinstance(node, ast.ClassDef) else 1.1
+                plain = re.sub("^(a|Async)", "", member)
+                is_twin = (plain) != member and plain in members
+                if is_twin:
+                    share = 0.5
+                else:
+                    if isinstance(node, ast.ClassDef):
+                        share = 0.9
+                    else:
+                        share = 1.1
                 yield from _documented(child, f"{name}.{member}", weight * share)
 
 

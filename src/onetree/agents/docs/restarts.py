@@ -24,7 +24,8 @@ class Restarts:
     """All calls that notice the same fault share one restart, which goes on if they are canceled."""
 
     def __init__(self, restart: Callable[[], Restart]) -> None:
-        self._restart, self._seconds = restart, load_settings().mcp_timeout
+        self._restart = restart
+        self._seconds = load_settings().mcp_timeout
         self._latest: Restart | None = None
 
     async def call(self, tool: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
@@ -47,12 +48,14 @@ class Restarts:
     async def _until_started(self) -> Restart | None:
         if self._latest and self._latest.done() and self._latest.result():
             self._replace(self._latest, "The MCP server is still down.")
-        if start := self._latest:
+        start = self._latest
+        if start:
             if not start.done():
                 await asyncio.wait([asyncio.wrap_future(start)], timeout=self._seconds)
             if not start.done():
                 raise Problem("The MCP server is still starting. Try again later.")
-            if problem := start.result():
+            problem = start.result()
+            if problem:
                 raise Problem(str(problem))
         return start
 
@@ -66,7 +69,8 @@ class Restarts:
 def _report(restart: Restart) -> None:
     if restart.cancelled():
         return
-    if problem := restart.result():
+    problem = restart.result()
+    if problem:
         log.warning("%s The next call tries again.", problem)
     else:
         log.info("The MCP server is back.")

@@ -39,11 +39,15 @@ def _show(passage: Passage) -> str:
     if len(text) > _MAX_SHOWN:
         text = text[:_MAX_SHOWN].rpartition("\n")[0] + "\n…"
     # In a docstring, indentation carries meaning that Markdown would lose or take for code.
-    lines, fence = [], None
+    lines = []
+    fence = None
     for line in text.splitlines():
         indent = len(line) - len(line.lstrip())
         if line.lstrip().startswith("```"):
-            fence = indent if fence is None else None
+            if fence is None:
+                fence = indent
+            else:
+                fence = None
             lines.append(line.strip())
         elif fence is not None:
             lines.append(line[min(fence, indent) :])

@@ -104,7 +104,8 @@ def near(word: str) -> set[str]:
     """The word, and all that it may be a slip for. The first letter is taken to be right."""
     found = {word}
     for at in range(1, len(word) + 1) if 3 <= len(word) <= 20 and word.isalpha() else ():
-        head, tail = word[:at], word[at:]
+        head = word[:at]
+        tail = word[at:]
         found |= {head + tail[1:2] + tail[:1] + tail[2:], *(head + new + tail for new in ascii_lowercase)}
         if len(word) > 5:  # A short word with one letter less or changed is usually another word.
             found |= {head + new + tail[1:] for new in ("", *ascii_lowercase)}
@@ -113,7 +114,8 @@ def near(word: str) -> set[str]:
 
 def mentions(question: str, name: str) -> bool:
     """Whether the question has that name. A long one may have a typo."""
-    text, name = unicodedata.normalize("NFKC", question[:2000]).lower(), name.lower()
+    text = unicodedata.normalize("NFKC", question[:2000]).lower()
+    name = name.lower()
     if re.search(rf"(?<![a-z]){re.escape(name)}(?![a-z])", text):
         return True
     return len(name) > 6 and not near(name).isdisjoint(re.findall("[a-z]+", text))

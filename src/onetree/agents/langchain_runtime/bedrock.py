@@ -10,7 +10,7 @@ from langchain_aws import ChatBedrockConverse
 from langchain_core.outputs import ChatGenerationChunk
 
 from onetree.agents import models
-from onetree.agents.langchain_runtime.watched import Watched
+from onetree.agents.langchain_runtime.watched import WatchedChatModel
 from onetree.agents.models.endings import note_reason
 
 
@@ -34,14 +34,16 @@ class _StoppableBedrock(ChatBedrockConverse):
 
     async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
         chunks = cast("Generator[ChatGenerationChunk]", self._stream(*args, **options))
-        reader, context = ThreadPoolExecutor(1), copy_context()
+        reader = ThreadPoolExecutor(1)
+        context = copy_context()
 
         def read() -> ChatGenerationChunk | None:
             return context.run(lambda: next(chunks, None))
 
         try:
             while chunk := await asyncio.wrap_future(reader.submit(read)):
-                if reason := chunk.message.response_metadata.get("stopReason"):
+                reason = chunk.message.response_metadata.get("stopReason")
+                if reason:
                     note_reason(reason)
                 yield chunk
         finally:
@@ -50,5 +52,5 @@ class _StoppableBedrock(ChatBedrockConverse):
             reader.shutdown(wait=False)
 
 
-class _Bedrock(Watched, _StoppableBedrock):
+class _Bedrock(WatchedChatModel, _StoppableBedrock):
     pass

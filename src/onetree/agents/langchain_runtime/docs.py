@@ -26,11 +26,11 @@ class DocsTools(DocsServer):
         """Start the server and yield its tools."""
         fastmcp.settings.telemetry_mode = "off"  # The MCP SDK under it traces the same call.
         to = self.target
-        transport = (
-            StreamableHttpTransport(to)
-            if isinstance(to, str)
-            else StdioTransport(to.command, to.args, to.env)
-        )
+        transport: StreamableHttpTransport | StdioTransport
+        if isinstance(to, str):
+            transport = StreamableHttpTransport(to)
+        else:
+            transport = StdioTransport(to.command, to.args, to.env)
         self._client = fastmcp.Client(transport)
         self._restarts = Restarts(self._restart)
         self._restarting: asyncio.Task[Problem | None] | None = None

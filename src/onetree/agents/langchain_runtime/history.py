@@ -62,7 +62,8 @@ class History:
         blocks = [block for message in self._messages[-2:] for block in message["content"]]
         answered = {block["toolResult"]["toolUseId"] for block in blocks if "toolResult" in block}
         for block in blocks:
-            if (use := block.get("toolUse")) and use["toolUseId"] not in answered:
+            use = block.get("toolUse")
+            if (use) and use["toolUseId"] not in answered:
                 _add_result(self._messages, use["toolUseId"], UNANSWERED, "success")
 
 
@@ -76,7 +77,10 @@ def to_stored(messages: Iterable[BaseMessage]) -> Messages:
         elif isinstance(message, HumanMessage):
             stored.append({"role": "user", "content": [{"text": text or "[a file]"}]})
         elif isinstance(message, AIMessage) and (text or message.tool_calls):
-            content = [ContentBlock(text=text)] if text else []
+            if text:
+                content = [ContentBlock(text=text)]
+            else:
+                content = []
             content += (
                 {"toolUse": {"toolUseId": call["id"] or "", "name": call["name"], "input": call["args"]}}
                 for call in message.tool_calls

@@ -47,7 +47,8 @@ class FailWhenCutOff(AgentMiddleware[Any, Any]):
         response = await handler(request)
         about = response.result[0].response_metadata
         reason = about.get("finish_reason") or about.get("stop_reason") or about.get("stopReason")
-        if fault := Ending(reason, has_end_mark=True).fault:
+        fault = Ending(reason, has_end_mark=True).fault
+        if fault:
             raise cut_short(fault)
         return response
 

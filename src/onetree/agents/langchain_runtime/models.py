@@ -20,12 +20,12 @@ from strands.types.tools import ToolSpec
 
 from onetree.agents import models
 from onetree.agents.langchain_runtime.history import to_stored
-from onetree.agents.langchain_runtime.watched import Watched
+from onetree.agents.langchain_runtime.watched import WatchedChatModel
 from onetree.agents.models.providers import needs_responses_api, output_limit, uses_responses_api
 from onetree.agents.models.wire import http_options
 from onetree.agents.offline.plan import next_step
 
-# `Watched` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks can also
+# `WatchedChatModel` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks can also
 # keep a cancelled call going.
 _LEFT_TO_WATCHED: dict[str, Any] = {
     "stream_chunk_timeout": None,
@@ -51,7 +51,7 @@ def _anthropic(model_id: str) -> BaseChatModel:
     import langchain_anthropic
     from anthropic import DefaultAsyncHttpxClient
 
-    class ChatAnthropic(Watched, langchain_anthropic.ChatAnthropic):
+    class ChatAnthropic(WatchedChatModel, langchain_anthropic.ChatAnthropic):
         pass
 
     return ChatAnthropic(  # type: ignore[call-arg]
@@ -66,7 +66,7 @@ def _openai(model_id: str) -> BaseChatModel:
     import langchain_openai
     from openai import DefaultAsyncHttpxClient
 
-    class ChatOpenAI(Watched, langchain_openai.ChatOpenAI):
+    class ChatOpenAI(WatchedChatModel, langchain_openai.ChatOpenAI):
         pass
 
     responses = uses_responses_api(model_id)

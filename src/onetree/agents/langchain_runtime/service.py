@@ -49,7 +49,8 @@ class LangChainService(Service):
         description: str,
         skills: Sequence[AgentSkill],
     ) -> None:
-        self._create_agent, self._docs = create_agent, docs
+        self._create_agent = create_agent
+        self._docs = docs
         card = AgentCard(
             name=name,
             description=description,
@@ -74,9 +75,13 @@ class LangChainService(Service):
     async def _work(self, job: Job) -> list[Part] | None:
         """A turn that fails or is cancelled is not remembered."""
         async with job.conversation.lock:
-            history = History(stored := await job.conversation.load())
+            stored = await job.conversation.load()
+            history = History(stored)
             resuming = history.take_reply(job.task_id, _reply(job))
-            asked = [] if resuming else [HumanMessage(list(map(_block, job.message.parts)))]
+            if resuming:
+                asked = []
+            else:
+                asked = [HumanMessage(list(map(_block, job.message.parts)))]
             made, interrupts = await self._run([*history.messages(), *asked], job)
             history.add([*asked, *made], job.task_id if interrupts else None)
             await job.conversation.save(stored)
@@ -89,7 +94,9 @@ class LangChainService(Service):
         ]
 
     async def _run(self, messages: list[BaseMessage], job: Job) -> tuple[list[BaseMessage], list[Interrupt]]:
-        made, interrupts, gap = list[BaseMessage](), list[Interrupt](), ""
+        made = list[BaseMessage]()
+        interrupts = list[Interrupt]()
+        gap = ""
         events = self._agent.astream(
             {"messages": messages}, stream_mode=["messages", "updates"], version="v2"
         )
@@ -105,7 +112,8 @@ class LangChainService(Service):
                 for message in (update.get("model") or update.get("tools") or {}).get("messages", ()):
                     made.append(message)
                     if isinstance(message, AIMessage):
-                        gap = "\n\n" if message.text else gap
+                        if message.text:
+                            gap = "\n\n"
                         for call in message.tool_calls:
                             job.answer.progress(
                                 Progress(self.card.name, "working", f"calling {call['name']}")

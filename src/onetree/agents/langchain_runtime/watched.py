@@ -16,7 +16,7 @@ from onetree.agents.models.waiting import with_retries
 _FAULT = "onetree_cut_short"
 
 
-class Watched(BaseChatModel):
+class WatchedChatModel(BaseChatModel):
     """Put it before a provider's class among the bases of a model. It watches the asynchronous calls.
 
     The last chunk only notes that the answer was cut short. The error comes once LangChain has ended the
@@ -43,7 +43,8 @@ class Watched(BaseChatModel):
     async def agenerate(self, *args: Any, **options: Any) -> LLMResult:
         result = await super().agenerate(*args, **options)
         for first, *_ in result.generations:
-            if fault := first.message.response_metadata.get(_FAULT):  # type: ignore[union-attr]
+            fault = first.message.response_metadata.get(_FAULT)  # type: ignore[union-attr]
+            if fault:
                 raise cut_short(fault)
         return result
 

@@ -34,8 +34,12 @@ class Ending:
     def fault(self) -> str | None:
         """Why the answer is not whole. Some servers give a reason but no end mark, and some the reverse."""
         if not self.reason:
-            return None if self.has_end_mark else BROKEN_OFF
-        return None if self.reason.lower() in _WHOLE else self.reason.lower()
+            if self.has_end_mark:
+                return None
+            return BROKEN_OFF
+        if self.reason.lower() in _WHOLE:
+            return None
+        return self.reason.lower()
 
 
 current_ending = ContextVar[Ending | None]("current_ending", default=None)
@@ -43,7 +47,8 @@ current_ending = ContextVar[Ending | None]("current_ending", default=None)
 
 
 def note_reason(reason: str) -> None:
-    if ending := current_ending.get():
+    ending = current_ending.get()
+    if ending:
         ending.reason = reason
 
 

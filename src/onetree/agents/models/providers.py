@@ -16,7 +16,7 @@ from strands.types.streaming import StreamEvent
 
 from onetree.agents.failures import REMEDIES
 from onetree.agents.models.endings import note_reason
-from onetree.agents.models.watched import Watched
+from onetree.agents.models.watched import WatchedModel
 from onetree.agents.offline import OfflineModel
 from onetree.errors import UsageProblem
 from onetree.settings import load_settings
@@ -61,19 +61,26 @@ def needs_responses_api(model_id: str) -> bool:
 
 def uses_responses_api(model_id: str) -> bool:
     api = load_settings().openai_api
-    return needs_responses_api(model_id) if api == "auto" else api == "responses"
+    if api == "auto":
+        return needs_responses_api(model_id)
+    return api == "responses"
 
 
 def output_limit(provider: str, model_id: str) -> int | None:
     """Tokens in one answer. None leaves it to the server, which may refuse a limit above its own."""
-    if chosen := load_settings().max_output_tokens:
+    chosen = load_settings().max_output_tokens
+    if chosen:
         return chosen
     if provider == "openai":
         return None
     (known := OfflineModel()).update_config(model_id=model_id)  # Any Strands model can look up an id.
-    if largest := known.model_info.limits.max_output_tokens:
+    largest = known.model_info.limits.max_output_tokens
+    if largest:
         return min(largest, MAX_TOKENS)
-    return MAX_TOKENS if provider == "anthropic" else None  # Anthropic's API demands a limit.
+    # Anthropic's API demands a limit.
+    if provider == "anthropic":
+        return MAX_TOKENS
+    return None
 
 
 def openai_key() -> str:
@@ -94,7 +101,7 @@ def _anthropic(model_id: str) -> Model:
 
     from onetree.agents.models.wire import http_options
 
-    class Anthropic(Watched, AnthropicModel):
+    class Anthropic(WatchedModel, AnthropicModel):
         pass
 
     return Anthropic(
@@ -111,10 +118,10 @@ def _openai(model_id: str) -> Model:
 
     from onetree.agents.models.wire import http_options
 
-    class ChatCompletions(Watched, OpenAIModel):
+    class ChatCompletions(WatchedModel, OpenAIModel):
         pass
 
-    class Responses(Watched, OpenAIResponsesModel):
+    class Responses(WatchedModel, OpenAIResponsesModel):
         pass
 
     # One client for all calls keeps its connections.
@@ -163,5 +170,5 @@ class _StoppableBedrock(BedrockModel):
             stop.set()
 
 
-class _Bedrock(Watched, _StoppableBedrock):
+class _Bedrock(WatchedModel, _StoppableBedrock):
     pass

@@ -20,7 +20,9 @@ from onetree.settings import load_settings
 
 Event = TypeVar("Event")
 
-_NOTE_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 5, 0.5, 20
+_NOTE_SECONDS = 5
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 20
 _RETRIES_AFTER_A_FAULT = 2
 _LONGEST_PREAMBLE = 3
 """More events than this show a model at work: LangChain passes on some models' thoughts as empty events."""
@@ -42,7 +44,8 @@ async def with_retries(
     with _Wait() as wait:
         for attempt in count():
             preamble: list[Event] | None = []
-            ending.reason, ending.has_end_mark = None, False
+            ending.reason = None
+            ending.has_end_mark = False
             try:
                 async with aclosing(call()) as events:
                     while True:
@@ -73,11 +76,13 @@ class _Wait:
 
     def __init__(self) -> None:
         settings = load_settings()
-        self._model, self._limit = settings.model, settings.model_timeout
+        self._model = settings.model
+        self._limit = settings.model_timeout
         self._loop = asyncio.get_running_loop()
         self._since = self._loop.time()
         self._busy: Exception | None = None
-        self._is_shown, self._faults = False, 0
+        self._is_shown = False
+        self._faults = 0
         self._interval = min(_NOTE_SECONDS, self._limit / 3)
 
     def __enter__(self) -> "_Wait":
@@ -88,7 +93,8 @@ class _Wait:
         self._timer.cancel()
 
     def start_again(self) -> None:
-        self._since, self._busy = self._loop.time(), None
+        self._since = self._loop.time()
+        self._busy = None
         if self._is_shown:
             self._is_shown = False
             show_wait("answering", is_over=True)
@@ -134,7 +140,10 @@ class _Wait:
 
     def _show(self) -> None:
         self._is_shown = True
-        why = ", which is throttled" if self._busy else ""
+        if self._busy:
+            why = ", which is throttled"
+        else:
+            why = ""
         show_wait(f"waiting for the model{why} ({self._loop.time() - self._since:.0f} s of {self._limit:g})")
 
     def _too_long(self) -> Unanswered:
@@ -159,7 +168,8 @@ def _is_busy(error: Exception) -> bool:
 
 def _is_fault(error: Exception) -> bool:
     """Whether the server or the way to it failed, and not the request."""
-    if (status := _status(error)) >= 400:
+    status = _status(error)
+    if (status) >= 400:
         return status >= 500 or status in (408, 409)
     return any(_BROKEN_CLASSES.search(kind.__name__) for kind in type(error).__mro__)
 

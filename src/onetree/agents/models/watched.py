@@ -13,11 +13,14 @@ from onetree.agents.models.endings import Ending, cut_short
 from onetree.agents.models.waiting import with_retries
 
 
-class Watched:
+class WatchedModel:
     """Put it before a provider's class among the bases of a model."""
 
     async def stream(self, *args: Any, **options: Any) -> AsyncGenerator[StreamEvent, None]:
-        ending, words, stop, counts = Ending(), list[str](), None, MetadataEvent()
+        ending = Ending()
+        words = list[str]()
+        stop = None
+        counts = MetadataEvent()
         call = partial(super().stream, *args, **options)  # type: ignore[misc]
         async with aclosing(with_retries(call, _is_output, ending)) as events:
             async for event in events:

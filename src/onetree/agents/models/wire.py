@@ -39,10 +39,12 @@ async def _watch(response: httpx2.Response) -> None:
 
 class _Watched(httpx2.AsyncByteStream):
     def __init__(self, response: httpx2.Response, ending: Ending) -> None:
-        self._response, self._ending = response, ending
+        self._response = response
+        self._ending = ending
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        ending, recent = self._ending, b""
+        ending = self._ending
+        recent = b""
         reasons = dict.fromkeys(_REASONS, "")
         async for data in self._response.aiter_bytes():
             recent = recent[-_LONGEST_MATCH:] + data

@@ -7,7 +7,8 @@ from onetree.agents.docs.passages import SOURCE
 
 EXPERT_OFFER = "I search my documentation and quote it. Ask me about a feature or a task."
 NO_MORE = "The search has nothing more on that."
-_MAX_LINES, _MAX_CHARACTERS = 24, 1400
+_MAX_LINES = 24
+_MAX_CHARACTERS = 1400
 
 
 def offer(cards: list[dict[str, Any]]) -> str:

@@ -16,7 +16,10 @@ from onetree.tracing.a2a_wire.reply import Reply
 from onetree.tracing.a2a_wire.shapes import read_result
 from onetree.tracing.conventions import parsed
 
-_LIST, _SEND, _ASK, _TIME = "a2a_list_discovered_agents", "a2a_send_message", "ask_user", "current_time"
+_LIST = "a2a_list_discovered_agents"
+_SEND = "a2a_send_message"
+_ASK = "ask_user"
+_TIME = "current_time"
 _ABOUT_TIME = re.compile(
     r"\b(what|which)('s| is)? (the )?(time|day|date|weekday)\b(?! ?\w* (do|does|should|format))"
     r"|\b(current|today's|local) (time|date)|\bday of the week|何時|何曜日|何日|今日の日付|現在時刻",
@@ -25,7 +28,7 @@ _ABOUT_TIME = re.compile(
 
 
 @dataclass
-class Call:
+class PlannedCall:
     name: str
     arguments: dict[str, Any]
     result: str = ""
@@ -35,13 +38,13 @@ class Call:
 @dataclass
 class _Turn:
     question: str
-    calls: list[Call] = field(default_factory=list)
+    calls: list[PlannedCall] = field(default_factory=list)
 
-    def made(self, name: str) -> list[Call]:
+    def made(self, name: str) -> list[PlannedCall]:
         return [call for call in self.calls if call.name == name]
 
 
-def next_step(messages: Messages, tools: Sequence[ToolSpec]) -> str | list[Call]:
+def next_step(messages: Messages, tools: Sequence[ToolSpec]) -> str | list[PlannedCall]:
     """The answer, or the tools to call first."""
     *earlier, turn = _turns(messages)
     if any(tool["name"] == _SEND for tool in tools):
@@ -50,30 +53,36 @@ def next_step(messages: Messages, tools: Sequence[ToolSpec]) -> str | list[Call]
 
 
 def _turns(messages: Messages) -> list[_Turn]:
-    turns, calls = [_Turn("")], dict[str, Call]()
+    turns = [_Turn("")]
+    calls = dict[str, PlannedCall]()
     for message in messages:
         if message["role"] == "user" and (texts := [b["text"] for b in message["content"] if "text" in b]):
             turns.append(_Turn("\n".join(texts)))
         for block in message["content"]:
-            if use := block.get("toolUse"):
-                turns[-1].calls.append(calls.setdefault(use["toolUseId"], Call(use["name"], use["input"])))
+            use = block.get("toolUse")
+            if use:
+                turns[-1].calls.append(
+                    calls.setdefault(use["toolUseId"], PlannedCall(use["name"], use["input"]))
+                )
             elif (result := block.get("toolResult")) and (call := calls.get(result["toolUseId"])):
                 call.result = "\n\n".join(part["text"] for part in result["content"] if "text" in part)
                 call.failed = result.get("status") == "error"
     return turns
 
 
-def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[Call]:
-    if clock := turn.made(_TIME):
+def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[PlannedCall]:
+    clock = turn.made(_TIME)
+    if clock:
         return clock[0].result
     if not turn.calls:
         is_about_time = _ABOUT_TIME.search(turn.question) and len(words.terms(turn.question)) <= 3
-        return [Call(_TIME if is_about_time else _LIST, {})]
+        return [PlannedCall(_TIME if is_about_time else _LIST, {})]
     if turn.calls[0].failed:
         return turn.calls[0].result
     listing = json.loads(turn.calls[0].result)
     cards = listing["agents"]
-    if not (sent := turn.made(_SEND)) and not words.is_small_talk(turn.question):
+    sent = turn.made(_SEND)
+    if not (sent) and not words.is_small_talk(turn.question):
         asked_last = next((t.made(_SEND) for t in reversed(earlier) if t.made(_SEND)), [])
         chosen = _route(turn.question, cards, {call.arguments["target_agent_url"] for call in asked_last})
         question = turn.question
@@ -86,7 +95,9 @@ def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[Call]:
                 # A child that was not asked before does not know the topic.
                 f"{question} ({asked_last[0].arguments['message_text']})"
             )
-        return [Call(_SEND, {"message_text": question, "target_agent_url": card["url"]}) for card in chosen]
+        return [
+            PlannedCall(_SEND, {"message_text": question, "target_agent_url": card["url"]}) for card in chosen
+        ]
     for call in sent:
         call.result = _answer_in(call.result)
     names = {card["url"]: card["name"] for card in cards}
@@ -108,7 +119,7 @@ def _answer_in(result: str) -> str:
     return result
 
 
-def _was_asked(card: dict[str, Any], calls: list[Call]) -> bool:
+def _was_asked(card: dict[str, Any], calls: list[PlannedCall]) -> bool:
     return any(call.arguments["target_agent_url"] == card["url"] for call in calls)
 
 
@@ -127,16 +138,18 @@ def _route(question: str, cards: list[dict[str, Any]], asked_last: set[str]) -> 
     if re.search(r"\bboth\b|両方", question, re.I) and not any(map(is_named, cards)):
         return cards
     for test in (is_named, fits, lambda card: card["url"] in asked_last):
-        if chosen := list(filter(test, cards)):
+        chosen = list(filter(test, cards))
+        if chosen:
             return chosen
     return cards
 
 
-def _as_expert(turn: _Turn, earlier: list[_Turn], tools: Sequence[ToolSpec]) -> str | list[Call]:
+def _as_expert(turn: _Turn, earlier: list[_Turn], tools: Sequence[ToolSpec]) -> str | list[PlannedCall]:
     search = next((tool for tool in tools if "search" in tool["name"].lower()), None)
     if search is None:
         return "The offline model needs a search tool, and there is none. Set ONETREE_MODEL to use an LLM."
-    if found := turn.made(search["name"]):
+    found = turn.made(search["name"])
+    if found:
         if found[-1].failed:
             raise RuntimeError(f"The search failed: {found[-1].result}")
         if found[-1].result == NOTHING and found[-1].arguments.get("skip"):
@@ -152,12 +165,12 @@ def _as_expert(turn: _Turn, earlier: list[_Turn], tools: Sequence[ToolSpec]) -> 
     if previous and words.asks_for_more(query):
         if "skip" not in schema.get("properties", {}):
             return NO_MORE
-        return [Call(search["name"], {**previous[-1], "skip": previous[-1].get("skip", 0) + 1})]
+        return [PlannedCall(search["name"], {**previous[-1], "skip": previous[-1].get("skip", 0) + 1})]
     if previous and words.is_follow_up(query):
         query = f"{query} {previous[-1].get(argument, '')}"[:1000]
     can_ask = any(tool["name"] == _ASK for tool in tools)
     if (words.terms(query) and not words.asks_for_more(query)) or not can_ask:
-        return [Call(search["name"], {argument: query})]
+        return [PlannedCall(search["name"], {argument: query})]
     if re.search("[ぁ-ヿ]", query):
-        return [Call(_ASK, {"question": "どの機能について知りたいですか？"})]
-    return [Call(_ASK, {"question": "Which feature or task do you mean?"})]
+        return [PlannedCall(_ASK, {"question": "どの機能について知りたいですか？"})]
+    return [PlannedCall(_ASK, {"question": "Which feature or task do you mean?"})]

@@ -47,7 +47,8 @@ class Runtime:
     """The platform may stop an idle session's machine, so the agent is busy until its spans have left."""
 
     def __init__(self, is_working: Callable[[], bool], timeout: float) -> None:
-        self._is_working, self._timeout = is_working, timeout
+        self._is_working = is_working
+        self._timeout = timeout
         self._context = BedrockCallContextBuilder()
         self._delivery: asyncio.Task[None] | None = None
         self._gave_up = False
@@ -56,11 +57,14 @@ class Runtime:
 
     def admit(self, request: Request) -> str | None:
         """Make the platform's headers known to the agent's tools, and return the platform's session."""
-        self._gave_up, self._called_since = False, True
+        self._gave_up = False
+        self._called_since = True
         self._context.build(request)
         session = (BedrockAgentCoreContext.get_session_id() or "")[: sessions.MAX_LENGTH]
         sessions.adopt(session)
-        return session if sessions.is_valid(session) else None
+        if not sessions.is_valid(session):
+            return None
+        return session
 
     async def is_busy(self) -> bool:
         if self._is_working():
@@ -68,7 +72,8 @@ class Runtime:
         if self._gave_up:
             return False
         if not self._delivery or self._delivery.done():
-            self._delivery, self._called_since = asyncio.create_task(self._deliver()), False
+            self._delivery = asyncio.create_task(self._deliver())
+            self._called_since = False
         _, late = await asyncio.wait([self._delivery], timeout=_PING_WAIT)
         return bool(late) or self._called_since or self._is_working()
 

@@ -19,11 +19,14 @@ class Answer:
     """Its methods never wait, and what they are given goes out in order. The first chunk goes at once."""
 
     def __init__(self, updater: TaskUpdater, agent: str) -> None:
-        self._updater, self._agent = updater, agent
+        self._updater = updater
+        self._agent = agent
         self._merge = not sessions.is_raw()  # "before" stays the stock picture
         self._waiting: deque[str | list[Part] | Progress] = deque()
-        self._more, self._closing = asyncio.Event(), asyncio.Event()
-        self._artifact_id, self._started = uuid.uuid4().hex, False
+        self._more = asyncio.Event()
+        self._closing = asyncio.Event()
+        self._artifact_id = uuid.uuid4().hex
+        self._started = False
         self._sending = asyncio.create_task(self._send_all())
 
     def text(self, chunk: str) -> None:
@@ -55,7 +58,10 @@ class Answer:
                 self._more.clear()
                 await self._more.wait()
             elif isinstance(item := self._waiting.popleft(), Progress):
-                note = item.note if item.agent == self._agent else f"{item.agent}: {item.note}"
+                if item.agent == self._agent:
+                    note = item.note
+                else:
+                    note = f"{item.agent}: {item.note}"
                 await self._updater.start_work(self._updater.new_agent_message([_text(note)]))
             elif isinstance(item, list):
                 await self._send(item)
@@ -74,7 +80,8 @@ class Answer:
                     await self._closing.wait()
 
     async def _send(self, parts: list[Part], last: bool = False) -> None:
-        append, self._started = self._started, True
+        append = self._started
+        self._started = True
         await self._updater.add_artifact(
             parts, self._artifact_id, "agent_response", append=append, last_chunk=last
         )

@@ -19,7 +19,8 @@ from onetree.urls import is_loopback, origin
 log = logging.getLogger(__name__)
 
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-_KEYS_LAST, _RETRY_AFTER = 300, 30
+_KEYS_LAST = 300
+_RETRY_AFTER = 30
 # Fetches are this many seconds apart, so that made-up key ids cannot flood the issuer.
 _FETCH_GAP = 1
 
@@ -36,8 +37,13 @@ class Admitted(AuthCredentials):
 
 
 def admitted_of(context: ServerCallContext | None) -> Admitted:
-    found = context.state.get("auth") if context else None
-    return found if isinstance(found, Admitted) else Admitted(None)
+    if context:
+        found = context.state.get("auth")
+    else:
+        found = None
+    if isinstance(found, Admitted):
+        return found
+    return Admitted(None)
 
 
 class Auth:
@@ -53,14 +59,16 @@ class Auth:
         schemes = {}
         if self._settings.token:
             schemes["bearer"] = SecurityScheme(root=HTTPAuthSecurityScheme(scheme="bearer"))
-        if issuer := self._settings.oidc_issuer:
+        issuer = self._settings.oidc_issuer
+        if issuer:
             url = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
             schemes["oidc"] = SecurityScheme(root=OpenIdConnectSecurityScheme(open_id_connect_url=url))
         return schemes
 
     async def caller(self, authorization: str) -> str | None:
         """The owner of this caller's tasks and conversations, or None if the caller must be refused."""
-        shared, issuer = self._settings.token, self._settings.oidc_issuer
+        shared = self._settings.token
+        issuer = self._settings.oidc_issuer
         if not (shared or issuer):
             return ""
         scheme, _, token = (part.strip() for part in authorization.strip().partition(" "))
@@ -69,7 +77,9 @@ class Auth:
         if shared and hmac.compare_digest(token.encode(), shared.encode()):
             return "token"
         try:
-            return f"oidc:{(await self._claims(token, issuer))['sub']}" if issuer else None
+            if not issuer:
+                return None
+            return f"oidc:{(await self._claims(token, issuer))['sub']}"
         except (jwt.PyJWTError, KeyError, TypeError):
             return None
 

@@ -53,13 +53,18 @@ class _Inbox:
 
 class Executor(AgentExecutor):
     def __init__(self, work: Work, database: Database, agent: str, max_working: int) -> None:
-        self._work, self._database, self._agent = work, database, agent
+        self._work = work
+        self._database = database
+        self._agent = agent
         self._slots = asyncio.Semaphore(max_working)
         self._inboxes: dict[str, _Inbox] = {}
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message and context.task_id and context.context_id
-        history = list(context.current_task.history or ()) if context.current_task else [context.message]
+        if context.current_task:
+            history = list(context.current_task.history or ())
+        else:
+            history = [context.message]
         task = Task(
             id=context.task_id,
             context_id=context.context_id,
@@ -98,7 +103,8 @@ class Executor(AgentExecutor):
 
     def stop(self, task_id: str, reason: str) -> None:
         """Cancel the work. Its own `execute` reports that, so every stream of the task sees it."""
-        if (inbox := self._inboxes.get(task_id)) and not inbox.stopped:
+        inbox = self._inboxes.get(task_id)
+        if (inbox) and not inbox.stopped:
             inbox.stopped = reason
             if inbox.running:
                 inbox.running.cancel()
@@ -135,7 +141,8 @@ class Executor(AgentExecutor):
             await job.answer.close()
             if running.cancelled():
                 break
-            if error := running.exception():
+            error = running.exception()
+            if error:
                 reason = explain(error)
                 log.warning("Task %s failed. %s", job.task_id, reason, exc_info=error)
                 return TaskState.failed, [Part(root=TextPart(text=reason))]

@@ -50,7 +50,10 @@ class Gate:
         stored: StoredTasks,
         origins: Sequence[str] = (),
     ) -> None:
-        self._card, self._address, self._auth, self._platform = card, address, auth, platform
+        self._card = card
+        self._address = address
+        self._auth = auth
+        self._platform = platform
         self._app = app
         self._translator = Translator(self._app, stored)
         self._started = formatdate(usegmt=True)
@@ -67,7 +70,8 @@ class Gate:
             path = path.removeprefix(self._prefix) or "/"
         scope = {**scope, "path": root + path}
         request = Request(scope, receive)
-        if response := await self._answer_early(request, path):
+        response = await self._answer_early(request, path)
+        if response:
             return await response(scope, receive, send)
         try:
             data = await _read(request)
@@ -114,10 +118,8 @@ class Gate:
     def _is_from_here(self, request: Request) -> bool:
         """Any web page can post to loopback, and by DNS rebinding under a host name of its own."""
         with suppress(ValueError):
-            page, host = (
-                request.headers.get("origin"),
-                origin(f"//{request.headers.get('host', 'localhost')}")[1],
-            )
+            page = request.headers.get("origin")
+            host = origin(f"//{request.headers.get('host', 'localhost')}")[1]
             known_host = is_loopback(host) or host == origin(self._card.url)[1] or not self._address.is_local
             return known_host and (page is None or origin(page) in self._origins)
         return False

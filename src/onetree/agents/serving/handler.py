@@ -59,7 +59,10 @@ class TaskHandler(DefaultRequestHandler):
         queue_manager: QueueManager | None,
     ) -> None:
         super().__init__(executor, tasks, queue_manager, push_config_store=webhooks)
-        self._executor, self._tasks, self._webhooks, self._slots = executor, tasks, webhooks, slots
+        self._executor = executor
+        self._tasks = tasks
+        self._webhooks = webhooks
+        self._slots = slots
         self._runs: dict[str, Run] = {}
         self._pumps: set[asyncio.Task[None]] = set()
         self._task_locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
@@ -83,13 +86,17 @@ class TaskHandler(DefaultRequestHandler):
 
     async def on_get_task(self, params: types.TaskQueryParams, context: Context = None) -> Task:
         run = await self._live_run_of(params.id, context)
-        task = run.now() if run else await self._stored(params.id, context)
+        if run:
+            task = run.now()
+        else:
+            task = await self._stored(params.id, context)
         return _with_history(task, params.history_length)
 
     async def on_resubscribe_to_task(
         self, params: types.TaskIdParams, context: Context = None
     ) -> AsyncGenerator[Event]:
-        if run := await self._live_run_of(params.id, context):
+        run = await self._live_run_of(params.id, context)
+        if run:
             async for event in run.stream():
                 yield event
             return
@@ -109,11 +116,15 @@ class TaskHandler(DefaultRequestHandler):
         was_open = False
         while True:
             async with self._task_lock(params.id, context):
-                if run := await self._run_of(params.id, context):
+                run = await self._run_of(params.id, context)
+                if run:
                     was_open = True
                     self._executor.stop(params.id, CANCELED)
                     await _until_ended(run)
-                task = run.now() if run else await self._stored(params.id, context)
+                if run:
+                    task = run.now()
+                else:
+                    task = await self._stored(params.id, context)
                 state = task.status.state
                 if state is TaskState.canceled and was_open:
                     return task
@@ -169,14 +180,17 @@ class TaskHandler(DefaultRequestHandler):
             await asyncio.wait(self._pumps, timeout=4)
 
     async def _start(self, params: types.MessageSendParams, context: Context) -> Run:
-        message, options = params.message, params.configuration
+        message = params.message
+        options = params.configuration
         if self._webhooks and options and options.push_notification_config:
             self._webhooks.check(options.push_notification_config)
             version = admitted_of(context).protocol_version
             options.push_notification_config = registered_in(version, options.push_notification_config)
-        if task_id := message.task_id:
+        task_id = message.task_id
+        if task_id:
             async with self._task_lock(task_id, context):
-                if run := await self._join(task_id, params, context):
+                run = await self._join(task_id, params, context)
+                if run:
                     return run
                 await self._claim(task_id, params, context)
                 run = self._runs[task_id] = self._launch(params, context)
@@ -205,7 +219,8 @@ class TaskHandler(DefaultRequestHandler):
             if await self._tasks.claim(task_id):
                 return
             task = await self._stored(task_id, context)
-        if (state := task.status.state) in (*RUNNING, TaskState.input_required):
+        state = task.status.state
+        if (state) in (*RUNNING, TaskState.input_required):
             raise ServerError(types.UnsupportedOperationError(message=_ELSEWHERE))
         reason = f"The task is already {state.value}. To go on, send its contextId without a taskId."
         raise ServerError(types.InvalidParamsError(message=reason))
@@ -216,7 +231,10 @@ class TaskHandler(DefaultRequestHandler):
             raise ServerError(types.InvalidParamsError(message="The task has another contextId."))
         params.message.context_id = task.context_id
         sessions.adopt(task.context_id)
-        hook = params.configuration.push_notification_config if params.configuration else None
+        if params.configuration:
+            hook = params.configuration.push_notification_config
+        else:
+            hook = None
         if self._webhooks and hook:
             await self._webhooks.set_info(task.id, hook)
 
@@ -281,13 +299,17 @@ class TaskHandler(DefaultRequestHandler):
         if run is None or run.owner != owner_of(context):
             return None
         await run.started.wait()
-        return None if run.error else run
+        if run.error:
+            return None
+        return run
 
     async def _live_run_of(self, task_id: str, context: Context) -> Run | None:
         """If this process was frozen or cut off, another replica may have failed the task of a run."""
-        if run := await self._run_of(task_id, context):
+        run = await self._run_of(task_id, context)
+        if run:
             with suppress(Unavailable):
-                if (task := await self._tasks.get(task_id, context)) and task.status.state not in RUNNING:
+                task = await self._tasks.get(task_id, context)
+                if (task) and task.status.state not in RUNNING:
                     return None
         return run
 
@@ -302,7 +324,8 @@ class TaskHandler(DefaultRequestHandler):
         return task
 
     async def _stored(self, task_id: str, context: Context) -> Task:
-        if task := await self._tasks.get(task_id, context):
+        task = await self._tasks.get(task_id, context)
+        if task:
             return task
         raise ServerError(types.TaskNotFoundError())
 
@@ -323,5 +346,8 @@ async def _until_ended(run: Run) -> None:
 
 def _with_history(task: Task, length: int | None) -> Task:
     if length is not None and task.history:
-        task.history = task.history[-length:] if length else []
+        if length:
+            task.history = task.history[-length:]
+        else:
+            task.history = []
     return task

@@ -20,7 +20,8 @@ class Run:
         self.status: TaskStatus | None = None
         """The last one that was published. The task's own may not be stored yet, and so may not be true."""
         self.error: ServerError | None = None
-        self.started, self.ended = asyncio.Event(), asyncio.Event()
+        self.started = asyncio.Event()
+        self.ended = asyncio.Event()
         self.answered = asyncio.Event()
         """The run has ended, or has waited so long for the database that requests should wait no longer."""
         self.listeners: set[asyncio.Queue[Event | None]] = set()
@@ -56,7 +57,8 @@ class Run:
         elif isinstance(event, Task | TaskStatusUpdateEvent):
             self.status = event.status
         if isinstance(event, Task):
-            self.task, event = event, snapshot(event)
+            self.task = event
+            event = snapshot(event)
         elif isinstance(event, TaskArtifactUpdateEvent) and not event.append:
             # The event is copied, because a2a-sdk appends later chunks to this very artifact.
             event = event.model_copy(deep=True)

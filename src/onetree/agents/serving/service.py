@@ -44,11 +44,15 @@ class Service:
         queue_manager: QueueManager | None = None,
     ) -> None:
         self._settings = settings = load_settings()
-        self._address, self._on_exit = address, on_exit
-        self._auth, self._database = Auth(settings), Database(settings)
+        self._address = address
+        self._on_exit = on_exit
+        self._auth = Auth(settings)
+        self._database = Database(settings)
         self._tasks = store(self._database, card.name)
         self._stored = StoredTasks(self._database, card.name)
-        self._webhooks = Webhooks(self._database, settings.webhook_hosts) if settings.webhook_hosts else None
+        self._webhooks: Webhooks | None = None
+        if settings.webhook_hosts:
+            self._webhooks = Webhooks(self._database, settings.webhook_hosts)
         self._slots = Slots(settings.max_working + settings.max_queued)
         executor = Executor(work, self._database, card.name, settings.max_working)
         self.handler = TaskHandler(executor, self._tasks, self._webhooks, self._slots, queue_manager)
@@ -103,7 +107,8 @@ class Service:
         return Runtime(lambda: self.handler.is_busy, self._settings.shutdown_seconds)
 
     async def _beat_and_prune(self) -> None:
-        every, pruned = min(_PRUNE_EVERY, self._settings.retention_days * 86400 / 10), time.monotonic()
+        every = min(_PRUNE_EVERY, self._settings.retention_days * 86400 / 10)
+        pruned = time.monotonic()
         while True:
             await asyncio.sleep(self._settings.heartbeat_seconds)
             try:

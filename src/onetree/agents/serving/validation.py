@@ -15,7 +15,8 @@ from onetree.agents.request_body import RequestBody
 from onetree.agents.serving.slots import Slots
 from onetree.tracing.a2a_wire.methods import METHODS
 
-_MAX_ID, _MAX_PARTS = 200, 100
+_MAX_ID = 200
+_MAX_PARTS = 100
 _CAMEL = {
     name: to_camel(name)
     for name in (
@@ -75,16 +76,22 @@ def examine(body: RequestBody, card: types.AgentCard) -> dict[str, Any] | None:
     if not isinstance(call, dict):
         return _response(None, types.InvalidRequestError(message="The request must be one JSON object."))
     fault = _fault(call, card)
-    return _response(call.get("id"), fault) if fault else None
+    if not fault:
+        return None
+    return _response(call.get("id"), fault)
 
 
 def _response(call_id: object, error: BaseModel) -> dict[str, Any]:
-    call_id = call_id if type(call_id) in (str, int) else None
+    if type(call_id) in (str, int):
+        call_id = call_id
+    else:
+        call_id = None
     return {"jsonrpc": "2.0", "id": call_id, "error": error.model_dump(exclude_none=True)}
 
 
 def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
-    method, params = call.get("method"), _object(call.get("params"))
+    method = call.get("method")
+    params = _object(call.get("params"))
     options = _object(params.get("configuration"))
     if call.get("jsonrpc") != "2.0" or not isinstance(method, str):
         return types.InvalidRequestError(message='The request needs "jsonrpc": "2.0" and a method.')
@@ -101,9 +108,12 @@ def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
     reason = _bad_params(params, options)
     if not reason and method in ("message/send", "message/stream") and "message" in params:
         parts = _object(params["message"]).get("parts")
-        if not (reason := _bad_parts(parts)):
+        reason = _bad_parts(parts)
+        if not (reason):
             return _unreadable(list(map(_object, parts or ())), card.default_input_modes)
-    return types.InvalidParamsError(message=reason) if reason else None
+    if not reason:
+        return None
+    return types.InvalidParamsError(message=reason)
 
 
 def _bad_params(params: dict[str, Any], options: dict[str, Any]) -> str | None:

@@ -32,13 +32,13 @@ _RETRY_DELAYS = (0.5, 2)
 """For the state in which a task stops. Earlier ones are soon out of date."""
 
 
-class _Stored(PushNotificationConfig):
+class _StoredWebhook(PushNotificationConfig):
     protocol_version: str = Field("0.3", exclude=True)
     """That of the call which registered the webhook. It decides the shape of what is posted."""
 
 
 def registered_in(version: str, config: PushNotificationConfig) -> PushNotificationConfig:
-    return _Stored(**dict(config), protocol_version=version)
+    return _StoredWebhook(**dict(config), protocol_version=version)
 
 
 class Webhooks(DatabasePushNotificationConfigStore):
@@ -65,7 +65,9 @@ class Webhooks(DatabasePushNotificationConfigStore):
             # The address is checked as the HTTP client will read it.
             scheme, host, port = origin(str(httpx.URL(config.url)))
         except (ValueError, httpx.InvalidURL):
-            scheme, host, port = "", "", 0
+            scheme = ""
+            host = ""
+            port = 0
         if scheme not in ("http", "https") or not self._hosts & {(host, port), (host, None)}:
             raise ServerError(
                 InvalidParamsError(message="The webhook's host is not in ONETREE_WEBHOOK_HOSTS.")
@@ -93,7 +95,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
         await self._http.aclose()
 
     def _to_orm(self, task_id: str, config: PushNotificationConfig) -> Any:
-        assert isinstance(config, _Stored)
+        assert isinstance(config, _StoredWebhook)
         data = config.model_dump_json().encode()
         return WebhookRow(
             task_id=task_id, config_id=config.id, config_data=data, protocol_version=config.protocol_version
@@ -137,7 +139,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
         headers = _headers(config)
         propagate.inject(headers)
         body = task.model_dump(mode="json", exclude_none=True)
-        if isinstance(config, _Stored) and config.protocol_version == "1.0":
+        if isinstance(config, _StoredWebhook) and config.protocol_version == "1.0":
             body = event_in_1_0(body)
         try:
             # No HTTP span is made, because a webhook's path is often its secret.
@@ -156,7 +158,10 @@ class _NotNow(httpx.HTTPError):
 
 
 def _headers(config: PushNotificationConfig) -> dict[str, str]:
-    headers = {"X-A2A-Notification-Token": config.token} if config.token else {}
+    if config.token:
+        headers = {"X-A2A-Notification-Token": config.token}
+    else:
+        headers = {}
     auth = config.authentication
     if auth and auth.credentials and auth.schemes:
         headers["Authorization"] = f"{auth.schemes[0]} {auth.credentials}"

@@ -26,7 +26,9 @@ class Conversation:
         await self._database.catch_up()
         with reaching():
             rows = await self._database.execute(select(ConversationRow.data).filter_by(**self._key))
-        return dict(json.loads(rows[0].data)) if rows else {}
+        if not rows:
+            return {}
+        return dict(json.loads(rows[0].data))
 
     async def save(self, data: dict[str, Any]) -> None:
         await self._database.upsert(ConversationRow, **self._key, **current_labels(), data=json.dumps(data))

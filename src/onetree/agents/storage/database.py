@@ -60,7 +60,10 @@ class Database:
         address = settings.database_url or f"sqlite:///{settings.home / FILE_NAME}"
         self.engine = _engine(address)
         is_in_memory = self.engine.name == "sqlite" and self.engine.url.database in (None, "", ":memory:")
-        self._urgent_engine = self.engine if is_in_memory else _engine(address)
+        if is_in_memory:
+            self._urgent_engine = self.engine
+        else:
+            self._urgent_engine = _engine(address)
         self._unsaved: dict[tuple[Any, ...], tuple[Executable, dict[str, Any]]] = {}
 
     @asynccontextmanager
@@ -80,7 +83,10 @@ class Database:
 
         An urgent statement has a connection of its own, so it does not queue behind a burst of others.
         """
-        engine = self._urgent_engine if urgent else self.engine
+        if urgent:
+            engine = self._urgent_engine
+        else:
+            engine = self.engine
         for delay in _RETRY_DELAYS:
             with suppress(*ERRORS):
                 return await _execute(engine, statement, values)
@@ -177,7 +183,9 @@ async def _execute(
 ) -> Sequence[Row[*tuple[Any, ...]]]:
     async with engine.begin() as connection:
         result = await connection.execute(statement, values)
-        return result.all() if result.returns_rows else ()
+        if not result.returns_rows:
+            return ()
+        return result.all()
 
 
 def insert_into(dialect: str, table: type[Base]) -> postgresql.Insert | sqlite.Insert:

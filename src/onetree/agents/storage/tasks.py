@@ -47,7 +47,9 @@ _NOW = bindparam("now", callable_=time.time, type_=Double)
 
 
 def owner_of(context: ServerCallContext | None) -> str:
-    return context.user.user_name if context and context.user.is_authenticated else ""
+    if context and context.user.is_authenticated:
+        return context.user.user_name
+    return ""
 
 
 def snapshot(task: Task) -> Task:
@@ -65,7 +67,10 @@ def _joined(parts: list[Part]) -> list[Part]:
 
 
 def status(task: Task, state: TaskState, note: str = "") -> TaskStatus:
-    message = new_agent_text_message(note, task.context_id, task.id) if note else None
+    if note:
+        message = new_agent_text_message(note, task.context_id, task.id)
+    else:
+        message = None
     return TaskStatus(state=state, message=message, timestamp=datetime.now(UTC).isoformat())
 
 
@@ -77,7 +82,7 @@ class StoredEnding(NamedTuple):
     """False if another replica stopped it first."""
 
 
-class _Stored(NamedTuple):
+class _StoredTask(NamedTuple):
     task: Task
     holder: str
 
@@ -108,13 +113,15 @@ class TaskStore(DatabaseTaskStore):
     def __init__(self, database: Database, agent: str) -> None:
         super().__init__(database.engine, create_table=False)
         self.task_model = TaskRow  # type: ignore[assignment]
-        self._database, self._agent = database, agent
+        self._database = database
+        self._agent = agent
         self.lease = _HEARTBEATS_IN_A_LEASE * database.settings.heartbeat_seconds
         """A running task whose row is so many seconds old has lost its process."""
         self._running: dict[str, TaskState] = {}
         """The state that each task was last saved with."""
         self._holds: dict[str, _Hold] = {}
-        self._out_of_touch_at, self._last_round = float("-inf"), float("inf")
+        self._out_of_touch_at = float("-inf")
+        self._last_round = float("inf")
 
     async def save(self, task: Task, context: ServerCallContext | None = None) -> None:
         """Write a change of state. If the database is down, `heartbeat` writes it later."""
@@ -139,13 +146,18 @@ class TaskStore(DatabaseTaskStore):
         """The caller's task. Another caller's task does not exist."""
         with reaching():
             found = await self._read(TaskRow.id == task_id, TaskRow.owner == owner_of(context))
-        return found[0].task if found else None
+        if not found:
+            return None
+        return found[0].task
 
     async def other_ending(self, task_id: str) -> StoredEnding | None:
         """Wait until a task that has stopped is stored. None if it is stored as it was given to `save`."""
-        if hold := self._holds.get(task_id):
+        hold = self._holds.get(task_id)
+        if hold:
             await hold.ended.wait()
-        return hold.other_ending if hold else None
+        if not hold:
+            return None
+        return hold.other_ending
 
     def is_lost(self, task_id: str) -> bool:
         """Whether another replica is known to have failed a task that still runs here."""
@@ -182,7 +194,10 @@ class TaskStore(DatabaseTaskStore):
         renewal = update(TaskRow).where(TaskRow.id.in_(ours), _IS_RUNNING).values(updated_at=_NOW)
         renewal = renewal.returning(TaskRow.id, TaskRow.cancel_asked)
         try:
-            rows = await self._database.execute(renewal, urgent=True) if ours else ()
+            if ours:
+                rows = await self._database.execute(renewal, urgent=True)
+            else:
+                rows = ()
         except ERRORS:
             self._out_of_touch_at = time.monotonic()
             return []
@@ -238,9 +253,13 @@ class TaskStore(DatabaseTaskStore):
         is_written = bool(await self._database.execute(*self._write_of(hold), urgent=urgent))
         hold.has_row = True
         if task.status.state in RUNNING:
-            hold.unsaved, hold.is_lost = None, not is_written
+            hold.unsaved = None
+            hold.is_lost = not is_written
             return
-        others = [] if is_written else await self._read(TaskRow.id == task.id, urgent=urgent)
+        if is_written:
+            others = []
+        else:
+            others = await self._read(TaskRow.id == task.id, urgent=urgent)
         for stored in others:
             is_ours = hold.token == stored.holder
             if is_ours and stored.running:  # A pending cancel kept the task from waiting.
@@ -282,7 +301,10 @@ class TaskStore(DatabaseTaskStore):
         with reaching():
             for task, holder in await self._read(TaskRow.id == task_id):
                 if task.status.state is TaskState.input_required:
-                    question = [task.status.message] if task.status.message else []
+                    if task.status.message:
+                        question = [task.status.message]
+                    else:
+                        question = []
                     task.history = [*(task.history or ()), *question]
                     task.status = status(task, state, note)
                     is_unchanged = (TaskRow.state == TaskState.input_required.value) & (
@@ -305,20 +327,23 @@ class TaskStore(DatabaseTaskStore):
         )
         return bool(await self._database.execute(change.returning(TaskRow.id)))
 
-    async def _read(self, *conditions: ColumnElement[bool], urgent: bool = False) -> list[_Stored]:
+    async def _read(self, *conditions: ColumnElement[bool], urgent: bool = False) -> list[_StoredTask]:
         query = select(TaskRow.__table__)
         rows = await self._database.execute(
             query.where(TaskRow.agent == self._agent, *conditions), urgent=urgent
         )
         return [
-            _Stored(Task(**{name: getattr(row, name) for name in Task.model_fields}), row.holder)
+            _StoredTask(Task(**{name: getattr(row, name) for name in Task.model_fields}), row.holder)
             for row in rows
         ]
 
 
 def _status_columns(status: TaskStatus, token: str) -> dict[str, Any]:
     # Only a task that was just submitted has no time.
-    moment = datetime.fromisoformat(status.timestamp) if status.timestamp else datetime.now(UTC)
+    if status.timestamp:
+        moment = datetime.fromisoformat(status.timestamp)
+    else:
+        moment = datetime.now(UTC)
     return {"status": status, "state": status.state.value, "status_time": moment.timestamp(), "holder": token}
 
 

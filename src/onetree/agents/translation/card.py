@@ -12,13 +12,17 @@ def for_both_versions(card: AgentCard, *, http_json: bool) -> Json:
     """The card of 0.3, with the fields of 1.0 beside its own."""
     both = card.model_dump(mode="json", exclude_none=True)
     # Clients of HTTP+JSON add paths that start with a slash.
-    over_http = [(card.url.rstrip("/"), HTTP_JSON, "1.0")] if http_json else []
+    if http_json:
+        over_http = [(card.url.rstrip("/"), HTTP_JSON, "1.0")]
+    else:
+        over_http = []
     both["supportedInterfaces"] = [
         {"url": url, "protocolBinding": binding, "protocolVersion": version}
         for url, binding, version in [(card.url, JSON_RPC, "1.0"), *over_http, (card.url, JSON_RPC, "0.3")]
     ]
     for scheme in both.get("securitySchemes", {}).values():
-        if key := _SCHEME_KEYS.get(scheme["type"]):
+        key = _SCHEME_KEYS.get(scheme["type"])
+        if key:
             scheme[key] = {name: value for name, value in scheme.items() if name != "type"}
     if card.security:
         both["securityRequirements"] = [

@@ -32,8 +32,14 @@ def request_for(interface: Interface, method: str, params: Json) -> Json:
         return {"method": "POST", "url": interface.url, "headers": headers, "json": call}
 
     route = route_of(name)
-    verb = "GET" if (name, interface.version) == ("SubscribeToTask", "0.3") else route.verb
-    prefix = "v1" if interface.version == "0.3" else quote(interface.tenant, safe="")
+    if (name, interface.version) == ("SubscribeToTask", "0.3"):
+        verb = "GET"
+    else:
+        verb = route.verb
+    if interface.version == "0.3":
+        prefix = "v1"
+    else:
+        prefix = quote(interface.tenant, safe="")
     address, question_mark, query = interface.url.partition("?")
     base = f"{address.rstrip('/')}/{prefix}".rstrip("/")
     path = route.path.format(id=quote(params.pop("id", ""), safe=""))

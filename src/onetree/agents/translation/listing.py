@@ -75,7 +75,8 @@ async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner
         )
     except Unavailable as error:
         raise CallError(str(error), INTERNAL, 503) from None
-    page, has_more = positions[: query.page_size], len(positions) > query.page_size
+    page = positions[: query.page_size]
+    has_more = len(positions) > query.page_size
     tasks = [await _listed(position.task_id, query, inner) for position in page]
     token = ""
     if has_more:

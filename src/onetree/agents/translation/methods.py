@@ -27,7 +27,9 @@ _WEBHOOKS = "tasks/pushNotificationConfig"
 
 class Methods:
     def __init__(self, inner: Inner, stored: StoredTasks, owner: str) -> None:
-        self._inner, self._stored, self._owner = inner, stored, owner
+        self._inner = inner
+        self._stored = stored
+        self._owner = owner
 
     async def results(self, method: str, given: object) -> AsyncGenerator[Json]:
         """The one result of a call, or each event of a stream. Raises `CallError` or `Malformed`."""
@@ -109,4 +111,6 @@ def _with_length(params: Json) -> Json:
     """A number is text in a query, and may be in protobuf JSON."""
     length = params.get("historyLength")
     is_number = isinstance(length, str) and re.fullmatch("[0-9]{1,10}", length)
-    return params | {"historyLength": int(str(length))} if is_number else params
+    if is_number:
+        return params | {"historyLength": int(str(length))}
+    return params

@@ -38,7 +38,9 @@ class _JsonRpc:
     def params(self) -> object:
         if not self.call:
             raise CallError(_SEND_JSON, errors.WRONG_CONTENT_TYPE)
-        return {} if self.call.get("params") is None else self.call["params"]
+        if self.call.get("params") is None:
+            return {}
+        return self.call["params"]
 
     def result(self, result: Json) -> Json:
         return {"jsonrpc": "2.0", "id": self.call.get("id"), "result": result}
@@ -91,7 +93,8 @@ class Translator:
     """It belongs behind auth and the limit of size, because it reads the body and needs the caller."""
 
     def __init__(self, app: AppWithBody, stored: StoredTasks) -> None:
-        self._app, self._stored = app, stored
+        self._app = app
+        self._stored = stored
 
     async def serve(self, binding: NewCall, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -112,11 +115,13 @@ class Translator:
 
     async def _results(self, binding: NewCall, request: Request, inner: Inner) -> AsyncGenerator[Json]:
         # The names of the two versions never collide, so only a version that is neither is refused.
-        if (version := named_version(request)) not in ("", "0.3", "1", "1.0"):
+        version = named_version(request)
+        if (version) not in ("", "0.3", "1", "1.0"):
             raise CallError(
                 f"This agent speaks A2A 0.3 and 1.0, and not {version[:20]}.", errors.WRONG_VERSION
             )
-        methods, has_result = Methods(inner, self._stored, request.user.display_name), False
+        methods = Methods(inner, self._stored, request.user.display_name)
+        has_result = False
         try:
             async with aclosing(methods.results(binding.method, binding.params())) as results:
                 async for result in results:

@@ -43,4 +43,6 @@ def _as_updates(task: Json, known: set[str]) -> Iterator[Json]:
 
 
 def _artifacts_in(event: Json) -> list[Json]:
-    return [event["artifact"]] if "artifact" in event else list(event.get("artifacts", ()))
+    if "artifact" in event:
+        return [event["artifact"]]
+    return list(event.get("artifacts", ()))

@@ -12,9 +12,9 @@ from onetree.tracing.span import Span
 __all__ = ["Finding", "check"]
 
 
-def check(tree: Tree, rules: Rules, neighbours: Callable[[], Iterable[Span]] = list) -> list[Finding]:
-    """Faults, then warnings. `neighbours` gives other traces in which to look for a call's other side."""
-    gaps = list(shape.gaps(tree, neighbours))
+def check(tree: Tree, rules: Rules, nearby_spans: Callable[[], Iterable[Span]] = list) -> list[Finding]:
+    """Faults, then warnings. `nearby_spans` gives other traces in which to look for a call's other side."""
+    gaps = list(shape.gaps(tree, nearby_spans))
     # A split lists each call and then the root of its far side.
     cut_off = {root.trace_id for found in gaps if found.code == "split-trace" for root in found.spans[1::2]}
     findings = [

@@ -37,7 +37,8 @@ def tokens(tree: Tree) -> Iterator[Finding]:
     for span in reversed(tree.downwards):
         if span in below or span in tree.counted:
             below[tree.parent(span)] += below[span] + tree.counted.get(span, 0)
-    if grown := [span for span in again if not span.is_model_call and reported[span] > below[span] > 0]:
+    grown = [span for span in again if not span.is_model_call and reported[span] > below[span] > 0]
+    if grown:
         yield Finding(
             "tokens-accumulated",
             grown,
@@ -90,7 +91,8 @@ def hidden_failures(tree: Tree) -> Iterator[Finding]:
     holders: dict[Span, Span | None] = {}
     hiding: dict[Span, None] = {}
     for span in tree.downwards:
-        if not (role := tree.roles.get(span)) and keys.STATE not in span.attributes:
+        role = tree.roles.get(span)
+        if not (role) and keys.STATE not in span.attributes:
             continue
         parent = tree.parent(span)
         above = parent and tree.nearest(parent, is_holder, holders)

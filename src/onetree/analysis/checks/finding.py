@@ -23,7 +23,9 @@ class Finding:
 
     @property
     def severity(self) -> str:
-        return "fault" if self.is_fault else "warning"
+        if self.is_fault:
+            return "fault"
+        return "warning"
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -43,5 +45,8 @@ class Finding:
 def some(names: Iterable[object], limit: int = 4) -> str:
     """The first few distinct names, safe to print."""
     distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - limit:,} more" if len(distinct) > limit else ""
+    if len(distinct) > limit:
+        more = f" and {len(distinct) - limit:,} more"
+    else:
+        more = ""
     return ", ".join(label(name, 80) for name in distinct[:limit]) + more

@@ -25,7 +25,7 @@ _NEARBY = 20
 
 
 def splits(
-    tree: Tree, made: list[TracedCall], neighbours: Callable[[], Iterable[Span]]
+    tree: Tree, made: list[TracedCall], nearby_spans: Callable[[], Iterable[Span]]
 ) -> dict[TracedCall, Span]:
     """Each call whose other side is the root of another trace, with that root.
 
@@ -42,16 +42,17 @@ def splits(
         and used.isdisjoint((call.client.trace_id, each) for each in (call.peer, address(call.client)))
     ]
     is_suspect = any(call.is_unanswered for call in one_sided) or (cards and not asking)
-    entries = _Entries([*tree.roots, *(Tree(neighbours()).roots if is_suspect else ())])
+    entries = _Entries([*tree.roots, *(Tree(nearby_spans()).roots if is_suspect else ())])
     taken = {call: entries.take(call) for call in one_sided}
     found = {call: root for call, root in taken.items() if root}
     homes = {call.peer: process(call.other_side) for call in asking if call.other_side}
     ends = {root.trace_id: root.end for root in tree.roots}
     for card in cards:
         trace_id = card.client.trace_id
-        if root := entries.take_after(
+        root = entries.take_after(
             card, ends.get(trace_id, 0), homes.get(card.peer), has_hops=trace_id in busy
-        ):
+        )
+        if root:
             found[card] = root
     return found
 
@@ -167,7 +168,8 @@ class _Entries:
 
     def take(self, call: TracedCall) -> Span | None:
         client = call.client
-        if same_message := self._by_message.get(str(client.attributes.get(_MESSAGE_ID, ""))):
+        same_message = self._by_message.get(str(client.attributes.get(_MESSAGE_ID, "")))
+        if same_message:
             return self._first([same_message], client)
         during = self._between(client.start, client.end)
         return self._first((root for root in during if _could_serve(root, call)), client)
@@ -191,7 +193,8 @@ class _Entries:
 
 
 def _could_serve(root: Span, call: TracedCall) -> bool:
-    asked, served = call.client.attributes, root.attributes
+    asked = call.client.attributes
+    served = root.attributes
     if _MESSAGE_ID in asked and _MESSAGE_ID in served:
         return False
     if call.protocol == "MCP":
@@ -218,4 +221,6 @@ def _is_agent_of(root: Span, card: TracedCall, home: object) -> bool:
 
 
 def _port(span: Span) -> str:
-    return address(span).rpartition(":")[2] if ":" in address(span) else ""
+    if ":" in address(span):
+        return address(span).rpartition(":")[2]
+    return ""

@@ -30,7 +30,8 @@ class Program(NamedTuple):
 
 class Programs:
     def __init__(self, spans: Iterable[Span]) -> None:
-        self._with_onetree, self._serving = set(), set()
+        self._with_onetree = set()
+        self._serving = set()
         for span in spans:
             # onetree writes both of these on every span.
             if span.scope == "onetree" or (
@@ -42,7 +43,10 @@ class Programs:
 
     def of(self, span: Span) -> Program:
         given = str(span.resource.get("telemetry.sdk.language") or "python").lower()
-        language = "" if given == "python" else _LANGUAGES.get(given) or label(given.capitalize(), 20)
+        if given == "python":
+            language = ""
+        else:
+            language = _LANGUAGES.get(given) or label(given.capitalize(), 20)
         has_onetree = not language and process(span) in self._with_onetree
         return Program(label(span.service, 80), language, has_onetree, process(span) in self._serving)
 
@@ -121,7 +125,9 @@ def for_session(owner: Program, *, is_set_by_caller: bool) -> str:
             "collect`, which copies it to the rest."
         )
     if owner.has_onetree:
-        return _name_as_peer(owner) if is_set_by_caller else _USE_SESSION
+        if is_set_by_caller:
+            return _name_as_peer(owner)
+        return _USE_SESSION
     return f"TracedCall onetree.setup() in {owner.name}." + ("" if is_set_by_caller else f" {_USE_SESSION}")
 
 

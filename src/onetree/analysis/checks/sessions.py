@@ -17,7 +17,8 @@ _MEND_THE_SPLIT = "Mend the split trace first: the session travels with the trac
 def sessions(tree: Tree, cut_off: Collection[str]) -> Iterator[Finding]:
     """`cut_off` has the ids of the traces that are the far side of a split call."""
     torn: dict[str, list[Span]] = {}
-    partly, without = list[Span](), list[Span]()
+    partly = list[Span]()
+    without = list[Span]()
     for trace_id in dict.fromkeys(span.trace_id for span in tree.roles):
         spans = tree.traces[trace_id]
         by_session = defaultdict(list)

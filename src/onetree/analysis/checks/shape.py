@@ -31,10 +31,10 @@ def left_out(tree: Tree) -> Iterator[Finding]:
     )
 
 
-def gaps(tree: Tree, neighbours: Callable[[], Iterable[Span]]) -> Iterator[Finding]:
+def gaps(tree: Tree, nearby_spans: Callable[[], Iterable[Span]]) -> Iterator[Finding]:
     """What is missing from a trace, or is in it twice."""
     made = calls(tree)
-    split = hops.splits(tree, made, neighbours)
+    split = hops.splits(tree, made, nearby_spans)
     missing = [call for call in made if call.is_unanswered and call not in split]
     programs = Programs([*tree.spans, *split.values()])
 
@@ -47,7 +47,8 @@ def gaps(tree: Tree, neighbours: Callable[[], Iterable[Span]]) -> Iterator[Findi
 
 
 def _orphans(tree: Tree, broken: list[TracedCall], programs: Programs) -> Finding:
-    orphans, rooted = tree.orphans, {root.trace_id for root in tree.roots}
+    orphans = tree.orphans
+    rooted = {root.trace_id for root in tree.roots}
     owners = some(span.service for span in orphans)
     owner = programs.of(orphans[0])
     if {call.client.trace_id for call in broken} & {span.trace_id for span in orphans}:
@@ -96,7 +97,9 @@ def roots(tree: Tree) -> Iterator[Finding]:
 
 def noise(tree: Tree, dropped: Mapping[Span, Rule]) -> Iterator[Finding]:
     useful = {span.trace_id for span in tree.spans if span not in dropped}
-    by_library, strays, programs = defaultdict(list), [], Programs(dropped)
+    by_library = defaultdict(list)
+    strays = []
+    programs = Programs(dropped)
     for span in dropped:
         if span.trace_id in useful or len(tree.traces[span.trace_id]) > 10:
             by_library[span.scope].append(span)

@@ -13,7 +13,8 @@ _CUT_START = re.compile(r'\{\s*\n\s+"name":[^{}]*(?:\{[^{}]*)?\Z')
 
 def among_other_output(text: str) -> Iterator[Span]:
     """The spans in a program's output, which has its own prints and logs between them."""
-    decoder, position = json.JSONDecoder(), 0
+    decoder = json.JSONDecoder()
+    position = 0
     while found := _START.search(text, position):
         given, position = decoder.raw_decode(text, found.start())
         yield records.span(given)

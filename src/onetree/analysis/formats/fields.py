@@ -24,7 +24,8 @@ def identifier(value: Any, digits: int = 16, *, base64: bool = False) -> str:
         return f"{value % 16**digits:0{digits}x}"
     if not isinstance(value, str) or not (value := value.strip()):
         raise ValueError("a span has no id, or one that is neither text nor an integer")
-    if found := _HEX.fullmatch(value):
+    found = _HEX.fullmatch(value)
+    if found:
         return found[1].lower().zfill(digits)
     if base64 and _BASE64.fullmatch(value):
         return b64decode(f"{value}==", "-_").hex().zfill(digits)
@@ -38,8 +39,13 @@ def trace_id(value: Any, *, base64: bool = False) -> str:
 
 @lru_cache(maxsize=1024, typed=True)
 def parent_id(value: Any, *, base64: bool = False) -> str | None:
-    found = identifier(value, base64=base64) if value else ""
-    return found if found.strip("0") else None
+    if value:
+        found = identifier(value, base64=base64)
+    else:
+        found = ""
+    if not found.strip("0"):
+        return None
+    return found
 
 
 @lru_cache(maxsize=64)
@@ -63,7 +69,10 @@ def nanoseconds(value: Any, unit: int = 1) -> int:
 
 def moment(value: str | datetime) -> int:
     """An ISO 8601 time in nanoseconds. Without a zone it is UTC."""
-    time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+    if isinstance(value, datetime):
+        time = value
+    else:
+        time = datetime.fromisoformat(value)
     return nanoseconds((time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1), 1000)
 
 
@@ -83,12 +92,15 @@ def unit_of(time: str | float) -> int:
 
 def tagged_scope(tags: dict[str, Any], part: str) -> str:
     """Takes the scope's "name" or "version" out of the tags, where Jaeger and Zipkin have it."""
-    new, old = tags.pop(f"otel.scope.{part}", ""), tags.pop(f"otel.library.{part}", "")
+    new = tags.pop(f"otel.scope.{part}", "")
+    old = tags.pop(f"otel.library.{part}", "")
     return str(new or old)
 
 
 def camel_case(key: str) -> str:
-    return _SNAKE.sub(lambda found: found[1].upper(), key) if "_" in key else key
+    if "_" in key:
+        return _SNAKE.sub(lambda found: found[1].upper(), key)
+    return key
 
 
 def guess_scope(span: Span) -> str:
@@ -99,14 +111,20 @@ def guess_scope(span: Span) -> str:
         return "opentelemetry.instrumentation.asgi"
     if span.name.startswith("fastapi."):
         return "fastapi"
-    return "mcp-python-sdk" if "mcp.method.name" in span.attributes else ""
+    if "mcp.method.name" in span.attributes:
+        return "mcp-python-sdk"
+    return ""
 
 
 def guess_kind(span: Span) -> str:
     """For Langfuse, which does not keep a span's kind."""
     given = span.attributes.keys()
     if "mcp.method.name" in given:
-        return "client" if "MCP send " in span.name else "server"
+        if "MCP send " in span.name:
+            return "client"
+        return "server"
     if given & {"http.target", "http.route", "url.path"}:
         return "server"
-    return "client" if given & {"http.url", "url.full", keys.METHOD} else "internal"
+    if given & {"http.url", "url.full", keys.METHOD}:
+        return "client"
+    return "internal"

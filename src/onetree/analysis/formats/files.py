@@ -48,7 +48,10 @@ def read(stream: IO[bytes] | gzip.GzipFile, name: str) -> list[Span]:
     try:
         if data.startswith(b"\x1f\x8b"):
             data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), name, packed=len(data))
-        spans = _protobuf(data) if _is_protobuf(data) else _text(data, name)
+        if _is_protobuf(data):
+            spans = _protobuf(data)
+        else:
+            spans = _text(data, name)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise Problem(f"{name} is gzip that is truncated or damaged. Copy it again.") from None
     except DecodeError:
@@ -68,9 +71,11 @@ def read(stream: IO[bytes] | gzip.GzipFile, name: str) -> list[Span]:
 
 def _bounded(stream: IO[bytes] | gzip.GzipFile, name: str, packed: int = MAX_BYTES) -> bytes:
     """Refuses, before any of it is parsed, what would take far more memory than a trace of its size."""
-    held, objects = io.BytesIO(), 0
+    held = io.BytesIO()
+    objects = 0
     while chunk := stream.read(1 << 20):
-        size, objects = held.tell() + len(chunk), objects + chunk.count(b"{") + chunk.count(b"[")
+        size = held.tell() + len(chunk)
+        objects = objects + chunk.count(b"{") + chunk.count(b"[")
         if size > MAX_BYTES:
             raise too_large(name)
         if objects > 500_000 + size // _BYTES_PER_OBJECT:
@@ -90,11 +95,15 @@ def _is_protobuf(data: bytes) -> bool:
 
 
 def _protobuf(data: bytes) -> list[Span]:
-    spans = from_otlp(data) if data[0] else []
+    if data[0]:
+        spans = from_otlp(data)
+    else:
+        spans = []
     position = 0
     # The Collector writes the length of each request before it.
     while not data[0] and position < len(data):
-        start, size = position + 4, int.from_bytes(data[position : position + 4])
+        start = position + 4
+        size = int.from_bytes(data[position : position + 4])
         if not size or (position := start + size) > len(data):
             raise DecodeError
         spans += from_otlp(data[start:position])
@@ -111,7 +120,8 @@ def _text(data: bytes, name: str) -> list[Span]:
         text.seek(0)
         whole = text.read()
         try:
-            if spans := list(console.among_other_output(whole)):
+            spans = list(console.among_other_output(whole))
+            if spans:
                 return spans
         except _MALFORMED as error:
             raise _malformed(error, name, 1) from None
@@ -146,16 +156,21 @@ def _json(lines: Iterable[str], name: str) -> list[Span]:
 def _pieces(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Runs of lines, each with its first line's number, cut only where one document follows another."""
     held: list[str] = []
-    first, closed = 1, False
+    first = 1
+    closed = False
     for number, line in enumerate(lines, 1):
         if line.isspace() and not held:
             first = number + 1
             continue
         if closed and line[0] in "{[":
             yield first, "".join(held)
-            first, held = number, []
+            first = number
+            held = []
         held.append(line)
-        closed = closed if line.isspace() else line[-80:].rstrip().endswith(("}", "]"))
+        if line.isspace():
+            closed = closed
+        else:
+            closed = line[-80:].rstrip().endswith(("}", "]"))
     text = "".join(held)
     held.clear()
     yield first, text
@@ -169,12 +184,15 @@ def _early(given: dict[str, Any]) -> Any:
     if (is_otlp and not is_record) or "operationName" in given:
         # A malformed item is tried again, and reported, once its place is known.
         with suppress(*_MALFORMED):
-            return jaeger.span(given) if "operationName" in given else otlp_json.span(given)
+            if "operationName" in given:
+                return jaeger.span(given)
+            return otlp_json.span(given)
     return given
 
 
 def _spans_in(document: Any) -> Iterator[Span]:
-    stack, trace_id = [document], None
+    stack = [document]
+    trace_id = None
     while stack:
         match found := stack.pop():
             case Span():
@@ -227,7 +245,10 @@ def _malformed(error: Exception, name: str, line: int) -> Problem:
     if isinstance(error, _Unknown):
         return Problem(f"{name} is in an unknown format: the JSON at line {line} is not a trace. {_FORMATS}")
     if not isinstance(error, json.JSONDecodeError):
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        if isinstance(error, KeyError):
+            reason = f"{error} is missing"
+        else:
+            reason = str(error)
         return Problem(f"{name} has a malformed span in the JSON at line {line}: {label(reason, 120)}.")
     text = error.doc.rstrip()
     line += text.count("\n", 0, error.pos)

@@ -14,14 +14,18 @@ _PROCESS = "processID"
 def trace(given: dict[str, Any]) -> Iterator[Span]:
     processes = {name: _resource(process) for name, process in (given.get("processes") or {}).items()}
     for each in given["spans"] or ():
-        found = each if isinstance(each, Span) else span(each)
+        if isinstance(each, Span):
+            found = each
+        else:
+            found = span(each)
         found.resource = processes.get(found.resource.pop(_PROCESS, None), found.resource)
         yield found
 
 
 def span(given: dict[str, Any]) -> Span:
     """Its resource may be only the name of one of the trace's processes."""
-    tags, trace_id = _tags(given.get("tags")), fields.trace_id(given.get("traceID"))
+    tags = _tags(given.get("tags"))
+    trace_id = fields.trace_id(given.get("traceID"))
     references = sorted(given.get("references") or (), key=lambda ref: ref.get("refType") != "CHILD_OF")
     links = [
         Link(fields.trace_id(ref.get("traceID") or trace_id), span_id, {})
@@ -29,7 +33,8 @@ def span(given: dict[str, Any]) -> Span:
         if (span_id := fields.parent_id(ref.get("spanID")))
     ]
     parent = next((link for link in links if link.trace_id == trace_id), None)
-    code, description = str(tags.pop("otel.status_code", "")), str(tags.pop("otel.status_description", ""))
+    code = str(tags.pop("otel.status_code", ""))
+    description = str(tags.pop("otel.status_description", ""))
     failed = str(tags.pop("error", "")).lower() == "true" or code == "ERROR"
     start = fields.nanoseconds(given.get("startTime"), 1000)
     return Span(

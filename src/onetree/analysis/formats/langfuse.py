@@ -19,7 +19,10 @@ _PREFIX = re.compile(r"\[([^]]+)\] ")
 def download(given: dict[str, Any]) -> Iterator[Span]:
     """Langfuse 3 has the observations inside `trace` and again beside it. The API's trace has them inside."""
     trace = given.get("trace") or given
-    inside = (trace.get("observations") or ()) if trace is not given else ()
+    if trace is not given:
+        inside = trace.get("observations") or ()
+    else:
+        inside = ()
     for row in (*inside, *(given["observations"] or ())):
         if isinstance(row, str):
             raise ValueError("it lists only the ids of its observations; download one trace")
@@ -88,7 +91,8 @@ def _undo_mapping(found: Span) -> None:
 
 
 def _add_columns(found: Span, row: dict[str, Any], trace: dict[str, Any]) -> None:
-    given, kind = found.attributes, str(row.get("type")).lower()
+    given = found.attributes
+    kind = str(row.get("type")).lower()
     if not found.role and kind not in ("span", "none"):
         given[LANGFUSE_TYPE] = kind
     columns = {
@@ -99,7 +103,8 @@ def _add_columns(found: Span, row: dict[str, Any], trace: dict[str, Any]) -> Non
         keys.CANCELLED: (row.get("level"), row.get("statusMessage")) == ("WARNING", "cancelled"),
         "gen_ai.request.model": row.get("model") or row.get("providedModelName"),
     }
-    if started := row.get("completionStartTime"):
+    started = row.get("completionStartTime")
+    if started:
         columns[keys.FIRST_TOKEN_MS] = (fields.moment(started) - found.start) // 1_000_000
     if not any(found.tokens):
         usage = langfuse_usage(parsed(row.get("usageDetails")) or _old_usage(row))
@@ -118,8 +123,6 @@ def _old_usage(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str | None:
-    return (
-        value
-        if value is None or isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, default=str)
-    )
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -55,16 +55,24 @@ def resource_spans(group: dict[str, Any]) -> Iterator[Span]:
     resource = _attributes(group.get("resource") or {})
     for scoped in group.get("scopeSpans") or group.get("instrumentationLibrarySpans") or ():
         scope = scoped.get("scope") or scoped.get("instrumentationLibrary") or {}
-        name, version = str(scope.get("name") or ""), str(scope.get("version") or "")
+        name = str(scope.get("name") or "")
+        version = str(scope.get("version") or "")
         for given in scoped.get("spans") or ():
-            found = given if isinstance(given, Span) else span(given)
-            found.resource, found.scope, found.scope_version = resource, name, version
+            if isinstance(given, Span):
+                found = given
+            else:
+                found = span(given)
+            found.resource = resource
+            found.scope = name
+            found.scope_version = version
             yield found
 
 
 def span_or_object(given: dict[str, Any]) -> Any:
     """An `object_hook` that makes each span at once, since parsed JSON takes four times the memory."""
-    return span(given) if "startTimeUnixNano" in given else given
+    if "startTimeUnixNano" in given:
+        return span(given)
+    return given
 
 
 def span(given: dict[str, Any]) -> Span:
@@ -72,7 +80,9 @@ def span(given: dict[str, Any]) -> Span:
     if "span_id" in given:
         given = _camel_case(given)
     status = given.get("status") or {}
-    code, events, links = _code(status.get("code")), given.get("events"), given.get("links")
+    code = _code(status.get("code"))
+    events = given.get("events")
+    links = given.get("links")
     return Span(
         fields.trace_id(given.get("traceId"), base64=True),
         fields.identifier(given.get("spanId"), base64=True),
@@ -109,7 +119,9 @@ def _link(given: dict[str, Any]) -> Link:
 
 def _attributes(holder: dict[str, Any], key: str = "attributes") -> dict[str, Any]:
     pairs = holder.get(key)
-    return {intern(pair.get("key", "")): _value(pair.get("value")) for pair in pairs} if pairs else {}
+    if not pairs:
+        return {}
+    return {intern(pair.get("key", "")): _value(pair.get("value")) for pair in pairs}
 
 
 def _value(given: dict[str, Any] | None) -> Any:
@@ -135,4 +147,6 @@ def _value(given: dict[str, Any] | None) -> Any:
 def _camel_case(value: Any) -> Any:
     if isinstance(value, dict):
         return {fields.camel_case(key): _camel_case(item) for key, item in value.items()}
-    return [_camel_case(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_camel_case(item) for item in value]
+    return value

@@ -50,7 +50,8 @@ _LOOKS_LIKE = {
     "attributes": re.compile(""),
     "children": re.compile("^children$|spans$", re.I),
 }
-_ERROR, _OK = {"2", "ERROR", "FAILED", "FAILURE"}, {"1", "OK", "SUCCESS", "COMPLETED"}
+_ERROR = {"2", "ERROR", "FAILED", "FAILURE"}
+_OK = {"1", "OK", "SUCCESS", "COMPLETED"}
 _NUMBERED = ("llm.", "retrieval.", "embedding.", "reranker.")
 _KEPT_WHOLE = (keys.INPUT, keys.OUTPUT, "gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
 
@@ -70,7 +71,8 @@ def span(given: dict[str, Any], trace_id: Any = None) -> Span:
     if others:
         attributes = _flattened({name: _whole(flat[key]) for name, key in others}) | attributes
     # Phoenix's kind is what the span stands for, such as "LLM". Others mean client or server by it.
-    if (stands_for := str(get("type", "")).upper()) and not stands_for.lower().endswith(KINDS):
+    stands_for = str(get("type", "")).upper()
+    if (stands_for) and not stands_for.lower().endswith(KINDS):
         attributes.setdefault("openinference.span.kind", stands_for)
     if get("peer"):
         attributes.setdefault("peer.service", get("peer"))
@@ -130,7 +132,8 @@ def _plan(names: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[tuple[str
 
 
 def _times(get: Any, *, is_optional: bool) -> tuple[int, int]:
-    if (given := get("start")) is None:
+    given = get("start")
+    if (given) is None:
         if is_optional:  # Zipkin takes a span in parts, and only one of them need have the time.
             return 0, 0
         raise ValueError("a span has no start time")
@@ -153,7 +156,8 @@ def _status(given: Any, reason: Any) -> tuple[str | None, bool]:
 
 def _tagged_status(tags: dict[str, Any]) -> tuple[str | None, bool]:
     """Zipkin's tag "error" holds the reason, and marks a failure even if it is empty."""
-    code, reason = tags.pop("otel.status_code", None), tags.pop("otel.status_description", None)
+    code = tags.pop("otel.status_code", None)
+    reason = tags.pop("otel.status_description", None)
     if "error" in tags and str(said := tags.pop("error")).lower() != "false":
         return str(reason or ("" if str(said).lower() == "true" else said)), False
     return _status(code, reason)
@@ -161,14 +165,22 @@ def _tagged_status(tags: dict[str, Any]) -> tuple[str | None, bool]:
 
 def _resource(given: Any, service: Any) -> dict[str, Any]:
     # The first releases of Python's SDK printed the resource's repr, which cannot be read.
-    resource = _flattened(given.get("attributes", given) or {}) if isinstance(given, dict) else {}
-    return {"service.name": service, **resource} if service else resource
+    if isinstance(given, dict):
+        resource = _flattened(given.get("attributes", given) or {})
+    else:
+        resource = {}
+    if service:
+        return {"service.name": service, **resource}
+    return resource
 
 
 def _event(given: dict[str, Any], start: int) -> Event:
     name = given.get("name") or given.get("event_name") or given.get("value") or ""
     time = given.get("timestamp") or given.get("timeUnixNano") or given.get("time")
-    body = {"body": given["body"]} if given.get("body") else {}
+    if given.get("body"):
+        body = {"body": given["body"]}
+    else:
+        body = {}
     attributes = _flattened(given.get("attributes") or {}) | body
     return Event(str(name), fields.any_time(time) if time else start, attributes)
 
@@ -201,4 +213,6 @@ def _is_null(value: Any) -> bool:
 
 def _whole(value: Any) -> Any:
     """A dataframe turns a column of integers into floats as soon as one row lacks a value."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value

@@ -29,7 +29,8 @@ def one_span_for_each_id(spans: list[Span]) -> list[Span]:
             server.id = blake2b(ascii((span_id, service)).encode(), digest_size=8).hexdigest()
             server.parent_id = span_id
     for span in joined:
-        if above := servers.get((span.trace_id, span.parent_id, span.service)):
+        above = servers.get((span.trace_id, span.parent_id, span.service))
+        if above:
             span.parent_id = above.id
     joined += servers.values()
     _give_times(joined)
@@ -40,9 +41,12 @@ def _joined(parts: list[Span]) -> Span:
     """The last part that has a time, with all that only the others have."""
     *others, whole = sorted(parts, key=lambda part: bool(part.end))
     for part in others:
-        whole.name, whole.parent_id = whole.name or part.name, whole.parent_id or part.parent_id
-        whole.kind = part.kind if whole.kind == "internal" else whole.kind
-        whole.error = part.error if whole.error is None else whole.error
+        whole.name = whole.name or part.name
+        whole.parent_id = whole.parent_id or part.parent_id
+        if whole.kind == "internal":
+            whole.kind = part.kind
+        if whole.error is None:
+            whole.error = part.error
         whole.attributes = part.attributes | whole.attributes
         whole.end = max(whole.end, part.end)
         known = {event[:2] for event in whole.events}

@@ -72,7 +72,8 @@ def outcomes_inside(tree: Tree) -> dict[Span | None, Counter[str]]:
     """How many errors and cancellations are below each span that has any."""
     inside: defaultdict[Span | None, Counter[str]] = defaultdict(Counter)
     for span in reversed(tree.downwards):
-        if own := outcome(span):
+        own = outcome(span)
+        if own:
             inside[tree.parent(span)][own] += 1
         if span in inside:
             inside[tree.parent(span)].update(inside[span])
@@ -84,7 +85,8 @@ def hidden_outcomes(row: Row, inside: dict[Span | None, Counter[str]]) -> list[s
     hidden = Counter(map(outcome, row.spans if len(row.spans) > 1 else ()))
     for span in row.spans:
         hidden.update(inside.get(span, ()))
-    errors, cancelled = hidden["error"], hidden["cancelled"]
+    errors = hidden["error"]
+    cancelled = hidden["cancelled"]
     return [counted(errors, "error")] * bool(errors) + [f"{cancelled:,} cancelled"] * bool(cancelled)
 
 

@@ -12,14 +12,14 @@ from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
 from onetree.analysis.text import counted, duration, label
 from onetree.analysis.tree import Tree
-from onetree.analysis.views.page_details import Texts, shown_text
+from onetree.analysis.views.page_details import PageTexts, shown_text
 from onetree.analysis.views.page_rows import Side
 from onetree.analysis.views.reports import counts
 from onetree.analysis.views.sequence import exchange
 from onetree.tracing.policy.rules import Rules
 from onetree.tracing.span import Span
 
-Neighbours = Callable[[], Iterable[Span]]
+NearbySpans = Callable[[], Iterable[Span]]
 """Gives the other traces in which `check` looks for a call's other side."""
 
 _COLOURS = 8
@@ -29,8 +29,8 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_as
 _templates.filters.update(counted=counted, duration=duration, label=label)
 
 
-def trace_page(name: str, tree: Tree, rules: Rules, neighbours: Neighbours = list) -> str:
-    side = Side("Trace", name, tree, check(tree, rules, neighbours))
+def trace_page(name: str, tree: Tree, rules: Rules, nearby_spans: NearbySpans = list) -> str:
+    side = Side("Trace", name, tree, check(tree, rules, nearby_spans))
     figures = {
         title: [f"{count:,}"] for title, count in counts(tree).items() if count > 1 and title != "roots"
     }
@@ -38,19 +38,21 @@ def trace_page(name: str, tree: Tree, rules: Rules, neighbours: Neighbours = lis
         figures = {
             "time": [duration((max(span.end for span in tree.spans) - tree.spans[0].start) / 1e9)]
         } | figures
-    if cost := str(cost_of(tree)):
+    cost = str(cost_of(tree))
+    if cost:
         figures["cost"] = [cost]
     return _render([side], figures, {})
 
 
 def difference_page(
-    names: tuple[str, str], difference: Difference, neighbours: Sequence[Neighbours] = (list, list)
+    names: tuple[str, str], difference: Difference, nearby_spans: Sequence[NearbySpans] = (list, list)
 ) -> str:
-    trees, notes = (difference.before, difference.after), _changes(difference)
+    trees = (difference.before, difference.after)
+    notes = _changes(difference)
     twins = {span: number for number, pair in enumerate(difference.pairs.items(), 1) for span in pair}
     sides = [
         Side(heading, name, tree, check(tree, difference.rules, others), notes, twins, difference.gone)
-        for heading, name, tree, others in zip(("Before", "After"), names, trees, neighbours, strict=True)
+        for heading, name, tree, others in zip(("Before", "After"), names, trees, nearby_spans, strict=True)
     ]
     removed: dict[str, list[Span]] = {rule: [] for rule in difference.removed()}
     for span, rule in difference.gone.items():
@@ -63,16 +65,24 @@ def _changes(difference: Difference) -> dict[Span, str]:
     """For each span of either side, what it became or what it was, in words."""
     said: defaultdict[Span, str] = defaultdict(lambda: "Added: nothing before stands for it.")
     for span, rule in difference.gone.items():
-        said[span] = (
-            "Removed, though no rule drops it." if rule == NO_RULE else f"Removed by the rule “{rule}”."
-        )
+        if rule == NO_RULE:
+            said[span] = "Removed, though no rule drops it."
+        else:
+            said[span] = f"Removed by the rule “{rule}”."
     moved = difference.moved()
     for old, new in difference.pairs.items():
         is_renamed = old.name != new.name
-        said[old] = f"Became “{new.name}”." if is_renamed else "Kept, with the same name."
-        said[new] = f"Renamed from “{old.name}”." if is_renamed else "Kept, with the same name."
+        if is_renamed:
+            said[old] = f"Became “{new.name}”."
+        else:
+            said[old] = "Kept, with the same name."
+        if is_renamed:
+            said[new] = f"Renamed from “{old.name}”."
+        else:
+            said[new] = "Kept, with the same name."
         if old in moved:
-            was, now = difference.before.parent(old), difference.after.parent(new)
+            was = difference.before.parent(old)
+            now = difference.after.parent(new)
             said[old] += f" It is now under “{now.name}”." if now else " It is now the root."
             said[new] += f" It was under “{was.name}”." if was else " It was a root."
     return said
@@ -81,7 +91,8 @@ def _changes(difference: Difference) -> dict[Span, str]:
 def _render(
     sides: Sequence[Side], figures: Mapping[str, list[str]], removed: Mapping[str, list[Span]]
 ) -> str:
-    last, texts = sides[-1], Texts()
+    last = sides[-1]
+    texts = PageTexts()
     agents = dict.fromkeys(agent for side in sides[::-1] for agent in side.tree.agents.values())
     colours = {agent: number % _COLOURS for number, agent in enumerate(agents)}
     selections: list[tuple[int, list[int]]] = []
@@ -112,8 +123,18 @@ def _render(
 def _outcome(side: Side) -> dict[str, Any]:
     """What people look for first. Of several traces, only one can have its question at the top."""
     asked = [tree for tree in side.traces.values() if summary.first_question(tree.downwards)]
-    main = asked[0] if len(asked) == 1 else side.tree if len(side.traces) == 1 else None
-    spans, failures = main.downwards if main else [], causes.failures(side.tree)
+    if len(asked) == 1:
+        main = asked[0]
+    else:
+        if len(side.traces) == 1:
+            main = side.tree
+        else:
+            main = None
+    if main:
+        spans = main.downwards
+    else:
+        spans = []
+    failures = causes.failures(side.tree)
     title = summary.first_question(spans) or (spans[0].name if spans else counted(len(side.traces), "trace"))
     # The first cause may say nothing, and leave that to a span above it.
     reasons = map(causes.reason, failures[:1] and _upwards(side.tree, failures[0]))

@@ -18,7 +18,7 @@ _Section = tuple[str, str, str | Mapping[str, str]]
 """Its style, its title, and a text or a table."""
 
 
-class Texts:
+class PageTexts:
     """Each distinct text is masked once and is on the page once, however many model calls repeat it."""
 
     def __init__(self) -> None:
@@ -35,13 +35,14 @@ class Texts:
 def shown_text(text: str) -> str:
     """Masked, and without the middle if it is long. The end of a traceback or a log says the most."""
     text = redactor().mask(encodable(text))
-    if (extra := len(text) - _LONGEST_TEXT) > 0:
+    extra = len(text) - _LONGEST_TEXT
+    if (extra) > 0:
         half = _LONGEST_TEXT // 2
         text = f"{text[:half]}\n[… {extra:,} characters that `onetree show --span` has]\n{text[-half:]}"
     return printable(text)
 
 
-def sections(tree: Tree, span: Span, texts: Texts) -> list[list[Any]]:
+def sections(tree: Tree, span: Span, texts: PageTexts) -> list[list[Any]]:
     number = texts.number_of
     return [
         [
@@ -55,7 +56,10 @@ def sections(tree: Tree, span: Span, texts: Texts) -> list[list[Any]]:
 
 def _sections(tree: Tree, span: Span) -> Iterator[_Section]:
     found = details(span)
-    used = "{:,} → {:,} tokens".format(*span.tokens) if any(span.tokens) else ""
+    if any(span.tokens):
+        used = "{:,} → {:,} tokens".format(*span.tokens)
+    else:
+        used = ""
     facts = (label(tree.agents[span]), duration(span.seconds), used, used and str(cost_of(tree, [span])))
     yield "facts", "", " · ".join(filter(None, facts))
     if span.error:
@@ -72,7 +76,8 @@ def _sections(tree: Tree, span: Span) -> Iterator[_Section]:
             f"Event after {duration(max(time - span.start, 0) / 1e9)}: {name}",
             readable_pairs(attributes),
         )
-    if left_out := len(found.events[_MAX_EVENTS:]):
+    left_out = len(found.events[_MAX_EVENTS:])
+    if left_out:
         yield "facts", "", f"And {counted(left_out, 'more event')}, which `onetree show --span` has."
     origin = {
         "library": span.scope,
@@ -94,7 +99,10 @@ def _chat(chat: Chat) -> Iterator[_Section]:
         }
         yield "earlier", "Tools on offer", offered
     for place, message in enumerate([*chat.input, *chat.output]):
-        style = message.role if message.role in ("user", "assistant", "tool") else "system"
+        if message.role in ("user", "assistant", "tool"):
+            style = message.role
+        else:
+            style = "system"
         is_output = place >= len(chat.input)
         title = f"{message.role} {names.get(message.call_id, '')}".strip() + ", in this call" * is_output
         yield f"said {style}{' earlier' * (place < turn)}", title, readable_message(message)

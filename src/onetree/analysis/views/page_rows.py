@@ -10,7 +10,7 @@ from onetree.analysis.checks import Finding
 from onetree.analysis.text import counted, duration, label, outcome
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import folding
-from onetree.analysis.views.page_details import Texts, sections
+from onetree.analysis.views.page_details import PageTexts, sections
 from onetree.tracing.span import Span
 
 _MAX_DETAILS = 10_000
@@ -38,13 +38,16 @@ class Side:
     def rows_of(self, spans: Iterable[Span]) -> list[int]:
         return [self._numbers[span] for span in spans if span in self._numbers]
 
-    def as_json(self, colours: Mapping[str, int], texts: Texts) -> dict[str, Any]:
-        tree, extents = self.tree, folding.extents(self.tree)
-        inside, detailed = folding.outcomes_inside(tree), self._detailed()
+    def as_json(self, colours: Mapping[str, int], texts: PageTexts) -> dict[str, Any]:
+        tree = self.tree
+        extents = folding.extents(self.tree)
+        inside = folding.outcomes_inside(tree)
+        detailed = self._detailed()
         places = {trace_id: place for place, trace_id in enumerate(self.traces)}
         rows = []
         for row in self._rows:
-            span, is_run = row.spans[0], len(row.spans) > 1
+            span = row.spans[0]
+            is_run = len(row.spans) > 1
             start, length = extents[span.trace_id]
             found = {
                 "depth": row.depth,
@@ -60,9 +63,13 @@ class Side:
             if is_run:
                 found["run"] = len(row.spans)
             else:
-                adrift = (
-                    "cycle" if span in tree.cycles else "orphan" if span.parent_id and not row.depth else ""
-                )
+                if span in tree.cycles:
+                    adrift = "cycle"
+                else:
+                    if span.parent_id and not row.depth:
+                        adrift = "orphan"
+                    else:
+                        adrift = ""
                 found |= {
                     "id": span.id if span.id.isalnum() else label(span.id),
                     "marks": [mark for mark in (outcome(span), adrift) if mark],

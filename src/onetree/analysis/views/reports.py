@@ -37,7 +37,8 @@ def findings_report(tree: Tree, findings: Sequence[Finding]) -> Iterator[Rendera
         )
         examples = list({span.name: span for span in reversed(finding.spans)}.values())[::-1][:_NAMED_SPANS]
         named = [f"{label(span.id)} {label(span.name, 100)}" for span in examples]
-        if more := len(finding.spans) - len(examples):
+        more = len(finding.spans) - len(examples)
+        if more:
             named.append(f"and {more:,} more")
         for title, text in (
             ("spans", "\n".join(named)),
@@ -52,15 +53,17 @@ def findings_report(tree: Tree, findings: Sequence[Finding]) -> Iterator[Rendera
 
 
 def stats_report(stats: dict[str, Any], width: int) -> Iterator[RenderableType]:
-    total = f", {_cost(stats)}" if _cost(stats) else ""
+    if _cost(stats):
+        total = f", {_cost(stats)}"
+    else:
+        total = ""
     yield Text(
         f"{counted(stats['traces'], 'trace')} in {counted(stats['sessions'], 'session')}{total}\n", "bold"
     )
-    if hours := stats["sessions_per_hour"]:
-        table, most = (
-            plain_table("hour, local time", "sessions", "", right=["sessions"]),
-            max(h["sessions"] for h in hours),
-        )
+    hours = stats["sessions_per_hour"]
+    if hours:
+        table = plain_table("hour, local time", "sessions", "", right=["sessions"])
+        most = max(h["sessions"] for h in hours)
         for hour in hours[-_HOURS:]:
             bar = Text("█" * max(hour["sessions"] * 30 // max(most, 30), 1), "cyan")
             table.add_row(hour["hour"][:16].replace("T", " "), f"{hour['sessions']:,}", bar)
@@ -82,7 +85,8 @@ def stats_report(stats: dict[str, Any], width: int) -> Iterator[RenderableType]:
     table = plain_table("agent", *numbers, *["cost"] * bool(total), *times, right=[*numbers, "cost", *times])
     if width < 100:
         table.padding = 0
-    table.columns[0].no_wrap, table.columns[0].overflow = False, "fold"
+    table.columns[0].no_wrap = False
+    table.columns[0].overflow = "fold"
     for agent in stats["agents"]:
         spreads = (" / ".join(f"{ms:,.0f}" for ms in (agent[key] or {}).values()) for key in times.values())
         table.add_row(

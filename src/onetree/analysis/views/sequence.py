@@ -17,7 +17,7 @@ _MAX_MESSAGES = 200
 _CALLER = "caller"
 
 
-class Message(NamedTuple):
+class Arrow(NamedTuple):
     time: int
     sender: str
     receiver: str
@@ -26,13 +26,13 @@ class Message(NamedTuple):
     failed: bool = False
 
 
-class Exchange(NamedTuple):
+class Diagram(NamedTuple):
     participants: list[str]
-    messages: list[Message]
+    messages: list[Arrow]
     left_out: int
 
 
-def exchange(tree: Tree, longest_text: int = 60) -> Exchange:
+def exchange(tree: Tree, longest_text: int = 60) -> Diagram:
     """Each question, A2A call and MCP tool call, and any other request that reached a traced service."""
     asked: list[tuple[Span, str, str, str]] = []
     made = calls(tree)
@@ -42,8 +42,14 @@ def exchange(tree: Tree, longest_text: int = 60) -> Exchange:
             asked.append((top, _CALLER, tree.agents[top], question_of(top) or top.name))
     for call in made:
         if call.client.trace_id in at_work and (call.other_side or call.protocol != "HTTP"):
-            callee = tree.agents[call.other_side] if call.other_side else call.peer
-            words = call.client.attributes.get(keys.INPUT) if call.method != CARD_METHOD else ""
+            if call.other_side:
+                callee = tree.agents[call.other_side]
+            else:
+                callee = call.peer
+            if call.method != CARD_METHOD:
+                words = call.client.attributes.get(keys.INPUT)
+            else:
+                words = ""
             asked.append(
                 (
                     call.client,
@@ -57,9 +63,10 @@ def exchange(tree: Tree, longest_text: int = 60) -> Exchange:
         call.client: call.other_side for call in made if call.other_side
     }
     # A stock server's span says nothing of the task, so the agent that ran for it has to.
-    servers, known = set(served.values()), dict[Span, Span | None]()
+    servers = set(served.values())
+    known = dict[Span, Span | None]()
     runs = {tree.nearest(run, servers.__contains__, known): run for run in reversed(tree.agent_runs)}
-    messages: list[Message] = []
+    messages: list[Arrow] = []
     for span, *rest in asked:
         far = served[span]
         messages += _pair(span, far, far if keys.STATE in far.attributes else runs.get(far, far), *rest)
@@ -73,24 +80,26 @@ def exchange(tree: Tree, longest_text: int = 60) -> Exchange:
         for message in messages[:_MAX_MESSAGES]
     ]
     names = dict.fromkeys(name for message in shown for name in (message.sender, message.receiver))
-    return Exchange(list(names), shown, len(messages) - len(shown))
+    return Diagram(list(names), shown, len(messages) - len(shown))
 
 
-def _pair(span: Span, served: Span, run: Span, caller: str, callee: str, text: str) -> Iterator[Message]:
+def _pair(span: Span, served: Span, run: Span, caller: str, callee: str, text: str) -> Iterator[Arrow]:
     # A stock client span ends with the response's headers, when a streamed answer has only begun.
     end = max(span.start, span.end, served.end)
-    state, outcomes = (
-        summary.task_state(span) or summary.task_state(served),
-        set(map(outcome, (span, served, run))),
-    )
-    if failed := "error" in outcomes or state in ("failed", "rejected"):
-        result = "rejected" if state == "rejected" else "failed"
+    state = summary.task_state(span) or summary.task_state(served)
+    outcomes = set(map(outcome, (span, served, run)))
+    failed = "error" in outcomes or state in ("failed", "rejected")
+    if failed:
+        if state == "rejected":
+            result = "rejected"
+        else:
+            result = "failed"
     elif state == "canceled" or ("cancelled" in outcomes and state != "completed"):
         result = "cancelled"
     else:
         result = state or "done"
-    yield Message(span.start, caller, callee, text, is_reply=False)
-    yield Message(end, callee, caller, f"{result}, {duration((end - span.start) / 1e9)}", True, failed)
+    yield Arrow(span.start, caller, callee, text, is_reply=False)
+    yield Arrow(end, callee, caller, f"{result}, {duration((end - span.start) / 1e9)}", True, failed)
 
 
 def mermaid(tree: Tree) -> str:
@@ -98,7 +107,13 @@ def mermaid(tree: Tree) -> str:
     ids = {name: f"p{number}" for number, name in enumerate(participants)}
     lines = [f"participant {ids[name]} as {_literal(name)}" for name in participants]
     for message in messages:
-        arrow = "--x" if message.failed else "-->>" if message.is_reply else "->>"
+        if message.failed:
+            arrow = "--x"
+        else:
+            if message.is_reply:
+                arrow = "-->>"
+            else:
+                arrow = "->>"
         lines.append(f"{ids[message.sender]}{arrow}{ids[message.receiver]}: {_literal(message.text)}")
     if left_out:
         lines.append(f"Note over p0: and {left_out:,} more messages")

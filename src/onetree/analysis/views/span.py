@@ -18,11 +18,15 @@ _ROLE_STYLES = {"system": "dim", "user": "cyan", "assistant": "green", "tool": "
 
 
 def span_report(tree: Tree, span: Span) -> Iterator[Text]:
-    mark, found = outcome(span), details(span)
+    mark = outcome(span)
+    found = details(span)
     yield Text.assemble(
         (label(span.name), "bold"), (f" {mark}".rstrip(), "bold red" if mark == "error" else "yellow")
     )
-    used = "{:,} → {:,} tokens".format(*span.tokens) if any(span.tokens) else ""
+    if any(span.tokens):
+        used = "{:,} → {:,} tokens".format(*span.tokens)
+    else:
+        used = ""
     facts = (label(span.service), f"{local_time(span.start):%Y-%m-%d %H:%M:%S}", duration(span.seconds), used)
     yield Text(", ".join(filter(None, (*facts, str(cost_of(tree, [span]))))), "dim")
     if span.error:

@@ -32,7 +32,8 @@ def tree_table(tree: Tree) -> Table:
     for branch, span in branches(tree.walk()):
         name = Text(no_wrap=True, overflow="ellipsis")
         name.append(branch, "dim").append(one_line(span.name), colours[span.service])
-        if mark := outcome(span):
+        mark = outcome(span)
+        if mark:
             name.append(f" {mark}", "bold red" if mark == "error" else "yellow")
         if span.parent_id and not branch:
             name.append(" orphan", "bold red")
@@ -45,9 +46,13 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = F
     colours = dict(zip(dict.fromkeys(tree.agents[span] for span in tree.spans), cycle(_COLOURS)))
     rows = folding.rows(tree, fold=not everything)
     shown = list(islice(rows, None if everything else _MAX_ROWS))
-    cells, extents = min(max(width // 8, 8), 24), folding.extents(tree)
+    cells = min(max(width // 8, 8), 24)
+    extents = folding.extents(tree)
     tokens = [_row_tokens(tree, row, " tokens" if width >= 100 else "") for row in shown]
-    digits = _telling_digits(tree) if ids else 0
+    if ids:
+        digits = _telling_digits(tree)
+    else:
+        digits = 0
     id_width = digits and digits + 1
     room = max(width - id_width - cells - 11 - max(map(len, tokens), default=0), 20)
     drawn = branches(((row.depth, row) for row in shown), max_indent=room // 2)
@@ -62,7 +67,8 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = F
     for trace_id, lines in groupby(
         zip(shown, names, tokens, strict=True), lambda line: line[0].spans[0].trace_id
     ):
-        spans, (start, length) = tree.traces[trace_id], extents[trace_id]
+        spans = tree.traces[trace_id]
+        (start, length) = extents[trace_id]
         total = sum(tree.counted.get(span, 0) for span in spans)
         facts = [
             counted(len(spans), "span"),
@@ -76,33 +82,45 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = F
             first = min((row.start - start) * cells // length, cells - 1)
             last = min(max(-((start - row.end) * cells // length), first + 1), cells)
             bar = " " * first + ("█" if len(row.spans) == 1 else "░") * (last - first) + " " * (cells - last)
-            own_id = label(span.id)[:digits] if len(row.spans) == 1 else ""
+            if len(row.spans) == 1:
+                own_id = label(span.id)[:digits]
+            else:
+                own_id = ""
             line = Text.assemble((own_id.ljust(id_width), "dim")) + name + " " * (room - name.cell_len + 1)
             line.append(bar, "red" if span.error is not None else colours[tree.agents[span]])
             line.append(f" {row.time:>7}  {used}".rstrip(), "dim")
             yield line
-            covered = folding.with_descendants(tree, row.spans) if len(row.spans) > 1 else row.spans
-            if reason := next(filter(None, (own_reason(tree, each) for each in covered)), ""):
+            if len(row.spans) > 1:
+                covered = folding.with_descendants(tree, row.spans)
+            else:
+                covered = list(row.spans)
+            reason = next(filter(None, (own_reason(tree, each) for each in covered)), "")
+            if reason:
                 indent = " " * (id_width + min(row.depth * 3 + 3, room // 2))
                 yield Text(indent + label(reason, max(width - len(indent), 20)), "red")
         yield Text()
-    if more := sum(1 for _ in rows):
+    more = sum(1 for _ in rows)
+    if more:
         yield Text(f"… and {counted(more, 'more row')}. Add --all to see every span.", "dim")
 
 
 def _telling_digits(tree: Tree) -> int:
     """How much of their ids tells the spans apart."""
     every = {span.id for span in tree.spans}
-    return 8 if len({span_id[:8] for span_id in every}) == len(every) else max(map(len, every))
+    if len({span_id[:8] for span_id in every}) == len(every):
+        return 8
+    return max(map(len, every))
 
 
 def _name(
     tree: Tree, branch: str, row: folding.Row, inside: dict[Span | None, Counter[str]], colour: str, room: int
 ) -> Text:
-    span, marks = row.spans[0], Text()
+    span = row.spans[0]
+    marks = Text()
     if len(row.spans) > 1:
         marks.append(f" ×{len(row.spans):,}", "bold")
-        if below := len(folding.with_descendants(tree, row.spans)) - len(row.spans):
+        below = len(folding.with_descendants(tree, row.spans)) - len(row.spans)
+        if below:
             marks.append(f" +{below:,} inside", "dim")
         for hidden in folding.hidden_outcomes(row, inside):
             marks.append(f", {hidden}", "bold red" if "error" in hidden else "yellow")
@@ -110,27 +128,38 @@ def _name(
         marks.append(f" {mark}", "bold red" if mark == "error" else "yellow")
     if span.parent_id and not row.depth:
         marks.append(" cycle" if span in tree.cycles else " orphan", "bold red")
-    name, space = label(span.name), max(room - len(branch) - marks.cell_len, 6)
+    name = label(span.name)
+    space = max(room - len(branch) - marks.cell_len, 6)
     keep = space - 1
     # The end of a long name says the most, so its start is cut.
     while cell_len(name) > space:
-        name, keep = f"{name[: keep // 3]}…{name[len(name) - (keep - keep // 3) :]}", keep - 1
+        name = f"{name[: keep // 3]}…{name[len(name) - (keep - keep // 3) :]}"
+        keep = keep - 1
     return Text.assemble((branch, "dim"), (name, colour), marks)
 
 
 def _row_tokens(tree: Tree, row: folding.Row, unit: str) -> str:
     read, written = (sum(half) for half in zip(*(span.tokens for span in row.spans), strict=True))
-    note = unit if row.spans[0] in tree.counted else " again"
-    return f"{read:,} → {written:,}{note}  {cost_of(tree, row.spans)}".rstrip() if read or written else ""
+    if row.spans[0] in tree.counted:
+        note = unit
+    else:
+        note = " again"
+    if read or written:
+        return f"{read:,} → {written:,}{note}  {cost_of(tree, row.spans)}".rstrip()
+    return ""
 
 
 def changes(difference: Difference) -> Iterator[Text]:
     """The spans that were renamed, moved or added, and those that went by no rule."""
 
     def under(tree: Tree, span: Span) -> str:
-        return label(parent.name, 80) if (parent := tree.parent(span)) else "nothing"
+        parent = tree.parent(span)
+        if parent:
+            return label(parent.name, 80)
+        return "nothing"
 
-    before, after = difference.before, difference.after
+    before = difference.before
+    after = difference.after
     sections = {
         "renamed": [
             f"{label(old.name, 80)} → {label(new.name, 80)}" for old, new in difference.renamed().items()
@@ -143,7 +172,8 @@ def changes(difference: Difference) -> Iterator[Text]:
         f"removed {NO_RULE}": [label(span.name) for span, rule in difference.gone.items() if rule == NO_RULE],
     }
     for title, lines in sections.items():
-        if counts := Counter(lines):
+        counts = Counter(lines)
+        if counts:
             yield Text(f"\n{counted(len(lines), 'span')} {title}", "bold")
             for line, count in counts.most_common(_MAX_CHANGES):
                 yield Text.assemble(f"  {line}", (f" ×{count:,}" if count > 1 else "", "dim"))
@@ -156,7 +186,8 @@ def difference_table(difference: Difference) -> Table:
     table.columns[1].justify = table.columns[2].justify = "right"
     for name, (before, after) in difference.figures().items():
         table.add_row(name, f"{before:,}", Text(f"{after:,}", "bold green"))
-    if removed := difference.removed():
+    removed = difference.removed()
+    if removed:
         table.add_section()
         table.add_row(Text("spans removed, by rule", "bold"))
         for rule, count in removed.items():
@@ -165,4 +196,6 @@ def difference_table(difference: Difference) -> Table:
 
 
 def _tokens(span: Span) -> str:
-    return "{:,} → {:,} tokens".format(*span.tokens) if any(span.tokens) else ""
+    if not any(span.tokens):
+        return ""
+    return "{:,} → {:,} tokens".format(*span.tokens)

@@ -22,7 +22,8 @@ def table(traces: Sequence[Summary], width: int) -> Table:
     others = sum(max(len(h), *(row[h].cell_len for row in rows)) for h in headers if h != "question")
     drawn = plain_table(*headers, right=("duration", "tokens", "cost"))
     question = drawn.columns[headers.index("question")]
-    question.no_wrap, question.overflow = False, "fold"
+    question.no_wrap = False
+    question.overflow = "fold"
     question.max_width = max(width - others - 2 * len(headers), 8)
     for row in rows:
         drawn.add_row(*map(row.get, headers))

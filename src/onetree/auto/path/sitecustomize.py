@@ -6,7 +6,8 @@ from importlib.util import module_from_spec
 from pathlib import Path
 
 _others = [folder for folder in sys.path if Path(folder) != Path(__file__).parent]
-if (_hidden := PathFinder.find_spec("sitecustomize", _others)) and _hidden.loader:
+_hidden = PathFinder.find_spec("sitecustomize", _others)
+if (_hidden) and _hidden.loader:
     _hidden.loader.exec_module(module_from_spec(_hidden))
 
 try:

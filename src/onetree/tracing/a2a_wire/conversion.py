@@ -46,7 +46,10 @@ def webhook_in_0_3(new: object) -> Json:
     old = _without(set_fields(new, "A push notification config"), "taskId", "tenant")
     if "authentication" in old:
         authentication = set_fields(old["authentication"], "authentication")
-        schemes = [authentication["scheme"]] if "scheme" in authentication else []
+        if "scheme" in authentication:
+            schemes = [authentication["scheme"]]
+        else:
+            schemes = []
         old["authentication"] = present(schemes=schemes, credentials=authentication.get("credentials"))
     return old
 

@@ -94,7 +94,7 @@ class Reply:
     @property
     def said(self) -> str:
         """All that the agent has to show, whatever the state: the answer so far, and the note."""
-        if self.running or self.state == states.COMPLETED:
+        if self.running or self.answered:
             return self.text
         return self._with_note(self._artifacts.paragraphs() + self._messages.paragraphs())
 

@@ -25,7 +25,10 @@ class ResponseReader:
 
     def __init__(self, binding: str, status: int, content_type: str, limit: int = MAX_BODY) -> None:
         self._binding = binding
-        self._error_status = None if 200 <= status < 300 else status
+        if 200 <= status < 300:
+            self._error_status = None
+        else:
+            self._error_status = status
         self.is_stream = not self._error_status and content_type.lower().startswith("text/event-stream")
         self._limit = limit
         self._events = EventParser(limit)
@@ -82,12 +85,16 @@ def json_object(body: bytes | bytearray) -> Json:
         document = parse(body)
     except Malformed:
         return {}
-    return document if isinstance(document, dict) else {}
+    if not isinstance(document, dict):
+        return {}
+    return document
 
 
 def json_rpc_request(body: bytes | bytearray) -> Json:
     """As `json_object`, but a body that cannot be JSON-RPC is not parsed."""
-    return json_object(body) if b'"jsonrpc"' in body else {}
+    if b'"jsonrpc"' in body:
+        return json_object(body)
+    return {}
 
 
 def _is_keep_alive(event: ServerEvent) -> bool:

@@ -48,7 +48,10 @@ class RouteMatch(NamedTuple):
         """0.3 puts `/v1` before each route. A 1.0 agent may be there too, and its callers then say so."""
         is_under_v1 = self.base.endswith("/v1") or self.route.path.startswith("/v1/")
         says_1_0 = (version_header or "").strip().startswith("1")
-        version = "0.3" if is_under_v1 and not says_1_0 else "1.0"
+        if is_under_v1 and not says_1_0:
+            version = "0.3"
+        else:
+            version = "1.0"
         return Call(self.route.method, version, HTTP_JSON, self.params)
 
 

@@ -52,7 +52,9 @@ class ClientHops:
             is_peer = is_loopback(urlsplit(url).hostname)
         else:
             is_peer = any(is_under(url, peer) for peer in self.peers)
-        return to_peer() if is_peer or in_process else context.get_current()
+        if is_peer or in_process:
+            return to_peer()
+        return context.get_current()
 
     def headers_for(
         self, verb: str, url: str, given: Mapping[str, str], body: bytes | bytearray
@@ -174,7 +176,9 @@ def grpc_url(target: str) -> str:
     if scheme in ("dns", "ipv4", "ipv6", "xds", "grpc", "grpcs", "http", "https") and not rest.isdigit():
         target = rest.rstrip("/").rpartition("/")[2].partition(",")[0]
     has_port = target.rpartition(":")[2].isdigit()
-    return f"http://{target}" if has_port else f"http://{target}:443"
+    if has_port:
+        return f"http://{target}"
+    return f"http://{target}:443"
 
 
 def _base_key(url: str, path: str) -> str:

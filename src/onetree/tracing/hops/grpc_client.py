@@ -39,7 +39,9 @@ class GrpcMethod(ObjectProxy):  # type: ignore[type-arg]
         with ExitStack() as sending:
             hop = self._begin(request, options, sending)
             rpc = self.__wrapped__(request, *args, **options)
-        return _Rpc(rpc, hop) if hop else rpc
+        if hop:
+            return _Rpc(rpc, hop)
+        return rpc
 
     @watching
     def _begin(self, request: object, options: dict[str, Any], sending: ExitStack) -> ClientHop | None:
@@ -58,7 +60,9 @@ class GrpcMethod(ObjectProxy):  # type: ignore[type-arg]
             return None
         sending.push(lambda _, error, __: error and hop.end(error))
         sending.enter_context(suppress_instrumentation())
-        return hop if hop.is_watched else None
+        if not hop.is_watched:
+            return None
+        return hop
 
 
 class _Rpc(ObjectProxy):  # type: ignore[type-arg]

@@ -28,13 +28,16 @@ class HopInterceptor(grpc.aio.ServerInterceptor):  # type: ignore[misc]
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
         served = None
         with watching:
-            if call := grpc_call(details.method):
+            call = grpc_call(details.method)
+            if call:
                 served = _ServedRpc(self._tracer, call, details)
         # The stock instrumentor decides here whether to add a span of its own.
         with suppress_instrumentation() if served and not served.is_raw else nullcontext():
             handler = await continuation(details)
         with watching:
-            return served.around(handler) if served and handler else handler
+            if served and handler:
+                return served.around(handler)
+            return handler
         return handler
 
 
@@ -42,7 +45,9 @@ class _ServedRpc:
     """One call. It only listens: every message is passed on unchanged."""
 
     def __init__(self, tracer: trace.Tracer, call: Call, details: Any) -> None:
-        self._tracer, self._call, self._path = tracer, call, details.method
+        self._tracer = tracer
+        self._call = call
+        self._path = details.method
         headers = {key: value for key, value in details.invocation_metadata or () if isinstance(value, str)}
         self._caller = propagate.extract(headers, Context())
         self.is_raw = sessions.is_raw(self._caller)
@@ -99,7 +104,9 @@ class _ServedRpc:
         self._note(message)
         if self._hop.is_over:  # The span is stored before the last message leaves, so the caller finds it.
             self._end(None)
-        return self._serialize(message) if self._serialize else message
+        if self._serialize:
+            return self._serialize(message)
+        return message
 
     @watching
     def _note(self, message: object) -> None:
@@ -111,7 +118,10 @@ class _ServedRpc:
         hop = self._hop
         if not hop.span.is_recording():
             return
-        code = _CODES.get(rpc.code(), "OK") if rpc else "OK"
+        if rpc:
+            code = _CODES.get(rpc.code(), "OK")
+        else:
+            code = "OK"
         # Writing to a caller who has left raises an error of gRPC's own, if no cancellation comes first.
         left_early = code == "OK" and isinstance(error, asyncio.CancelledError | grpc.aio.BaseError)
         if code != "OK":

@@ -48,7 +48,9 @@ class Hop:
 
     @property
     def method(self) -> str | None:
-        return self.call.method if self.call else None
+        if not self.call:
+            return None
+        return self.call.method
 
     @property
     def is_over(self) -> bool:
@@ -58,7 +60,9 @@ class Hop:
     @property
     def document(self) -> Json:
         """The body of a successful response that holds no A2A results."""
-        return json_object(self._other_body) if self._status < 300 else {}
+        if self._status < 300:
+            return json_object(self._other_body)
+        return {}
 
     def on_request(self, call: Call) -> None:
         self.call = call
@@ -196,5 +200,8 @@ class Hop:
         reply = self._reply
         if self.method not in methods.WITH_REPLY or self._status >= 300:
             return False
-        is_stream = self._reader.is_stream if self._reader else self.method in methods.STREAMING
+        if self._reader:
+            is_stream = self._reader.is_stream
+        else:
+            is_stream = self.method in methods.STREAMING
         return not reply.has_begun or (is_stream and not reply.over and not reply.has_stopped)

@@ -51,7 +51,9 @@ def begin_hop(
         sending.enter_context(sessions.attached(trace.set_span_in_context(hop.span)))
     else:
         sending.enter_context(suppress_http_instrumentation())
-    return hop if hop.is_watched else None
+    if not hop.is_watched:
+        return None
+    return hop
 
 
 def _call_in(hops: ClientHops, client: "AsyncClient | Client", request: "Request") -> Call | None:

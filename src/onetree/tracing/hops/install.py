@@ -35,7 +35,9 @@ def _grpc_method(hops: ClientHops, method: Any, path: str, target: str) -> Any:
     from onetree.tracing.hops.grpc_client import GrpcMethod
 
     call = methods.grpc_call(path)
-    return GrpcMethod(method, hops, call, path, target) if call else method
+    if call:
+        return GrpcMethod(method, hops, call, path, target)
+    return method
 
 
 def _grpc_interceptor(tracer: Tracer) -> object:

@@ -216,6 +216,7 @@ def _describe(scope: Scope) -> dict[str, Any]:
         "url.path": scope["path"],
         "url.scheme": scope.get("scheme", "http"),
     }
-    if server := scope.get("server"):
+    server = scope.get("server")
+    if server:
         found |= {"server.address": server[0], "server.port": server[1] or 0}
     return found

@@ -14,7 +14,10 @@ def add_headers(headers_for: MoreHeaders) -> None:
     def send(stock: Callable[..., Any], request: Any, args: Any, kwargs: Any) -> Any:
         with SESSIONS:
             body = getattr(request.body, "_value", None)
-            body = body if isinstance(body, bytes | bytearray) else b""
+            if isinstance(body, bytes | bytearray):
+                body = body
+            else:
+                body = b""
             request.headers.update(headers_for(request.method, str(request.url), request.headers, body))
         return stock(*args, **kwargs)
 

@@ -30,7 +30,8 @@ def carry_context(on_context_id: Callable[[object], None]) -> None:
         with ExitStack() as working:
             with WORKING:
                 span = first_argument(args, kwargs, "task_operation")["_current_span"]
-                if request := getattr(span, _REQUEST, None):
+                request = getattr(span, _REQUEST, None)
+                if request:
                     working.callback(context.detach, context.attach(request))
             return await stock(*args, **kwargs)
 

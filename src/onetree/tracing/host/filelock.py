@@ -11,6 +11,7 @@ FORKS = Patch("sending from a fork whose parent died in the middle of a request"
 def disown(lock: Any) -> None:
     """Close this process's copy of the lock. The parent keeps its own."""
     with FORKS:
-        descriptor, lock._context.lock_file_fd = lock._context.lock_file_fd, None
+        descriptor = lock._context.lock_file_fd
+        lock._context.lock_file_fd = None
         if descriptor is not None:
             os.close(descriptor)

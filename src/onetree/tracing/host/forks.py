@@ -39,7 +39,8 @@ class _ForkLock:
 
     def __exit__(self, *_: object) -> None:
         me = threading.get_ident()
-        if (depth := self._depths.get(me, 0)) > 1:
+        depth = self._depths.get(me, 0)
+        if (depth) > 1:
             self._depths[me] = depth - 1
         else:
             self._depths.pop(me, None)
@@ -122,5 +123,6 @@ def _in_child() -> None:
             each.in_fork()
 
 
-if register_at_fork := getattr(os, "register_at_fork", None):  # Windows cannot fork.
+register_at_fork = getattr(os, "register_at_fork", None)
+if register_at_fork:  # Windows cannot fork.
     register_at_fork(before=_before, after_in_parent=unforked.open, after_in_child=_in_child)

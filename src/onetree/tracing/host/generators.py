@@ -59,16 +59,19 @@ def within(block: Callable[[], AbstractContextManager[object]], function: Callab
 @types.coroutine
 def _steps_in(own: Context, steps: Any) -> Generator[Any, Any, Any]:
     """Drive a generator or an awaitable as `yield from` would, but run each of its steps in `own`."""
-    resume, given = steps.send, None
+    resume = steps.send
+    given = None
     while True:
         try:
             item = own.run(resume, given)
         except StopIteration as finished:
             return finished.value
         try:
-            resume, given = steps.send, (yield item)
+            resume = steps.send
+            given = yield item
         except BaseException as thrown:
-            resume, given = steps.throw, thrown
+            resume = steps.throw
+            given = thrown
 
 
 def _first_step(items: AsyncGenerator[Any, Any]) -> Any:
@@ -90,6 +93,12 @@ def excuse_early_exits() -> None:
 
 
 def _is_not_about_an_early_exit(record: logging.LogRecord) -> bool:
-    error = record.exc_info[1] if record.exc_info else None
-    cause = error.__context__ if isinstance(error, ValueError) else None
+    if record.exc_info:
+        error = record.exc_info[1]
+    else:
+        error = None
+    if isinstance(error, ValueError):
+        cause = error.__context__
+    else:
+        cause = None
     return cause is None or isinstance(cause, Exception)  # GeneratorExit and CancelledError are neither.

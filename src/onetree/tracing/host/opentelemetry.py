@@ -137,16 +137,19 @@ def keep_wrapping_propagators(wrap: Callable[[TextMapPropagator], TextMapPropaga
 
 def announce_ending(processor: SpanProcessor, span: Span) -> None:
     """Call the hook that newer SDKs call just before a span ends, if the processor has it."""
-    if hook := getattr(processor, "_on_ending", None):
+    hook = getattr(processor, "_on_ending", None)
+    if hook:
         hook(span)
 
 
 def endpoints(part: object) -> Iterator[str]:
     """Where a processor exports to. No exporter says that in public, but the stock ones have `_endpoint`."""
-    if isinstance(endpoint := getattr(part, "_endpoint", None), str):
+    endpoint = getattr(part, "_endpoint", None)
+    if isinstance(endpoint, str):
         yield endpoint
     for name in _WRAPPED:
-        if inner := getattr(part, name, None):
+        inner = getattr(part, name, None)
+        if inner:
             for each in inner if isinstance(inner, tuple) else (inner,):
                 yield from endpoints(each)
 

@@ -105,7 +105,10 @@ def _with_context(job: Job, pool: object, portable_context: PortableContext) -> 
     if kinds & {"ThreadPoolExecutor", "ThreadPool"}:
         return partial(_run_in, context.get_current(), job)
     inside = _Unpickled(_context_of, *portable_context())
-    destinations = _hand_off.destination_ids if _hand_off else ()
+    if _hand_off:
+        destinations = _hand_off.destination_ids
+    else:
+        destinations = ()
     return partial(_run_in_worker, inside, destinations, job)
 
 

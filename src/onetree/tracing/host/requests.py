@@ -29,4 +29,6 @@ def _body_of(request: Any) -> bytes:
     """A file or a generator can be read only once, so it counts as empty."""
     if isinstance(request.body, str):
         return request.body.encode(errors="replace")
-    return request.body if isinstance(request.body, bytes) else b""
+    if isinstance(request.body, bytes):
+        return request.body
+    return b""

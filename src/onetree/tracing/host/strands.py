@@ -50,4 +50,6 @@ def _replace_serialize(module: Any) -> None:
 def _describe(value: object) -> str:
     if isinstance(value, bytes):
         return media_note("inline media", len(value))
-    return value.isoformat() if isinstance(value, date) else "<replaced>"
+    if isinstance(value, date):
+        return value.isoformat()
+    return "<replaced>"

@@ -58,7 +58,8 @@ def _without_media(text: str) -> str:
     has_run = len(text) >= 1000 and any(_BASE64_BLOCK.match(text, at) for at in range(0, len(text), 500))
     if not has_run and ";base64," not in text:
         return text
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for start, end in _BASE64.places(text):
         pieces += [text[done:start], _media_note(text[start:end])]
         done = end
@@ -80,7 +81,9 @@ def _shorten_json(text: str, limit: int, mask: Callable[[str], str]) -> str:
             return {key: cut(item, each) for key, item in value.items()}
         if isinstance(value, list):
             return [cut(item, each) for item in value]
-        return shorten(value, each, mask) if isinstance(value, str) and len(value) > each else value
+        if isinstance(value, str) and len(value) > each:
+            return shorten(value, each, mask)
+        return value
 
     try:
         document = json.loads(text)

@@ -54,7 +54,10 @@ def _replace_by_plain_text(attributes: dict[str, Any], source: str, target: str)
     if not last:
         return
     # An agent that resumes after input-required starts from the user's reply, as a tool's result.
-    text = last.text if last.role == "tool" else last.words
+    if last.role == "tool":
+        text = last.text
+    else:
+        text = last.words
     attributes.setdefault(target, text.strip())
     if last.has_only_words:
         del attributes[source]

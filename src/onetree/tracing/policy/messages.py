@@ -15,7 +15,8 @@ from onetree.tracing import keys
 from onetree.tracing.conventions import parsed
 from onetree.tracing.span import Event, Span
 
-LANGFUSE_INPUT, LANGFUSE_OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
+LANGFUSE_INPUT = "langfuse.observation.input"
+LANGFUSE_OUTPUT = "langfuse.observation.output"
 PYDANTIC_AI_MESSAGES = "pydantic_ai.all_messages"
 _GENAI = (keys.SYSTEM_PROMPT, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES, keys.TOOL_DEFINITIONS)
 _EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
@@ -29,7 +30,8 @@ _FLAT = {
     "llm.request.functions.": keys.TOOL_DEFINITIONS,
 }
 _FLAT_PREFIXES = tuple(_FLAT)
-_ADK_REQUEST, _ADK_RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
+_ADK_REQUEST = "gcp.vertex.agent.llm_request"
+_ADK_RESPONSE = "gcp.vertex.agent.llm_response"
 _WRAPPERS = frozenset({"message", "message_content", "tool_call", "tool"})
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
 _ADDED_BY_ADK = "For context:"
@@ -88,7 +90,8 @@ _Found = tuple[list[str], str, Any]
 
 def read_chat(attributes: Mapping[str, Any], events: Iterable[Event] = ()) -> Chat | None:
     """A model call's messages, or None if it has none that can be read. It never raises on odd content."""
-    chat, seen = Chat(), set[str]()
+    chat = Chat()
+    seen = set[str]()
     places = (
         _in_attributes(attributes),
         _in_flat_keys(attributes),
@@ -110,7 +113,9 @@ def read_chat(attributes: Mapping[str, Any], events: Iterable[Event] = ()) -> Ch
             break
     if chat.input[1:2] == chat.input[:1] and keys.SYSTEM_PROMPT in seen:  # They are in the messages as well.
         del chat.input[:1]
-    return chat if chat.input or chat.output else None
+    if chat.input or chat.output:
+        return chat
+    return None
 
 
 def question_of(span: Span) -> str:
@@ -163,7 +168,9 @@ def _listed(given: Any) -> list[Any]:
     if isinstance(given, list):
         return given
     found = _first(given, "messages", "choices", "new_message") or given
-    return found if isinstance(found, list) else [found]
+    if isinstance(found, list):
+        return found
+    return [found]
 
 
 def _add(chat: Chat, kind: str, value: Any) -> None:
@@ -175,7 +182,10 @@ def _add(chat: Chat, kind: str, value: Any) -> None:
     elif kind == keys.OUTPUT_MESSAGES:
         chat.output += [message for item in _listed(given) for message in _messages(item)]
     else:
-        offered = given.get("tools") if isinstance(given, dict) else None
+        if isinstance(given, dict):
+            offered = given.get("tools")
+        else:
+            offered = None
         tools = [_tool(tool) for tool in offered or ()]
         chat.input += [message for item in _listed(given) for message in _messages(item)]
         chat.tools = chat.tools or tools
@@ -215,9 +225,11 @@ def _in_adk(attributes: Mapping[str, Any]) -> Iterator[_Found]:
             config = request.get("config")
             if not isinstance(config, dict):
                 config = {}
-            if instruction := config.get("system_instruction"):
+            instruction = config.get("system_instruction")
+            if instruction:
                 yield [_ADK_REQUEST], keys.SYSTEM_PROMPT, instruction
-            if isinstance(groups := config.get("tools"), list):
+            groups = config.get("tools")
+            if isinstance(groups, list):
                 yield [_ADK_REQUEST], keys.TOOL_DEFINITIONS, chain.from_iterable(map(_declared, groups))
         case _ if request:
             yield [_ADK_REQUEST], keys.INPUT_MESSAGES, request
@@ -237,7 +249,8 @@ def _declared(group: dict[str, Any]) -> Any:
 def _in_flat_keys(attributes: Mapping[str, Any]) -> Iterator[_Found]:
     flat = [key for key in attributes if key.startswith(_FLAT_PREFIXES)]
     for prefix, kind in _FLAT.items():
-        if own := [key for key in flat if key.startswith(prefix) and key[len(prefix) :][:1].isdecimal()]:
+        own = [key for key in flat if key.startswith(prefix) and key[len(prefix) :][:1].isdecimal()]
+        if own:
             yield own, kind, _nested([(key[len(prefix) :].split(".")[:12], attributes[key]) for key in own])
 
 
@@ -247,7 +260,10 @@ def _nested(entries: list[tuple[list[str], Any]]) -> Any:
     for path, value in entries:
         if not path:
             return value
-        head, *rest = path[1:] if path[0] in _WRAPPERS and path[1:] else path
+        if path[0] in _WRAPPERS and path[1:]:
+            head, *rest = path[1:]
+        else:
+            head, *rest = path
         groups.setdefault(head, []).append((rest, value))
     if all(head.isdecimal() for head in groups):
         return [_nested(groups[head]) for head in sorted(groups, key=lambda head: (len(head), head))]
@@ -262,10 +278,13 @@ def _messages(item: Any) -> list[Message]:
             item = {"role": role, "content": content}
     # OpenAI wraps an answer in a choice, and LangChain wraps a serialised message in one of two ways.
     inner = _first(item, "message", "kwargs", "data")
-    item = {**item, **inner} if isinstance(inner, dict) else item
-    role = str(item.get("role") or item["type"]).lower()
+    if isinstance(inner, dict):
+        item = {**item, **inner}
     if item.keys().isdisjoint(("parts", "content", "contents", "tool_calls", "role")):
         raise ValueError("not a message")
+    if "parts" in item:  # Gemini lets the user's messages go without a role.
+        item = {"type": "user", **item}
+    role = str(item.get("role") or item["type"]).lower()
     calls = [_call(call) for call in item.get("tool_calls") or ()]
     content = _first(item, "parts", "content", "contents")
     return _split(_ROLES.get(role, role), content, calls, content_text(item.get("tool_call_id")))
@@ -300,7 +319,10 @@ def _split(role: str, content: Any, listed: Iterable[ToolCall] = (), call_id: st
 def _call(given: dict[str, Any]) -> ToolCall:
     function = given.get("function") or given
     arguments = _first(function, "arguments", "args", "input")
-    written = arguments if isinstance(arguments, str) else _json({} if arguments is None else arguments)
+    if isinstance(arguments, str):
+        written = arguments
+    else:
+        written = _json({} if arguments is None else arguments)
     return ToolCall(content_text(_first(given, "id", "toolUseId")), content_text(function["name"]), written)
 
 
@@ -371,10 +393,15 @@ def _media(part: Any) -> str:
         case {"image": {"format": str(form), "source": {"bytes": str(data)}}}:
             kind = f"image/{form}"
         case {"image_url": {"url": str(data)}} | {"image": {"image": {"url": str(data)}}}:
-            return data if _MEDIA_SIZE.fullmatch(data) else ""
+            if not _MEDIA_SIZE.fullmatch(data):
+                return ""
+            return data
         case _:
             return ""
-    return f"[{kind}, {size[1]}]" if (size := _MEDIA_SIZE.fullmatch(data)) else ""
+    size = _MEDIA_SIZE.fullmatch(data)
+    if not size:
+        return ""
+    return f"[{kind}, {size[1]}]"
 
 
 def _first(given: Mapping[str, Any], *names: str) -> Any:

@@ -83,7 +83,9 @@ class Rule:
     def _condition(self) -> str:
         """A digest of what the rule asks of a span's attributes. It is empty if the rule asks nothing."""
         asked = [(key, given) for key, given in sorted(self.match.items()) if key in ("path", "attributes")]
-        return blake2b(ascii(asked).encode(), digest_size=6).hexdigest() if asked else ""
+        if not asked:
+            return ""
+        return blake2b(ascii(asked).encode(), digest_size=6).hexdigest()
 
     def _fits_attributes(self, attributes: Mapping[str, Any]) -> bool:
         match = self.match
@@ -188,7 +190,9 @@ def url_path(attributes: Mapping[str, Any]) -> str | None:
     for key in _URL_KEYS:
         if key in attributes:
             found = _URL_PATH.match(str(attributes[key]))
-            return found[1] if found else None
+            if not found:
+                return None
+            return found[1]
     return None
 
 
@@ -222,7 +226,10 @@ def _checked(key: str, given: Any) -> object:
 def _patterns(key: str, given: object) -> tuple[str, ...] | None:
     if given is None:
         return None
-    several = given if isinstance(given, Collection) and not isinstance(given, str | bytes) else [given]
+    if isinstance(given, Collection) and not isinstance(given, str | bytes):
+        several = given
+    else:
+        several = [given]
     if isinstance(given, Mapping) or not all(isinstance(each, str | int | float | Enum) for each in several):
         raise TypeError(f"takes text, a number or several of those for {key}, not {given!r}")
     return tuple(each.name.lower() if isinstance(each, SpanKind) else as_text(each) for each in several)

@@ -93,16 +93,25 @@ class Tally:
     )
 
     def __init__(self, span: Span, above: "Tally | None") -> None:
-        self._span, self._role = span, role_of(span.name, span.attributes)
+        self._span = span
+        self._role = role_of(span.name, span.attributes)
         # `_last` is the latest child in the chain of siblings, which begins at the first agent among them.
         self._last: _Sibling | None = None
-        self._sibling = above._chain(self._role) if above and self._role in ("agent", "model") else None
+        if above and self._role in ("agent", "model"):
+            self._sibling = above._chain(self._role)
+        else:
+            self._sibling = None
         if above:
             above = above._nearest_open()
         self._above = above
-        self._is_open, self._counts, self._closest_report = True, False, _NO_REPORT
+        self._is_open = True
+        self._counts = False
+        self._closest_report = _NO_REPORT
         self._repeats: Sequence[UsageReport] = ()
-        around = above._call if above else None
+        if above:
+            around = above._call
+        else:
+            around = None
         # `_call` is the model call that this span is, or is part of. A tool or an agent is part of none.
         self._call: Tally | None = None
         if self._role == "model":
@@ -120,7 +129,8 @@ class Tally:
     def close(self, attributes: Mapping[str, Any], source: object = None) -> Sequence[UsageReport]:
         """Take the span's final attributes, and return the reports whose tokens it must carry."""
         self._role = role_of(self._span.name, attributes)
-        reports, tokens = self._repeats, token_count(attributes)
+        reports = self._repeats
+        tokens = token_count(attributes)
         # Several repeats are several calls, such as retries, and the outer span may know only the last.
         knows_all = len(reports) < 2 or tokens >= sum(report.tokens for report in reports)
         if (
@@ -135,10 +145,16 @@ class Tally:
         if self._sibling and self._counts and self._role == "model":
             self._sibling.usage = [usage_of(report.attributes)[:2] for report in reports]
         # A chain of spans that each outlive their parent must not keep all its ancestors alive.
-        self._is_open, self._repeats = False, ()
-        self._above = self._above._nearest_open() if self._above else None
+        self._is_open = False
+        self._repeats = ()
+        if self._above:
+            self._above = self._above._nearest_open()
+        else:
+            self._above = None
         self._call = self._outer = self._sibling = None
-        return reports if self._counts else ()
+        if not self._counts:
+            return ()
+        return reports
 
     def _chain(self, role: Role) -> _Sibling | None:
         """Add a starting child to the chain."""
@@ -160,16 +176,21 @@ class Tally:
                 break
             sibling = sibling.next
             for call_read, call_written in sibling.usage:
-                read, written = read - call_read, written - call_written
+                read = read - call_read
+                written = written - call_written
             if read == written == 0:
                 return True
         return False
 
     def _tell_ancestors(self, reports: Sequence[UsageReport]) -> bool:
         """Let the spans above know of the reports, and say whether this span is the one to carry them."""
-        outer = self._outer if self._outer and self._outer._is_open else None
+        if self._outer and self._outer._is_open:
+            outer = self._outer
+        else:
+            outer = None
         to_update: list[tuple[Tally, int]] = []
-        tally, closeness = self._above, self._as_seen_from_above(_DIRECT)
+        tally = self._above
+        closeness = self._as_seen_from_above(_DIRECT)
         while tally and tally is not outer and tally._closest_report < closeness:
             if tally._counts and closeness >= tally._repeats_reports_from():
                 return False  # That span ended first, and has left with these tokens.
@@ -185,7 +206,9 @@ class Tally:
     def _as_seen_from_above(self, closeness: int) -> int:
         if self._role == "tool":
             return _TOOL_BETWEEN
-        return min(closeness, _AGENT_BETWEEN) if self._role == "agent" else closeness
+        if self._role == "agent":
+            return min(closeness, _AGENT_BETWEEN)
+        return closeness
 
     def _repeats_reports_from(self) -> int:
         """How close a report inside must be, for this span's own usage to be a repetition of it.
@@ -196,7 +219,9 @@ class Tally:
         if self._role == "model":
             return _DIRECT
         is_workflow = operation(self._span.name, self._span.attributes) == "invoke_workflow"
-        return _AGENT_BETWEEN if self._role == "agent" and not is_workflow else _TOOL_BETWEEN
+        if self._role == "agent" and not is_workflow:
+            return _AGENT_BETWEEN
+        return _TOOL_BETWEEN
 
     def _nearest_open(self) -> "Tally | None":
         tally: Tally | None = self
