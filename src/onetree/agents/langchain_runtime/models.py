@@ -25,8 +25,8 @@ from onetree.agents.models.providers import needs_responses_api, output_limit, u
 from onetree.agents.models.wire import http_options
 from onetree.agents.offline.plan import next_step
 
-# `WatchedChatModel` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks can also
-# keep a cancelled call going.
+# `WatchedChatModel` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks
+# can also keep a cancelled call going.
 _LEFT_TO_WATCHED: dict[str, Any] = {
     "stream_chunk_timeout": None,
     "max_retries": 0,
