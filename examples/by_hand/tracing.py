@@ -1,4 +1,7 @@
-"""One trace for agents that talk over A2A, in plain OpenTelemetry. Each process calls `setup()` once."""
+"""One trace for agents that talk over A2A, in plain OpenTelemetry. Each process calls `setup()` once.
+
+It masks nothing, and a failed child is no error on its caller's side. docs/four-ways.md compares the ways.
+"""
 
 import os
 from base64 import b64encode
@@ -7,8 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import httpx
-from opentelemetry import baggage, context, propagate, trace
-from opentelemetry.context import Context
+from opentelemetry import baggage, propagate, trace
+from opentelemetry.context import Context, attach, detach
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
@@ -31,6 +34,8 @@ def placeholder(parent: Context | None) -> trace.Span:
 
 
 class QuietTracer(trace.Tracer):
+    """Gives placeholders for the noise. A sampler cannot do this: the spans that it drops get new ids."""
+
     def __init__(self, library: str, stock: trace.Tracer) -> None:
         self.library = library
         self.stock = stock
@@ -49,24 +54,26 @@ class QuietTracer(trace.Tracer):
 
 
 class QuietProvider(TracerProvider):
+    """Every library asks the provider for its tracer, so each gets a quiet one."""
+
     def get_tracer(self, instrumenting_module_name: str, *args: Any, **kwargs: Any) -> trace.Tracer:
         stock = super().get_tracer(instrumenting_module_name, *args, **kwargs)
         return QuietTracer(instrumenting_module_name, stock)
 
 
-# 2. Pass the trace and the session on. The server's ASGI middleware reads both headers back.
+# 2. Pass the trace and the session on. In child.py, the ASGI middleware reads both headers back.
 @contextmanager
 def session(session_id: str) -> Iterator[None]:
     """Put the session in baggage, which follows a question from one process to the next."""
-    token = context.attach(baggage.set_baggage("session.id", session_id))
+    token = attach(baggage.set_baggage("session.id", session_id))
     try:
         yield
     finally:
-        context.detach(token)
+        detach(token)
 
 
 async def add_trace_headers(request: httpx.Request) -> None:
-    """Add `traceparent` and `baggage`. Only the A2A client gets this hook, so no other host sees them."""
+    """Add `traceparent` and `baggage`. Only the A2A client awaits this hook, so no other host sees them."""
     propagate.inject(request.headers)
 
 
@@ -101,6 +108,7 @@ def setup(agent: str) -> None:
     """Trace this process under the agent's name. Call it before you make an agent."""
     # With these, Strands writes readable messages, and counts tokens once: on the model call, not the agent.
     opt_ins = [
+        os.environ.get("OTEL_SEMCONV_STABILITY_OPT_IN", ""),
         "gen_ai_latest_experimental",
         "gen_ai_span_attributes_only",
         "gen_ai_usage_on_model_spans_only",
@@ -109,7 +117,7 @@ def setup(agent: str) -> None:
 
     provider = QuietProvider(resource=Resource.create({"service.name": agent}))
     provider.add_span_processor(LabelSpans(agent))
-    if os.environ.get("LANGFUSE_PUBLIC_KEY"):
+    if os.environ.get("LANGFUSE_PUBLIC_KEY") and os.environ.get("LANGFUSE_SECRET_KEY"):
         provider.add_span_processor(BatchSpanProcessor(langfuse_exporter()))
     if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT"):  # This is any other backend.
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))

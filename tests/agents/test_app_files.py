@@ -34,11 +34,17 @@ def test_the_demo_runs_the_users_own_files_and_says_so(world):
 )
 @pytest.mark.parametrize("name", ["parent_agent.py", "telemetry.py"])
 def test_a_broken_file_of_the_users_fails_the_command(world, command, name):
-    (world.folder / name).write_text("raise RuntimeError('Mine is broken')")
+    (world.folder / name).write_text(f"raise RuntimeError('Mine is broken')\n{(ROOT / name).read_text()}")
     done = world.run(*command, stdin="What time is it?\n")
     assert (done.returncode, done.stdout) == (1, "")
     assert f"Using your own {name}" in done.stderr
     assert "Mine is broken" in done.stderr
+
+
+def test_another_projects_telemetry_py_is_not_run(world):
+    (world.folder / "telemetry.py").write_text("raise RuntimeError('Not for you')")
+    done = world.run("parent", "What time is it?")
+    assert (done.returncode, "Not for you" in done.stderr) == (0, False)
 
 
 def test_python_parent_agent_py_runs_the_file_once(offline, tmp_path):

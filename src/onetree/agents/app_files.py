@@ -12,7 +12,10 @@ from onetree.tracing.policy.rules import Rules
 
 log = logging.getLogger(__name__)
 
-NAMES = ("parent_agent", "child_agent_strands", "child_agent_langchain", "telemetry", "filtering")
+_AGENTS = ("parent_agent", "child_agent_strands", "child_agent_langchain")
+_SHARED = {"telemetry": b"def setup_telemetry", "filtering": b"RULES"}
+"""The files that the agents import, and what each must define."""
+NAMES = (*_AGENTS, *_SHARED)
 
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parents[1]
@@ -22,9 +25,21 @@ SHIPPED = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
 def path_of(name: str) -> Path:
     """Where one of the five is."""
     own = Path(f"{name}.py").absolute()
-    if own.is_file():
+    if own.is_file() and _folder_has_copies():
         return own
     return SHIPPED / own.name
+
+
+def _folder_has_copies() -> bool:
+    """Many projects have a telemetry.py or a filtering.py that has nothing to do with these agents."""
+    if any(Path(f"{name}.py").is_file() for name in _AGENTS):
+        return True
+    for name, defined in _SHARED.items():
+        file = Path(f"{name}.py")
+        source = file.read_bytes() if file.is_file() else b""
+        if b"onetree" in source and defined in source:
+            return True
+    return False
 
 
 def load(file: str | Path) -> dict[str, Any]:

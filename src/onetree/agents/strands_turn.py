@@ -17,7 +17,7 @@ from onetree.tracing import keys
 
 class TurnResult(NamedTuple):
     text: str
-    """The answer, or the question back."""
+    """The answer, or the request for input."""
     interrupts: list[dict[str, Any]]
     """Not empty if the agent asked back."""
 

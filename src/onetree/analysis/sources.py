@@ -56,7 +56,7 @@ def trace_id_of(text: str) -> str:
     if (text).lower().startswith(("http://", "https://")):
         text = _trace_id_in(text)
     found = _ID.fullmatch(text.lower())
-    if not (found):
+    if not found:
         raise UsageProblem("TRACE must be a trace's id, its start, or its Langfuse URL. See `onetree list`.")
     if len(found[1]) == 32:
         return found[1]

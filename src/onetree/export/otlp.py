@@ -127,11 +127,10 @@ def fill_message(message: trace_pb2.Span, span: Span) -> trace_pb2.Span:
     if span.error is not None:
         message.status.code = Status.STATUS_CODE_ERROR
         message.status.message = encodable(span.error)
+    elif span.ok:
+        message.status.code = Status.STATUS_CODE_OK
     else:
-        if span.ok:
-            message.status.code = Status.STATUS_CODE_OK
-        else:
-            message.status.code = Status.STATUS_CODE_UNSET
+        message.status.code = Status.STATUS_CODE_UNSET
     return message
 
 

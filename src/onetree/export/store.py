@@ -174,7 +174,7 @@ class Store:
     def take_unsent(self, wait: float = 0) -> list[Waiting]:
         """Remove some unsent spans, and return them. It raises `filelock.Timeout` if they are being sent."""
         destinations = sorted(self.unsent_counts())
-        if not (destinations):
+        if not destinations:
             return []
         with ExitStack() as locks:
             for destination in destinations:
@@ -224,7 +224,7 @@ class Store:
         return bool(self._rows(query, destination, time.time()))
 
     def prune(self, max_bytes: float, max_age: float) -> int:
-        """Delete the oldest traces, whole, until both limits hold. Relocks how many unsent spans went."""
+        """Delete the oldest traces, whole, until both limits hold. Returns how many unsent spans went."""
         lost = 0
         while oldest := self._rows("SELECT trace_id, stored_at FROM spans ORDER BY id LIMIT 1"):
             trace_id, stored_at = oldest[0]

@@ -145,10 +145,8 @@ class StoreFile(ForkAware):
 
     def _migrate(self, formats: Sequence[Sequence[str]]) -> None:
         """It is one transaction, so a crash leaves the file in the format that it had."""
-        with (
-            unforked,
-            self._setup_lock(),
-        ):  # SQLite does not wait for a lock when it changes the journal mode.
+        # SQLite does not wait for a lock when it changes the journal mode.
+        with unforked, self._setup_lock():
             version = self.version()  # Another process may have been first.
             if version == 0:
                 with self.reading() as db:

@@ -62,6 +62,7 @@ STREAMS = {
     ],
     "a message": [said(ANSWER)],
     "a message that leaves its task working": [BEGIN, status("working", "Counting"), said(ANSWER)],
+    "a chunk without an id, and then the whole task": [chunk(ANSWER, id=None), WHOLE],
     "a message and then the end": [BEGIN, said(ANSWER), END],
     "the closing status": [BEGIN, status("working"), status("completed", ANSWER)],
     "a closing status that repeats the artifact": [chunk(ANSWER), status("completed", ANSWER)],

@@ -7,6 +7,7 @@ from a2a.server.events import InMemoryQueueManager
 from a2a.server.tasks import InMemoryPushNotificationConfigStore, InMemoryTaskStore
 from a2a.types import AgentSkill
 from fastapi import FastAPI
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.testclient import TestClient
 from strands import Agent
 from strands.multiagent.a2a import A2AServer
@@ -114,6 +115,16 @@ def test_an_app_that_has_the_stock_handler_is_refused(build, options):
     too_early = getattr(server, build)()
     with pytest.raises(UsageProblem, match="Make the StrandsService first"):
         StrandsService(server, ADDRESS).guard(too_early)
+
+
+def test_only_an_app_that_is_seen_to_have_the_services_handler_is_served():
+    server = A2AServer(agent_factory=create_agent)
+    too_early = server.to_fastapi_app()
+    service = StrandsService(server, ADDRESS)
+    service.guard(GZipMiddleware(server.to_fastapi_app()))
+    for app in GZipMiddleware(too_early), lambda *call: too_early(*call):
+        with pytest.raises(UsageProblem, match="Make the StrandsService first"):
+            service.guard(app)
 
 
 def test_tracing_outlasts_the_lifespan_of_an_app(world):

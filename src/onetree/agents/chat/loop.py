@@ -27,7 +27,7 @@ COMMANDS = {
     "/tree": "switch the tree after each answer off and on",
     "/show": "open the last trace as a page",
     "/raw": "switch between filtered and raw traces",
-    "/reply": "what follows is the reply to a question back, however it is worded",
+    "/reply": "what follows is your reply to an agent's question, however it is worded",
     "/ask": "what follows is a new question, though an agent waits for a reply",
     "/new": "start a new session",
     "/agents": "list the children",

@@ -1,4 +1,4 @@
-"""Tells a reply to a question back from a new question."""
+"""Tells a reply to a request for input from a new question."""
 
 import re
 

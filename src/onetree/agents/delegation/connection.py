@@ -98,9 +98,8 @@ async def _check_redirect(response: httpx.Response) -> None:
 def _pause_after(response: httpx.Response, waited: float) -> float | None:
     """How long to wait, if the request was turned away before any work began."""
     if response.status_code == 409 and AGENTCORE_SESSION in response.request.headers:
-        return max(
-            _SHORTEST_PAUSE, waited
-        )  # AgentCore is still starting, or stopping, the session's machine.
+        # AgentCore is still starting, or stopping, the session's machine.
+        return max(_SHORTEST_PAUSE, waited)
     seconds = retry_after(response.headers.get("retry-after"))
     if response.status_code in (429, 503) and seconds is not None:
         return max(_SHORTEST_PAUSE, waited, seconds)

@@ -46,7 +46,7 @@ class History:
         return bool(replies)
 
     def add(self, turn: Iterable[BaseMessage], asking: str | None = None) -> None:
-        """Remember a turn. `asking` is its task, if it ended with a question back."""
+        """Remember a turn. `asking` is its task, if it ended with a request for input."""
         self._messages += to_stored(turn)
         self._close_calls()
         if asking:
@@ -58,7 +58,7 @@ class History:
         del self._messages[:oldest]
 
     def _close_calls(self) -> None:
-        """Providers refuse a history with a tool call that has no result, as after a question back."""
+        """Providers refuse a history with a tool call that has no result, as after a request for input."""
         blocks = [block for message in self._messages[-2:] for block in message["content"]]
         answered = {block["toolResult"]["toolUseId"] for block in blocks if "toolResult" in block}
         for block in blocks:

@@ -54,7 +54,7 @@ class FailWhenCutOff(AgentMiddleware[Any, Any]):
 
 
 class TraceQuestionsBack(AgentMiddleware[Any, Any]):
-    """Makes a question back the output of the agent's span, which is the current one here."""
+    """Makes a request for input the output of the agent's span, which is the current one here."""
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: CallTool

@@ -122,7 +122,7 @@ class LangChainService(Service):
 
 
 def _reply(job: Job) -> str:
-    """The message as a reply to a question back: plain text, or the data part that a Strands client sends."""
+    """The reply to a request for input: plain text, or the data part that a Strands client sends."""
     responses = [data.get("interruptResponse") for data in get_data_parts(job.message.parts)]
     replies = [str(each.get("response", "")) for each in responses if isinstance(each, dict)]
     return (

@@ -1,4 +1,4 @@
-"""A task's life cycle around any agent's work: working, then done, a question back, failed or canceled."""
+"""A task's life cycle around any agent's work: working, then done, input-required, failed or canceled."""
 
 import asyncio
 import logging
@@ -37,7 +37,7 @@ class Job:
 
 
 Work = Callable[[Job], Awaitable[list[Part] | None]]
-"""Writes to `job.answer`. It returns nothing when it is done, or the parts of a question back."""
+"""Writes to `job.answer`. It returns nothing when it is done, or the parts of a request for input."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ repeats chunks in the stored task and can miss the last event. Here the work is 
 it happens in asyncio tasks on the server's one event loop.
 
 1. The request's own task calls `_start`. A message to a task that is working joins that task's inbox. Any
-   other message gets a new `Run`, after claiming its task in the database if it replies to a question back.
+   other message gets a new `Run`, after claiming its task in the database if that task waits for input.
 2. `_start` creates the pump, a task that outlives the request. The pump is the only reader of a2a-sdk's event
    stream. a2a-sdk runs the `Executor` in yet another task, and saves each event before the pump gets it.
 3. The pump publishes each event on the `Run`, and tells the webhooks when the state changes. The last event

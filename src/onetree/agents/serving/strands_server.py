@@ -76,7 +76,9 @@ def prompt_reader(server: A2AServer) -> Callable[[list[Part]], AgentInput]:
 
 
 def request_handlers_in(app: Any) -> Iterator[object]:
-    """The request handlers that an app of a2a-sdk was built with, also in the apps that are mounted in it."""
+    """The request handlers of a2a-sdk in an app, also behind middleware and in mounted apps."""
+    if hasattr(app, "app") and not hasattr(app, "routes"):
+        yield from request_handlers_in(app.app)
     for route in getattr(app, "routes", ()):
         yield from request_handlers_in(route)
         endpoint = getattr(route, "endpoint", None)

@@ -45,10 +45,10 @@ class StrandsService(Service):
         server.mount_path = ""
 
     def guard(self, app: ASGIApp, origins: Sequence[str] = ()) -> ASGIApp:
-        if any(handler is not self.handler for handler in request_handlers_in(app)):
+        if set(request_handlers_in(app)) != {self.handler}:
             raise UsageProblem(
-                "This app has Strands' own request handler, under which one caller can read another's tasks. "
-                "Make the StrandsService first, and then call server.to_fastapi_app()."
+                "This app may have Strands' own request handler, under which one caller can read another's "
+                "tasks. Make the StrandsService first, and give guard() what server.to_fastapi_app() returns."
             )
         return super().guard(app, origins)
 

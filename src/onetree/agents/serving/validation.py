@@ -109,7 +109,7 @@ def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
     if not reason and method in ("message/send", "message/stream") and "message" in params:
         parts = _object(params["message"]).get("parts")
         reason = _bad_parts(parts)
-        if not (reason):
+        if not reason:
             return _unreadable(list(map(_object, parts or ())), card.default_input_modes)
     if not reason:
         return None

@@ -153,10 +153,9 @@ class TaskStore(DatabaseTaskStore):
     async def other_ending(self, task_id: str) -> StoredEnding | None:
         """Wait until a task that has stopped is stored. None if it is stored as it was given to `save`."""
         hold = self._holds.get(task_id)
-        if hold:
-            await hold.ended.wait()
         if not hold:
             return None
+        await hold.ended.wait()
         return hold.other_ending
 
     def is_lost(self, task_id: str) -> bool:
@@ -275,7 +274,7 @@ class TaskStore(DatabaseTaskStore):
             self.forget(task.id)
 
     async def _catch_up(self) -> None:
-        # A task's conversation goes first, because the reply to a question back needs it.
+        # A task's conversation goes first, because the reply to a request for input needs it.
         await self._database.catch_up()
         for hold in list(self._holds.values()):
             task = hold.unsaved
@@ -286,7 +285,8 @@ class TaskStore(DatabaseTaskStore):
                     await self._write(hold, urgent=True)
                     continue
                 # The heartbeat has just passed on this connection, so the task itself may be the trouble.
-                hold.refusals += hold.has_row and task.status.state not in RUNNING
+                if hold.has_row and task.status.state not in RUNNING:
+                    hold.refusals += 1
                 if hold.refusals >= _MAX_REFUSALS:
                     bare = {"artifacts": None, "history": None, "metadata": None}
                     hold.unsaved = task.model_copy(update=bare)

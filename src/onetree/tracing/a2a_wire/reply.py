@@ -128,6 +128,8 @@ class Reply:
             key: object = str(artifact.get("artifactId") or "")
             if not key or key in seen:  # Some agents use one id for all.
                 key = position
+            else:  # Its chunks may have come without the id.
+                self._artifacts.discard(position)
             seen.add(key)
             text = self._take_artifact(artifact)
             if text:
@@ -155,7 +157,7 @@ class Reply:
             self._messages.add(text)
             self._has_words = self._has_words or _has_words(message)
         self.running = False
-        self.over = True
+        self.over = self.state not in states.RUNNING  # A task at work may still send its result, or fail.
 
     def _add_status(self, result: Json) -> None:
         """`result` is an update of the status, or a whole task."""

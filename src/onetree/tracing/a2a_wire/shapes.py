@@ -83,8 +83,13 @@ def read_object(given: object, *, is_protobuf_0_3: bool = False, depth: int = 0)
     for key, value in found.items():
         if key in ("artifact", "status", "message"):
             found[key] = read_inner(value)
-        elif key in ("artifacts", "history"):
+        elif key == "artifacts":
             found[key] = [read_inner(each) for each in _list(value, key)]
+        elif key == "history":
+            found[key] = []
+            for message in _list(value, key):
+                with suppress(Malformed):  # An earlier message that cannot be read must not cost the answer.
+                    found[key].append(read_inner(message))
         elif key == "parts":
             found[key] = [read_part(each, is_protobuf_0_3=is_protobuf_0_3) for each in _list(value, key)]
         elif key == "state":

@@ -47,6 +47,10 @@ class Texts:
             self._texts[key] = _Text()
         self.append(key, text)
 
+    def discard(self, key: object) -> None:
+        if key in self._texts:
+            self.size -= self._texts.pop(key).size
+
     def move_to_end(self, key: object) -> None:
         if key in self._texts:
             self._texts[key] = self._texts.pop(key)

@@ -39,7 +39,7 @@ class Hop:
         self._replies_to_task = False
         self._status = 200
         self._reader: ResponseReader | None = None
-        self._other_body = bytearray()
+        self._plain_body = bytearray()
         """The body of a response that holds no A2A results: a card, or the answer to an unknown method."""
         self._is_readable = True
         self._reply = Reply(MAX_VALUE * 2)
@@ -54,14 +54,15 @@ class Hop:
 
     @property
     def is_over(self) -> bool:
-        """Whether the response has said all there is to say, though the connection may still be open."""
-        return self._reply.over or self._failure is not None
+        """Whether the call has failed or its task has stopped, though the connection may still be open."""
+        has_task = self._reply.state is not None
+        return self._failure is not None or (has_task and self._reply.over)
 
     @property
     def document(self) -> Json:
         """The body of a successful response that holds no A2A results."""
         if self._status < 300:
-            return json_object(self._other_body)
+            return json_object(self._plain_body)
         return {}
 
     def on_request(self, call: Call) -> None:
@@ -88,8 +89,8 @@ class Hop:
             self._is_readable = False
         if self._reader and self._is_readable:
             self._read(self._reader.feed(piece))
-        elif self._is_readable and len(self._other_body) <= MAX_BODY:
-            self._other_body += piece
+        elif self._is_readable and len(self._plain_body) <= MAX_BODY:
+            self._plain_body += piece
 
     def on_message(self, message: Json | None) -> None:
         """Take a result that needs no parsing, as gRPC's do not. None stands for one that cannot be read."""
@@ -105,7 +106,7 @@ class Hop:
                 self._note_error(read_error(document, None, methods.JSON_RPC))
         elif self._reader and self._is_readable:
             self._read(self._reader.close())
-        if self._is_readable and self._was_cut():
+        if self._is_readable and self._lacks_outcome():
             self.fail("incomplete_stream", "The stream ended before the task did.")
 
     def fail(self, error_type: str, message: str) -> None:
@@ -195,7 +196,7 @@ class Hop:
         else:
             self.fail(error_type, str(error))
 
-    def _was_cut(self) -> bool:
+    def _lacks_outcome(self) -> bool:
         """Whether a response that has ended lacks its outcome. Only a stream must have the task's end."""
         reply = self._reply
         if self.method not in methods.WITH_REPLY or self._status >= 300:
@@ -204,4 +205,4 @@ class Hop:
             is_stream = self._reader.is_stream
         else:
             is_stream = self.method in methods.STREAMING
-        return not reply.has_begun or (is_stream and not reply.over and not reply.has_stopped)
+        return not reply.has_begun or (is_stream and reply.running and not reply.over)
