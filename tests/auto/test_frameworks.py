@@ -52,4 +52,4 @@ def test_it_says_once_what_to_install(world, name, program, packages):
 
 
 def test_a_program_that_starts_the_instrumentor_itself_keeps_its_options(world):
-    assert run(world, python_of("openai_agents"), ITS_OWN) == ("", "[python] invoke_workflow one\n")
+    assert run(world, python_of("openai_agents"), ITS_OWN) == ("", "[own_instrumentor] invoke_workflow one\n")

@@ -78,7 +78,7 @@ def test_a_database_of_a_newer_format_is_left_alone(world):
     done = world.run("parent", "hooks")
     assert (done.returncode, done.stderr) == (
         1,
-        "The database has format 2, but this onetree reads 1. Upgrade onetree.\n",
+        "The database has format 3, but this onetree reads 2. Upgrade onetree.\n",
     )
     assert sql(world, "SELECT name FROM sqlite_master") == [("onetree_format",)]
 

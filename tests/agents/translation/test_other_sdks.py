@@ -233,7 +233,7 @@ def test_our_parent_subscribes_when_its_stream_breaks(server, interface, monkeyp
 
 @pytest.mark.parametrize("interface", INTERFACES[:2])
 def test_our_parent_passes_on_why_it_refuses(server, interface):
-    with pytest.raises(Problem, match=r"echo refused the message: .*not found"):
+    with pytest.raises(Problem, match=r"echo refused the message( with HTTP 404)?: .*not found"):
         asyncio.run(RemoteAgent(f"{server.url}/{interface}").ask("Hello", None, "no-such-task", print))
 
 

@@ -283,7 +283,7 @@ def test_an_image_can_be_pasted_dropped_or_captured_and_a_large_one_is_shrunk(vo
         page.get_by_role("button", name="Remove image").click()
 
     page.locator("#file").set_input_files(__file__)
-    expect(page.get_by_role("alert")).to_contain_text("test_voice_page.py is not an image")
+    expect(page.get_by_role("alert")).to_contain_text("test_page.py is not an image")
 
 
 def test_behind_a_proxy_that_holds_streams_back_the_page_says_so_and_still_speaks(page):

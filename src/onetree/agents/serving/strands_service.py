@@ -29,6 +29,7 @@ class StrandsService(Service):
         self._to_prompt = prompt_reader(server)
 
         card = server.public_agent_card
+        card.version = given.get("version", "0.1.0")
         card.default_input_modes = ["text/plain"]
         card.default_output_modes = ["text/plain"]
         if "http_url" in given or server.agent_card_url != server.http_url:
