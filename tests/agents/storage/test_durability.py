@@ -74,7 +74,7 @@ def test_what_is_past_the_retention_limit_goes_while_a_working_task_stays(world,
 
 
 def test_a_database_of_a_newer_format_is_left_alone(world):
-    sql(world, "CREATE TABLE onetree_format AS SELECT 2 AS version")
+    sql(world, "CREATE TABLE onetree_format AS SELECT 3 AS version")
     done = world.run("parent", "hooks")
     assert (done.returncode, done.stderr) == (
         1,
