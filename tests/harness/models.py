@@ -22,6 +22,8 @@ from tests.harness.doubles import Double
 
 FRESH_INPUT, CACHED_INPUT, OUTPUT = 70, 30, 20
 TOKENS_PER_CALL = FRESH_INPUT + CACHED_INPUT + OUTPUT
+REASONING = 5
+"""Of the output, where the API tells."""
 API_KEY = "model-key-0123456789"
 RESPONSES_MODEL = "gpt-6-astra"
 """It takes tools only through the Responses API."""
@@ -29,7 +31,7 @@ _RESPONSES_USAGE = {
     "input_tokens": FRESH_INPUT + CACHED_INPUT,
     "input_tokens_details": {"cached_tokens": CACHED_INPUT, "cache_write_tokens": 0},
     "output_tokens": OUTPUT,
-    "output_tokens_details": {"reasoning_tokens": 5},
+    "output_tokens_details": {"reasoning_tokens": REASONING},
     "total_tokens": TOKENS_PER_CALL,
 }
 
@@ -175,6 +177,7 @@ def _openai(calls, words, reason="", omit=""):
         yield delta("tool_calls" if calls else "stop" if reason in ("", "refusal") else reason)
     usage = {"prompt_tokens": FRESH_INPUT + CACHED_INPUT, "completion_tokens": OUTPUT}
     usage |= {"total_tokens": TOKENS_PER_CALL, "prompt_tokens_details": {"cached_tokens": CACHED_INPUT}}
+    usage |= {"completion_tokens_details": {"reasoning_tokens": REASONING}}
     yield chunk([], usage=usage)
     if omit != "mark":
         yield b"data: [DONE]\n\n"
