@@ -52,6 +52,10 @@ STREAMS = {
     "appended chunks": [BEGIN, *(chunk(p, append=bool(n)) for n, p in enumerate(PIECES)), END],
     "append on the first too": [BEGIN, *(chunk(p, append=True) for p in PIECES), END],
     "snapshots": [BEGIN, *map(chunk, accumulate(PIECES)), END],
+    "whole tasks, with a new artifact id in each": [
+        *(task("working", artifacts=[artifact(text, id=text)]) for text in accumulate(PIECES)),
+        WHOLE,
+    ],
     "an empty last chunk": [BEGIN, chunk(ANSWER), chunk("", lastChunk=True), END],
     "ADK": [
         status("submitted", message=said("How many?", role="user")),
@@ -92,6 +96,22 @@ def test_the_answer_is_found_in(shape):
 def test_a_message_before_a_break_is_not_taken_for_the_whole_answer():
     broken = raw(event(BEGIN), event(said("One moment.")), **{"content-length": 99_999})
     assert ask({STREAM: [broken], GET: [WHOLE]})[1] == f"{ANSWER}\n\nOne moment."
+
+
+def test_a_failure_keeps_its_reason_whether_the_task_or_the_error_has_it():
+    def reply(**fields):
+        return b"data: %b\n\n" % json.dumps({"jsonrpc": "2.0", "id": 1, **fields}).encode()
+
+    vague = {"code": -32603, "message": "Internal error"}
+    clear = {"code": -32603, "message": "The shelf fell."}
+    for pieces in (
+        [reply(result=task("failed"), error=clear)],
+        [reply(result=status("failed", "The shelf fell."), error=vague)],
+        [reply(result=status("failed", "The shelf fell."), error=clear)],
+        [reply(result=task("failed")), reply(error=clear)],
+    ):
+        outcome, text, _ = ask({STREAM: [raw(*pieces)]})
+        assert (outcome, text.count("The shelf fell.")) == ("error", 1)
 
 
 def test_a_sign_off_does_not_replace_the_answer_before_it():

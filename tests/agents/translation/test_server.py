@@ -57,7 +57,8 @@ def test_each_kind_of_part_arrives_and_the_task_can_be_read_in_either_version(ca
         {"text": "Hi", "metadata": {"snake_case": 1}},
         {"raw": "aGk=", "filename": "hi.txt", "mediaType": "text/plain"},
         {"data": {"kind": "mine", "task_id": None}},
-        {"data": [1, 2]},
+        {"data": [1, 2], "mediaType": "application/geo+json"},
+        {"text": "# Hi", "mediaType": "text/markdown", "filename": "hi.md"},
     ]
     task = caller.send(parts=parts)
     assert (state_of(task), task["artifacts"][0]["parts"]) == ("COMPLETED", [{"text": "Hello"}])
@@ -66,7 +67,7 @@ def test_each_kind_of_part_arrives_and_the_task_can_be_read_in_either_version(ca
     assert caller.call("GetTask", {"id": task["id"]}) == task
     assert not caller.call("GetTask", {"id": task["id"], "historyLength": 0}).get("history")
     old = Caller(caller.url, token).call("tasks/get", {"id": task["id"]})
-    assert [part["kind"] for part in old["history"][0]["parts"]] == ["text", "file", "data", "data"]
+    assert [part["kind"] for part in old["history"][0]["parts"]] == ["text", "file", "data", "data", "text"]
 
 
 def test_a_list_has_the_callers_own_tasks_newest_first_in_pages(caller, issuer):
@@ -214,4 +215,8 @@ def test_a_bad_request_gets_its_reason_and_makes_no_task(caller, agent):
     assert caller.call("ListTasks", {}) == {"tasks": [], "pageSize": 50, "totalSize": 0, "nextPageToken": ""}
     caller.headers["A2A-Version"] = "2.0"
     assert caller.reason("SendMessage", message()) == "VERSION_NOT_SUPPORTED"
+    for method in ("message/send", "message/stream", "tasks/get", "MethodOfTomorrow"):
+        call = {"jsonrpc": "2.0", "id": 7, "method": method, "params": {"id": "x"}}
+        reply = http.post(agent.url, json=call, headers=caller.headers).json()
+        assert (reply["id"], reply["error"]["code"]) == (7, -32009)
     assert "Traceback" not in agent.log

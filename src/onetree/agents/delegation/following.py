@@ -8,12 +8,12 @@ from typing import Any
 
 import httpx
 
-from onetree.agents.delegation.connection import is_broken
+from onetree.agents.delegation.connection import is_broken, reason_of
 from onetree.agents.delegation.transport import Transport
 from onetree.tracing.a2a_wire import errors
 from onetree.tracing.a2a_wire.errors import CallError
 from onetree.tracing.a2a_wire.reply import Reply
-from onetree.tracing.a2a_wire.states import COMPLETED, INPUT_REQUIRED
+from onetree.tracing.a2a_wire.states import COMPLETED, FAILED, INPUT_REQUIRED
 
 MAX_ANSWER = 200_000
 """Characters of an answer that the model gets. A mark says how many more there were."""
@@ -140,9 +140,13 @@ class TaskFollower:
                     stopped = self.reply.is_final(replies_to_task=replies_to_task)
                     now = asyncio.get_running_loop().time()
                     limit.reschedule(now + _STREAM_END_TIMEOUT if stopped else None)
-        except (TimeoutError, CallError, httpx.HTTPError, ValueError):
-            if not stopped:  # Nothing that goes wrong after the end takes the answer away.
+        except (TimeoutError, CallError, httpx.HTTPError, ValueError) as error:
+            # Nothing that goes wrong after the end takes the answer away.
+            if not stopped:
                 raise
+            # Some agents fail the task without a word, and then give the reason as an error.
+            if isinstance(error, CallError) and self.reply.state == FAILED and not self.reply.note:
+                self.reply.note = reason_of(error)
 
     def _take(self, result: dict[str, Any]) -> None:
         reply = self.reply

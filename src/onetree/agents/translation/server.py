@@ -29,6 +29,11 @@ def named_version(request: Request) -> str:
     return ".".join(named.strip().split(".")[:2])
 
 
+def _speaks_version_of(request: Request) -> bool:
+    """The names of the two versions never collide, so either is served whichever the request names."""
+    return named_version(request) in ("", "0.3", "1", "1.0")
+
+
 @dataclass
 class _JsonRpc:
     method: str
@@ -114,12 +119,9 @@ class Translator:
             await response(scope, receive, send)
 
     async def _results(self, binding: NewCall, request: Request, inner: Inner) -> AsyncGenerator[Json]:
-        # The names of the two versions never collide, so only a version that is neither is refused.
-        version = named_version(request)
-        if (version) not in ("", "0.3", "1", "1.0"):
-            raise CallError(
-                f"This agent speaks A2A 0.3 and 1.0, and not {version[:20]}.", errors.WRONG_VERSION
-            )
+        if not _speaks_version_of(request):
+            version = named_version(request)[:20]
+            raise CallError(f"This agent speaks A2A 0.3 and 1.0, and not {version}.", errors.WRONG_VERSION)
         methods = Methods(inner, self._stored, request.user.display_name)
         has_result = False
         try:
@@ -134,7 +136,7 @@ class Translator:
 
 
 def call_in_1_0(request: Request, body: RequestBody) -> NewCall | None:
-    """None if the request is no call of 1.0."""
+    """None if the request is no call of 1.0. A call of an unknown version counts, so that it is refused."""
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     if (request.method, path) != ("POST", "/"):
         return _http_json_call(request, path, body)
@@ -142,8 +144,10 @@ def call_in_1_0(request: Request, body: RequestBody) -> NewCall | None:
         return _JsonRpc("", {})
     call = body.document
     match call:
-        case {"jsonrpc": "2.0", "method": str(method)} if METHODS.get(method) == (method, "1.0"):
-            if call.get("id") is None or type(call["id"]) in (str, int):
+        case {"jsonrpc": "2.0", "method": str(method)}:
+            is_new = METHODS.get(method) == (method, "1.0") or not _speaks_version_of(request)
+            has_valid_id = call.get("id") is None or type(call["id"]) in (str, int)
+            if is_new and has_valid_id:
                 return _JsonRpc(method, call)
     # What is no valid JSON-RPC is left to the app too, because its error is the same in both versions.
     return None

@@ -1,6 +1,14 @@
 """Writes the JSON of one A2A version from that of the other, for an agent of 0.3 that serves 1.0 too."""
 
-from onetree.tracing.a2a_wire.shapes import WRAPPED_DATA, Json, Malformed, fields, read_object, read_role
+from onetree.tracing.a2a_wire.shapes import (
+    PART_LABELS,
+    WRAPPED_DATA,
+    Json,
+    Malformed,
+    fields,
+    read_object,
+    read_role,
+)
 
 _EVENT_KEYS = {
     "task": "task",
@@ -69,6 +77,9 @@ def _part_in_0_3(new: object) -> Json:
         return old | {"kind": "file", "file": {"bytes": _standard_base64(part["raw"]), **about_file}}
     if "url" in part:
         return old | {"kind": "file", "file": {"uri": part["url"], **about_file}}
+
+    metadata = metadata | {key: part[field] for field, key in PART_LABELS.items() if field in part}
+    old = present(metadata=metadata or None)
     if "text" in part or ("text" in new and "data" not in new):
         return old | {"kind": "text", "text": part.get("text", "")}
     if "data" not in new:

@@ -36,6 +36,7 @@ class Reply:
         """How many pieces of artifacts, and messages on their own, have arrived."""
         self._limit = limit
         self._artifacts = Texts(limit)
+        self._keys_in_last_task: set[object] = set()
         self._messages = Texts(limit)
         self._statuses = Texts(limit)
         self._has_words = False
@@ -135,6 +136,11 @@ class Reply:
             if text:
                 self._artifacts.replace(key, text)
                 self._artifacts.move_to_end(key)
+        if artifacts:
+            # Some agents send the task again and again, and give the growing answer a new id each time.
+            for key in self._keys_in_last_task - seen:
+                self._artifacts.discard(key)
+            self._keys_in_last_task = seen
 
     def _take_artifact(self, artifact: Json) -> str:
         """Count the artifact, and return its text. A stored task has each appended chunk as a part."""

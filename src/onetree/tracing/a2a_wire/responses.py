@@ -6,7 +6,7 @@ from typing import Any
 
 from onetree.tracing.a2a_wire.errors import read_error
 from onetree.tracing.a2a_wire.methods import JSON_RPC
-from onetree.tracing.a2a_wire.shapes import Json, Malformed
+from onetree.tracing.a2a_wire.shapes import Json, Malformed, read_result, text_of
 from onetree.tracing.a2a_wire.sse import EventParser, ServerEvent, TooLarge
 
 MAX_BODY = 32 << 20
@@ -60,7 +60,12 @@ class ResponseReader:
         if not isinstance(document, dict):
             raise Malformed("It is not a JSON object.")
         if document.get("error"):
-            raise read_error(document, None, self._binding)
+            error = read_error(document, None, self._binding)
+            # Some agents send the failed task beside the error, and either may have the reason.
+            note = _status_note(document.get("result"))
+            if note not in str(error):
+                error.args = (f"{error}: {note}",)
+            raise error
         if self._binding == JSON_RPC:
             if "result" not in document:
                 raise Malformed("It is neither a result nor an error of JSON-RPC.")
@@ -95,6 +100,14 @@ def json_rpc_request(body: bytes | bytearray) -> Json:
     if b'"jsonrpc"' in body:
         return json_object(body)
     return {}
+
+
+def _status_note(result: object) -> str:
+    try:
+        status = read_result(result).get("status", {})
+    except Malformed:
+        return ""
+    return text_of(status.get("message", {}), " ")
 
 
 def _is_keep_alive(event: ServerEvent) -> bool:

@@ -21,6 +21,8 @@ Json = dict[str, Any]
 
 WRAPPED_DATA = "data_part_compat"
 """The data of 0.3 must be an object. As in a2a-sdk 1.x, any other goes under `value`, with this mark."""
+PART_LABELS = {"mediaType": "media_type_compat", "filename": "filename_compat"}
+"""In 0.3 only a file has these fields. A text or data part keeps them in its metadata, under these keys."""
 
 _ROLES = ("ROLE_UNSPECIFIED", "ROLE_USER", "ROLE_AGENT")
 _WRAPPERS = ("artifactUpdate", "statusUpdate", "task", "message", "msg")
@@ -118,14 +120,23 @@ def read_part(given: object, *, is_protobuf_0_3: bool = False) -> Json:
         part |= {_FILE_FIELDS.get(key, key): value for key, value in file.items()}
     elif "data" in part and is_protobuf_0_3:
         part["data"] = fields(part["data"], "A part's data").get("data", {})
-    match part:
-        case {"data": {"value": value, **others}, "metadata": dict(metadata)} if not others:
-            if metadata.get(WRAPPED_DATA):
-                part["data"] = value
-                part["metadata"] = {key: each for key, each in metadata.items() if key != WRAPPED_DATA}
-                if not part["metadata"]:
-                    del part["metadata"]
+    if isinstance(part.get("metadata"), dict):
+        _restore_from_metadata(part)
     return part
+
+
+def _restore_from_metadata(part: Json) -> None:
+    """Put back what a part of 1.0 had to keep in its metadata while it was a part of 0.3."""
+    metadata = dict(part.pop("metadata"))
+    for field, key in PART_LABELS.items():
+        if key in metadata:
+            part[field] = metadata.pop(key)
+    match part:
+        case {"data": {"value": value, **others}} if not others and metadata.get(WRAPPED_DATA):
+            part["data"] = value
+            del metadata[WRAPPED_DATA]
+    if metadata:
+        part["metadata"] = metadata
 
 
 def text_of(holder: Json, separator: str = "") -> str:
