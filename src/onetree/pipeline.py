@@ -15,10 +15,20 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 
 from onetree.export.destinations import destinations
 from onetree.export.outbox import Outbox
-from onetree.tracing import keys
+from onetree.tracing import keys, sessions
 from onetree.tracing.guard import suppress_errors, warn_once
 from onetree.tracing.hops.install import trace_calls
-from onetree.tracing.host import asgi, forks, generators, langchain, opentelemetry, pools, strands
+from onetree.tracing.host import (
+    asgi,
+    forks,
+    generators,
+    langchain,
+    opentelemetry,
+    pools,
+    signals,
+    strands,
+    threads,
+)
 from onetree.tracing.other_processors import OtherProcessors
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
@@ -55,8 +65,10 @@ class _Pipeline:
         strands.adapt()
         langchain.adapt()
         pools.keep_jobs_in_their_trees(portable_context)
+        threads.lend_contexts(self._current_question)
         generators.excuse_early_exits()
         atexit.register(self._exit)
+        signals.flush_at_sigterm(deliver)
         forks.run_at_hard_exit(self._exit, lambda: processor.has_seen_spans)
 
     @property
@@ -86,6 +98,17 @@ class _Pipeline:
         self._was_opened = False
         self.processor.end_open_spans()
         self.processor.close(self._own)
+
+    def _current_question(self) -> threads.Lasts | None:
+        """A question lasts until its `session()` block or its top span ends. None outside any question."""
+        block = sessions.current_block()
+        span = trace.get_current_span().get_span_context()
+        if not block and not span.is_valid:
+            return None
+        top = self.processor.first_open_span(span.trace_id)
+        if block:
+            return lambda: block.is_open and (top is None or top.is_recording())
+        return lambda: top is not None and top.is_recording()
 
     def _leave_to_others(self, endpoint: str) -> None:
         if self.outbox:
@@ -156,6 +179,8 @@ def setup(
         else:
             processor = FilteringSpanProcessor(rules=rules, service=service, role=role, redact=redact)
             _pipeline = _Pipeline(provider or _new_provider(service, settings), processor, is_alone=is_alone)
+        if _is_cut_off():
+            _warn_of_foreign_provider(existing)
         if peers is None:
             _pipeline.hops.peers = configured_peers()
         else:
@@ -202,7 +227,7 @@ def flush(timeout: float = 10) -> bool:
             losses = _pipeline.outbox.take_losses()
         else:
             losses = 0
-        return is_delivered and not losses
+        return is_delivered and not losses and not _is_cut_off()
     return False
 
 
@@ -265,6 +290,20 @@ def listen(listener: SpanProcessor) -> None:
     if not _pipeline:
         raise RuntimeError("Tracing is not set up. Call onetree.setup() first, and unset OTEL_SDK_DISABLED.")
     _pipeline.processor.downstream += (listener,)
+
+
+def _is_cut_off() -> bool:
+    """Whether the program's libraries make their spans with a provider that onetree cannot join."""
+    return _pipeline is not None and _pipeline.provider is not trace.get_tracer_provider()
+
+
+def _warn_of_foreign_provider(provider: object) -> None:
+    kind = type(provider)
+    warn_once(
+        f"The agent's spans cannot reach onetree, because the global tracer provider is {kind.__module__}."
+        f"{kind.__name__} and not that of OpenTelemetry's SDK. Call onetree.setup() before that provider is "
+        "set, or keep it from being set: under ddtrace, use DD_TRACE_OTEL_ENABLED=false."
+    )
 
 
 def _export_metrics(endpoint: str, resource: Resource) -> "MeterProvider | None":

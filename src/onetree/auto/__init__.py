@@ -69,7 +69,12 @@ def _instrument_httpx(_: object) -> None:
 
 def _program_name() -> str:
     if sys.argv[0] == "-m":  # The module's name is not in `argv` yet.
-        return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
-    if sys.argv[0] not in ("", "-", "-c"):
-        return Path(sys.argv[0]).stem
-    return "python"
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m").removesuffix(".__main__")
+    if sys.argv[0] in ("", "-", "-c"):
+        return "python"
+    program = Path(os.path.abspath(sys.argv[0]))  # noqa: PTH100 (A link keeps its own name.)
+    if program.name == "__main__.py":
+        return program.parent.name
+    if program.is_dir():
+        return program.name
+    return program.stem

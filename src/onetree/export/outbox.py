@@ -43,7 +43,7 @@ from onetree.export.sender_thread import SenderThread
 from onetree.export.spool import STORE_ERRORS, Spool
 from onetree.export.store import Store, Waiting
 from onetree.tracing.host import pools
-from onetree.tracing.host.forks import ForkAware
+from onetree.tracing.host.forks import ForkAware, not_in_forks
 from onetree.tracing.processor import RecordProcessor
 from onetree.tracing.span import Span
 from onetree.urls import origin
@@ -259,6 +259,7 @@ class Outbox(ForkAware, RecordProcessor):
             last_ids.clear()  # Spans are on their way out of a deleted store, and get new ids.
         return True
 
+    @not_in_forks()
     def _keep_writing(self) -> None:
         next_prune = 0.0
         while not self._closing.wait(_WRITE_EVERY):

@@ -9,6 +9,7 @@ from onetree.export.destinations import Destination
 from onetree.export.endpoint import Refused
 from onetree.export.sender import Sender, SetAside, Undelivered
 from onetree.export.spool import STORE_ERRORS, Spool
+from onetree.tracing.host import forks
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class SenderThread(threading.Thread):
                 return
             self.join(0.02)
 
+    @forks.not_in_forks()
     def run(self) -> None:
         backoff = 0.0
         while True:

@@ -154,6 +154,11 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         for span in self._live_spans():
             notes_on(span)[self].is_passed_on = True
 
+    def first_open_span(self, trace_id: int) -> LiveSpan | None:
+        """The top of this process's part of a trace, for as long as that is under way."""
+        spans = (span for span in self._live_spans() if span.context.trace_id == trace_id)
+        return next((span for span in spans if span.is_recording()), None)
+
     def _live_spans(self) -> list[LiveSpan]:
         """A list of references is safe to walk while other threads start spans."""
         spans = [reference() for reference in self._spans.valuerefs()]

@@ -109,9 +109,11 @@ class Block:
             request.opened = {key: value for key, value in self._entries.items() if value and key != keys.RAW}
         self._inside = context.set_value(_BLOCK, self, inside)
         self._token = context.attach(self._inside)
+        self.is_open = True
         return self.id
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.is_open = False
         # A forgotten generator is closed at any time, and must not undo what was attached since.
         if context.get_current() is self._inside or (kind is not GeneratorExit and self._is_around_here()):
             with suppress(ValueError):  # `context.detach` would log this, and not tell us.
@@ -125,6 +127,10 @@ class Block:
         while isinstance(block, Block) and block is not self:
             block = context.get_value(_BLOCK, block.outside)
         return block is self
+
+
+def current_block() -> Block | None:
+    return cast(Block | None, context.get_value(_BLOCK))
 
 
 @contextmanager

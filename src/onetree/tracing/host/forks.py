@@ -8,7 +8,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 from weakref import WeakSet
 
@@ -19,6 +20,7 @@ _FORK_TIMEOUT = 5.0
 _EXIT_TIMEOUT = 12.0
 
 HARD_EXIT = Patch("sending the spans of a fork that ends by os._exit", STANDARD_LIBRARY, "os")
+GREENLETS = Patch("keeping a fork from sending its parent's spans", "gevent", "gevent")
 
 
 class _ForkLock:
@@ -40,7 +42,7 @@ class _ForkLock:
     def __exit__(self, *_: object) -> None:
         me = threading.get_ident()
         depth = self._depths.get(me, 0)
-        if (depth) > 1:
+        if depth > 1:
             self._depths[me] = depth - 1
         else:
             self._depths.pop(me, None)
@@ -76,6 +78,7 @@ class ForkAware:
 unforked = _ForkLock()
 _aware = WeakSet[ForkAware]()
 _untouched: list[object] = []
+_greenlets = WeakSet[Any]()
 _is_fork = False
 _forking = suppress_errors("prepare for a fork")
 
@@ -83,6 +86,30 @@ _forking = suppress_errors("prepare for a fork")
 def keep_untouched(inherited: object) -> None:
     """Keep a fork from ever freeing something that only its parent may close."""
     _untouched.append(inherited)
+
+
+class _Forked(BaseException):
+    """Interrupts a greenlet that a fork has inherited."""
+
+
+@contextmanager
+def not_in_forks() -> Iterator[None]:
+    """Decorates a thread's work. A fork has no copy of a real thread, but gevent's greenlets run on in it."""
+    monkey: Any = sys.modules.get("gevent.monkey")
+    if monkey and monkey.is_module_patched("threading"):
+        _greenlets.add(sys.modules["gevent"].getcurrent())
+    try:
+        yield
+    except _Forked:
+        threading.Event().wait()  # The fork has forgotten this thread, so its end would raise an error.
+
+
+def _stop_greenlets() -> None:
+    for greenlet in list(_greenlets):
+        keep_untouched(greenlet)
+        with GREENLETS:
+            sys.modules["gevent"].kill(greenlet, _Forked)
+    _greenlets.clear()
 
 
 def run_at_hard_exit(finish: Callable[[], object], is_needed: Callable[[], bool]) -> None:
@@ -118,6 +145,7 @@ def _in_child() -> None:
     global _is_fork
     _is_fork = True
     unforked.__init__()  # type: ignore[misc]
+    _stop_greenlets()
     for each in list(_aware):
         with _forking:
             each.in_fork()

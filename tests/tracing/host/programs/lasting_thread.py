@@ -1,0 +1,44 @@
+"""Alice's question starts a worker, which later works for others. Strands switches this instrumentor on."""
+
+import json
+import queue
+import sys
+import threading
+
+from opentelemetry import baggage, trace
+from opentelemetry.instrumentation.threading import ThreadingInstrumentor
+
+import onetree
+from onetree.testing import capture
+from onetree.tracing import sessions
+
+onetree.setup("a")
+ThreadingInstrumentor().instrument()
+tracer = trace.get_tracer("app")
+jobs = queue.Queue()
+
+
+def work():
+    while True:
+        tracer.start_span(jobs.get()).end()
+        jobs.task_done()
+
+
+def give(name):
+    jobs.put(name)
+    jobs.join()
+
+
+if sys.argv[1] == "block":
+    alice = onetree.session("chat", user="alice")
+else:  # A served request has its caller's baggage, and no block.
+    alice = sessions.attached(baggage.set_baggage("user.id", "alice"))
+
+with capture() as spans:
+    with alice, tracer.start_as_current_span("question"):
+        with tracer.start_as_current_span("tool"):
+            threading.Thread(target=work, daemon=True).start()
+        give("during")
+    with onetree.session("other", user="bob"):
+        give("later")
+print(json.dumps({span.name: [span.attributes.get("user.id"), bool(span.parent_id)] for span in spans}))
