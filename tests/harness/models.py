@@ -6,18 +6,17 @@ As an expert it searches and then says "w0 w1 …". Words in the question steer 
 `stop=REASON` is why its words end, in its provider's terms. `url=URL` makes a parent call that address.
 `omit=reason`, `omit=mark` or `omit=both` leaves that out of the end of its words.
 `busy=N` throttles the question's first N requests, and `delay=SECONDS` holds each response back.
+`say=JSON`, a list without spaces, gives the very chunks of an answer.
 """
 
 import json
 import re
-import struct
 import time
 import uuid
-import zlib
 from dataclasses import dataclass
 from functools import partial
 
-from tests.harness import responses_api
+from tests.harness import model_errors, responses_api
 from tests.harness.doubles import Double
 
 FRESH_INPUT, CACHED_INPUT, OUTPUT = 70, 30, 20
@@ -63,6 +62,8 @@ class Turn:
             if "vague" in question:
                 return [("ask_user", {"question": "Which part?"})], []
             return [("search_docs", {"query": question})], []
+        if self.option("say", ""):
+            return [], json.loads(self.option("say", ""))
         return [], [f"w{number} " for number in range(self.option("words", 5))]
 
     def paced(self, words):
@@ -108,14 +109,10 @@ class Models(Double):
             return request.reply(400, {"error": {"type": "invalid_request_error", "message": refusal}})
         is_expert = "a2a_send_message" not in turn.tools
         if is_expert and (busy := turn.option("busy", 0)) and len(self.about(turn.questions[-1])) <= busy:
-            error = {"type": "rate_limit_error", "code": "rate_limit_exceeded", "message": "Slow down."}
-            headers = {"x-amzn-errortype": "ThrottlingException"}
-            return request.reply(429, {"type": "error", "error": error, "message": "Slow down."}, headers)
+            return request.reply(*model_errors.throttled(route))
         time.sleep(turn.option("delay", 0.0) if is_expert else 0)
         if re.search(r"\bfail\b", turn.questions[-1]) and "a2a_send_message" not in turn.tools:
-            error = {"type": "invalid_request_error", "message": f"Cannot answer {turn.questions[-1]}"}
-            headers = {"x-amzn-errortype": "ValidationException"}
-            return request.reply(400, {"type": "error", "error": error, "message": error["message"]}, headers)
+            return request.reply(*model_errors.invalid(route, f"Cannot answer {turn.questions[-1]}"))
         calls, words = turn.step()
         calls = [(uuid.uuid4().hex, name, json.dumps(arguments)) for name, arguments in calls]
         ending = [turn.option(name, "") for name in ("stop", "omit") if is_expert and not calls]
@@ -214,15 +211,7 @@ def _anthropic(calls, words, reason="", omit=""):
 
 def _bedrock(calls, words, reason="", omit=""):
     def event(kind, **fields):
-        named = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
-        headers = b"".join(
-            struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), 7, len(v), v.encode())
-            for k, v in named.items()
-        )
-        payload = json.dumps(fields).encode()
-        prelude = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
-        frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
-        return frame + struct.pack(">I", zlib.crc32(frame))
+        return model_errors.bedrock_frame("event", kind, fields)
 
     yield event("messageStart", role="assistant")
     if not calls:

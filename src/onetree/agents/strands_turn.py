@@ -1,6 +1,7 @@
 """One turn of a stored conversation with a Strands agent, in the terminal or behind A2A."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from strands import Agent, Snapshot
@@ -9,7 +10,8 @@ from strands.types.agent import AgentInput
 from strands.types.interrupt import InterruptResponseContent
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
-from onetree.agents.storage.conversations import Conversation
+from onetree.agents.storage.conversations import Conflict, Conversation
+from onetree.agents.surrogates import mended
 from onetree.agents.turn import LISTENER, WAITING_CHILD, Listener, Progress, showing_waits
 from onetree.errors import Problem
 from onetree.tracing import keys
@@ -61,7 +63,8 @@ async def take_turn(
                 outcome = await _run(agent, prompt, said, listener)
         except BaseException:
             if resuming:
-                await conversation.save(stored)
+                with suppress(Conflict):
+                    await conversation.save(stored)
             raise
         stored["strands"] = encode_bytes_values(agent.take_snapshot(preset="session").to_dict())
         if outcome.interrupts:
@@ -115,5 +118,6 @@ def _outcome(result: AgentResult) -> TurnResult:
     asked = result.interrupts
     if asked:
         interrupts = [{"interruptId": each.id, "name": each.name, "reason": each.reason} for each in asked]
-        return TurnResult("\n\n".join(str(each.reason or each.name) for each in asked), interrupts)
-    return TurnResult(str(result).strip(), [])
+        question = "\n\n".join(str(each.reason or each.name) for each in asked)
+        return TurnResult(mended(question), interrupts)
+    return TurnResult(mended(str(result).strip()), [])

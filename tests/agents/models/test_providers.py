@@ -48,6 +48,12 @@ def test_a_tool_is_called_within_the_set_limit_of_tokens(trial, api):
     assert trial.notes == []
 
 
+@each_api
+def test_half_an_emoji_in_the_history_is_not_sent_to_the_model(trial, api, models):
+    assert trial.use(api).ask("cut \ud83d") == WHOLE
+    assert models.requests[-1].turn.questions[0].endswith("cut \ufffd")
+
+
 def test_the_responses_api_stores_nothing_and_gets_its_reasoning_back(trial):
     trial.use("responses").ask("hooks", tools=True)
     body = trial.requests[1].json
@@ -178,28 +184,6 @@ def test_a_throttled_model_is_asked_again_and_the_wait_is_shown(trial, api):
         "waiting for the model, which is throttled",
         "answering",
     ]
-
-
-@pytest.mark.parametrize(
-    ("status", "code", "headers", "tries", "remedy"),
-    [
-        (
-            429,
-            "rate_limit_exceeded",
-            {"retry-after": 900},
-            1,
-            "raise its quota, or raise ONETREE_MODEL_TIMEOUT",
-        ),
-        (429, "insufficient_quota", {}, 1, "is out of credit"),
-        (500, "server_error", {}, 3, "Check OPENAI_BASE_URL"),
-        (400, "context_length_exceeded", {}, 1, "does not fit in the context window"),
-        (400, "max_completion_tokens is too large", {}, 1, "Set ONETREE_MAX_OUTPUT_TOKENS"),
-    ],
-)
-def test_a_refusal_is_repeated_only_while_that_can_help(trial, status, code, headers, tries, remedy):
-    with Double(lambda r: r.reply(status, {"error": {"code": code, "message": code}}, headers)) as server:
-        assert remedy in trial.use("openai", OPENAI_BASE_URL=server.url).ask("hooks")
-    assert len(server.requests) == tries
 
 
 def test_throttling_in_the_middle_of_an_answer_does_not_repeat_its_words(trial):

@@ -1,7 +1,14 @@
 """Push notifications."""
 
-import pytest
+import asyncio
+import threading
 
+import pytest
+from a2a.types import PushNotificationConfig, Task, TaskState, TaskStatus
+
+from onetree.agents.serving.webhooks import Webhooks, registered_in
+from onetree.agents.storage.database import Database
+from onetree.settings import Settings
 from tests.harness.client import Caller, message, states, text_of, words
 from tests.harness.doubles import Double
 from tests.harness.processes import http
@@ -83,6 +90,46 @@ def test_the_last_state_is_tried_again_and_the_answer_does_not_wait(llm):
             assert states(events)[-1] == "completed"
         eventually(lambda: len(hook.requests) == 4)
         assert heard(hook) == ["submitted", "working", "completed", "completed"]
+
+
+def test_a_webhook_that_hangs_holds_up_no_other_on_its_host_or_of_its_task(tmp_path):
+    released = threading.Event()
+    changes = ["submitted", "working", "completed"]
+
+    def answer(request):
+        if request.route == "/hangs":
+            released.wait(30)
+        request.reply()
+
+    def healthy():
+        return [each.json["status"]["state"] for each in hook.requests if each.route == "/healthy"]
+
+    async def notify():
+        database = Database(Settings(database_url=f"sqlite:///{tmp_path}/agents.db"))
+        async with database.opened():
+            webhooks = Webhooks(database, ["127.0.0.1"])
+
+            async def run_task(task_id, paths, states):
+                for path in paths:
+                    config = PushNotificationConfig(id=path, url=f"{hook.url}/{path}")
+                    await webhooks.set_info(task_id, registered_in("0.3", config))
+                for state in map(TaskState, states):
+                    webhooks.notify(Task(id=task_id, context_id="c", status=TaskStatus(state=state)))
+
+            for number in range(110):
+                await run_task(str(number), ["hangs"], ["working"])
+            await run_task("last", ["hangs", "healthy"], changes)
+            try:
+                async with asyncio.timeout(8):  # A post that hangs is given up after 10 s.
+                    while len(healthy()) < len(changes):
+                        await asyncio.sleep(0.02)
+            finally:
+                released.set()
+                await webhooks.close()
+
+    with Double(answer) as hook:
+        asyncio.run(notify())
+    assert healthy() == changes
 
 
 def test_only_listed_hosts_are_called_and_no_redirect_is_followed(world, models):

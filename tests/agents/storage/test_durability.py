@@ -109,6 +109,18 @@ def test_two_replicas_serve_alternate_turns(replicas, models):
     assert models.about("alternate")[-1].turn.questions == questions
 
 
+def test_of_two_turns_at_once_at_two_replicas_none_is_answered_and_then_forgotten(replicas, models):
+    def send(number):
+        return replicas[number].send(f"together-{number} delay=0.5", contextId="together")
+
+    with ThreadPoolExecutor(2) as pool:
+        ends = [task["status"]["state"] for task in pool.map(send, range(2))]
+    replicas[0].send("afterwards", contextId="together")
+    assert sorted(ends) == ["completed", "failed"]
+    remembered = models.about("together-")[-1].turn.questions
+    assert remembered == [f"together-{ends.index('completed')} delay=0.5", "afterwards"]
+
+
 def test_one_replica_asks_back_and_the_other_takes_the_reply_and_pushes(replicas, models):
     with Double() as hook:
         task = replicas[0].start("vague across", {"url": hook.url})

@@ -1,6 +1,8 @@
 """A served agent, as callers of A2A 1.0 see it over JSON-RPC and over HTTP+JSON."""
 
 import secrets
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -23,10 +25,15 @@ def issuer():
 
 
 @pytest.fixture(scope="module")
-def agent(tmp_path_factory, issuer):
+def world_of_agent(tmp_path_factory, issuer):
     limits = {"ONETREE_MAX_WORKING": 1, "ONETREE_MAX_QUEUED": 1, "ONETREE_WEBHOOK_HOSTS": "127.0.0.1"}
     with World(tmp_path_factory.mktemp("scripted"), **issuer.env, **limits) as world:
-        yield world.serve("child", FOLDER / "kit_agent.py").ready()
+        yield world
+
+
+@pytest.fixture(scope="module")
+def agent(world_of_agent):
+    return world_of_agent.serve("child", FOLDER / "kit_agent.py").ready()
 
 
 @pytest.fixture
@@ -220,3 +227,36 @@ def test_a_bad_request_gets_its_reason_and_makes_no_task(caller, agent):
         reply = http.post(agent.url, json=call, headers=caller.headers).json()
         assert (reply["id"], reply["error"]["code"]) == (7, -32009)
     assert "Traceback" not in agent.log
+
+
+def test_a_page_has_a_limit_of_size_and_the_pages_have_every_task(agent, token):
+    caller = NewCaller(agent.url, token=token)
+
+    def with_photo(megabytes):
+        return [{"text": "Look"}, {"raw": "A" * (megabytes << 20), "mediaType": "image/png"}]
+
+    brief = {"historyLength": 0}
+    huge = caller.send(ASK_BACK, brief, parts=with_photo(6))
+    caller.send("plain", brief, parts=with_photo(6), taskId=huge["id"])
+    others = [caller.send("plain", brief, parts=with_photo(4))["id"] for _ in range(3)]
+    first = caller.call("ListTasks", {})
+    second = caller.call("ListTasks", {"pageToken": first["nextPageToken"]})
+    assert [task["id"] for task in first["tasks"]] == [others[2], others[1]]
+    assert [task["id"] for task in second["tasks"]] == [others[0], huge["id"]]
+    assert (state_of(second["tasks"][1]), "history" in second["tasks"][1]) == ("COMPLETED", False)
+    assert second["nextPageToken"] == ""
+
+
+def test_a_task_that_is_stored_badly_does_not_fail_its_page(world_of_agent, agent, token):
+    caller = NewCaller(agent.url, token=token)
+    halved, damaged, good = (caller.send()["id"] for _ in range(3))
+    with closing(sqlite3.connect(world_of_agent.home / "agents.db")) as database, database:
+        change = "UPDATE onetree_tasks SET artifacts = replace(artifacts, ?, ?) WHERE id = ?"
+        database.execute(change, ("Hello", "Hello \\ud83d", halved))
+        database.execute(change, ("parts", "damaged", damaged))
+    listed = caller.call("ListTasks", {"includeArtifacts": True})["tasks"]
+    assert [(task["id"], state_of(task), text_of(task)) for task in listed] == [
+        (good, "COMPLETED", "Hello"),
+        (damaged, "COMPLETED", ""),
+        (halved, "COMPLETED", "Hello \ufffd"),
+    ]

@@ -163,7 +163,7 @@ class ChatLoop:
         if not self._last.session_id:
             raise UsageProblem("There is no trace to show. Ask a question first.")
         tree = await self._parent.tree(self._last)
-        if not (tree).spans:
+        if not tree.spans:
             raise Problem("The last answer has no stored trace, since tracing or the store is off.")
         page = trace_page(f"trace {self._last.trace_id}", tree, app_files.rules())
         path = (self._parent.settings.home / "last-trace.html").absolute()

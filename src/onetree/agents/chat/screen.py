@@ -12,6 +12,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from onetree.agents.surrogates import mended
 from onetree.agents.turn import Progress
 from onetree.analysis.text import one_line, printable
 from onetree.analysis.tree import Tree
@@ -38,7 +39,7 @@ class _Streaming:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         room = max(console.height - 4, 1)
         lines = console.render_lines(
-            _markdown("".join(self._chunks)[-20_000:]), options.update(height=None), pad=False
+            _Markdown("".join(self._chunks)[-20_000:]), options.update(height=None), pad=False
         )
         for line in lines[-room:]:
             yield from (*line, Segment.line())
@@ -87,7 +88,7 @@ class Screen:
 
     def answer(self, text: str) -> None:
         if self.out.is_terminal:
-            self.out.print(_markdown(text), "")
+            self.out.print(_Markdown(text), "")
         else:
             self.out.print(printable(text), "", sep="\n", soft_wrap=True)
 
@@ -107,6 +108,22 @@ class Screen:
         self._err.print(Text(one_line(text), "yellow"), soft_wrap=True)
 
 
-def _markdown(text: str) -> Markdown:
-    # Without hyperlinks, a link's address is shown and cannot hide behind its text.
-    return Markdown(printable(text), hyperlinks=False, code_theme="ansi_dark")
+class _Markdown(Markdown):
+    """Parsing decodes escapes such as `%1B` and `&#x202E;`, so what is written is checked once more."""
+
+    def __init__(self, text: str) -> None:
+        # Without hyperlinks, a link's address is shown and cannot hide behind its text.
+        super().__init__(printable(mended(text)), hyperlinks=False, code_theme="ansi_dark")
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for rendered in super().__rich_console__(console, options):
+            segments = [rendered] if isinstance(rendered, Segment) else console.render(rendered, options)
+            for segment in segments:
+                yield Segment(_without_controls(segment.text), segment.style)
+
+
+def _without_controls(text: str) -> str:
+    """They are left out and not spelled out, because the lines have their widths by now."""
+    if printable(text) == text:
+        return text
+    return "".join(character for character in text if printable(character) == character)

@@ -14,6 +14,7 @@ from onetree.agents.delegation.cards import Card, fetch_card
 from onetree.agents.delegation.connection import connect, is_broken, reason_of
 from onetree.agents.delegation.following import TaskFollower
 from onetree.agents.delegation.transport import Transport
+from onetree.agents.surrogates import mended
 from onetree.errors import Problem
 from onetree.tracing.a2a_wire import errors
 from onetree.tracing.a2a_wire.errors import CallError
@@ -141,5 +142,5 @@ class RemoteAgent:
 
 def _message(text: str, context_id: str | None, task_id: str | None) -> dict[str, Any]:
     ids = {"messageId": uuid.uuid4().hex, "contextId": context_id, "taskId": task_id}
-    parts = [{"kind": "text", "text": text}]
+    parts = [{"kind": "text", "text": mended(text)}]
     return {"kind": "message", "role": "user", "parts": parts} | {key: id for key, id in ids.items() if id}

@@ -63,7 +63,7 @@ class History:
         answered = {block["toolResult"]["toolUseId"] for block in blocks if "toolResult" in block}
         for block in blocks:
             use = block.get("toolUse")
-            if (use) and use["toolUseId"] not in answered:
+            if use and use["toolUseId"] not in answered:
                 _add_result(self._messages, use["toolUseId"], UNANSWERED, "success")
 
 

@@ -12,6 +12,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult, LLMResult
 
 from onetree.agents.models.endings import BROKEN_OFF, Ending, cut_short
 from onetree.agents.models.waiting import with_retries
+from onetree.agents.surrogates import mended
 
 _FAULT = "onetree_cut_short"
 
@@ -23,9 +24,12 @@ class WatchedChatModel(BaseChatModel):
     call, so that its span still gets the tokens that were billed.
     """
 
-    async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
+    async def _astream(
+        self, messages: list[BaseMessage], *args: Any, **options: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
         ending = Ending()
-        call: Any = partial(super()._astream, *args, **options)
+        messages = [message.model_copy(update=mended(dict(message))) for message in messages]
+        call: Any = partial(super()._astream, messages, *args, **options)
         async with aclosing(with_retries(call, _is_output, ending)) as chunks:
             async for chunk in chunks:
                 yield chunk

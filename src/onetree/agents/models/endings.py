@@ -29,6 +29,8 @@ class Ending:
 
     reason: str | None = None
     has_end_mark: bool = False
+    error_code: str | None = None
+    """That of an error inside the stream. LangChain leaves it out of the exception that it raises."""
 
     @property
     def fault(self) -> str | None:

@@ -6,16 +6,17 @@ would multiply with those of Strands.
 
 import asyncio
 import random
-import re
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from itertools import count
 from typing import TypeVar
 
+from strands.types.exceptions import ModelThrottledException
+
 from onetree.agents.models.endings import BROKEN_OFF, Ending, current_ending, cut_short
+from onetree.agents.models.errors import ModelError
 from onetree.agents.turn import show_wait
 from onetree.errors import Problem
-from onetree.retry_after import retry_after
 from onetree.settings import load_settings
 
 Event = TypeVar("Event")
@@ -26,15 +27,10 @@ _LONGEST_PAUSE = 20
 _RETRIES_AFTER_A_FAULT = 2
 _LONGEST_PREAMBLE = 3
 """More events than this show a model at work: LangChain passes on some models' thoughts as empty events."""
-_BUSY_STATUSES = (429, 503, 529)
-_BUSY_WORDS = re.compile(r"throttl|rate.?limit|overloaded|too many requests|serviceunavailable", re.I)
-_OUT_OF_CREDIT = "insufficient_quota"
-# Each SDK and HTTP library has its own classes for these, with no common base.
-_BROKEN_CLASSES = re.compile(r"Connect|Timeout|Protocol|ReadError|ResponseStreaming")
 
 
 class Unanswered(Problem):
-    """The model was silent or busy for too long."""
+    """The model was silent or busy for too long, or its account cannot pay for the request."""
 
 
 async def with_retries(
@@ -46,6 +42,7 @@ async def with_retries(
             preamble: list[Event] | None = []
             ending.reason = None
             ending.has_end_mark = False
+            ending.error_code = None
             try:
                 async with aclosing(call()) as events:
                     while True:
@@ -64,7 +61,7 @@ async def with_retries(
             except Problem:
                 raise
             except Exception as error:
-                await wait.before_retry(error, attempt, is_midway=preamble is None)
+                await wait.before_retry(error, attempt, ending, is_midway=preamble is None)
             else:
                 for each in preamble or ():
                     yield each
@@ -111,23 +108,35 @@ class _Wait:
         finally:
             current_ending.reset(token)
 
-    async def before_retry(self, error: Exception, attempt: int, is_midway: bool) -> None:
+    async def before_retry(self, error: Exception, attempt: int, ending: Ending, is_midway: bool) -> None:
         """Pause if another try makes sense, and raise otherwise."""
-        if _OUT_OF_CREDIT in str(error):
-            raise Unanswered(f"The account for {self._model} is out of credit. Check its billing.") from error
-        is_busy = _is_busy(error)
-        if is_midway and (is_busy or _is_fault(error)):
+        judged = ModelError.read(error, ending.error_code)
+        said = judged.message or error
+        if judged.is_billing:
+            raise Unanswered(
+                f"The account for {self._model} is out of credit, or has reached a spend limit. "
+                f"Check its billing. It said: {said}"
+            ) from error
+        if judged.is_too_large:
+            raise Unanswered(
+                f"The request is too large for {self._model}. Shorten the question, start a new "
+                f"conversation, or raise the account's limit. It said: {said}"
+            ) from error
+        if is_midway and (judged.is_busy or judged.is_fault):
             raise cut_short(BROKEN_OFF) from error
-        if is_busy:
+        # Strands would try again after this class of error, whatever has been decided here.
+        if isinstance(error, ModelThrottledException) and isinstance(error.__cause__, Exception):
+            error = error.__cause__
+        if judged.is_busy:
             self._busy = error
-        elif _is_fault(error) and self._faults < _RETRIES_AFTER_A_FAULT:
+        elif judged.is_fault and self._faults < _RETRIES_AFTER_A_FAULT:
             self._faults += 1
         else:
             raise error
         backoff = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE) * random.uniform(0.75, 1)
-        pause = max(backoff, _requested_pause(error))
+        pause = max(backoff, judged.retry_after)
         if self._loop.time() + pause >= self._since + self._limit:
-            if is_busy:
+            if judged.is_busy:
                 raise self._too_long() from error
             raise error
         self._show()
@@ -157,39 +166,3 @@ class _Wait:
             f"The model {self._model} sent nothing for {self._limit:g} s. "
             "Check that its server is well, or raise ONETREE_MODEL_TIMEOUT if it is only slow."
         )
-
-
-def _is_busy(error: Exception) -> bool:
-    """An error inside a stream has no status of its own, so its words must tell."""
-    if type(error).__name__ == "ModelThrottledException" or _status(error) in _BUSY_STATUSES:
-        return True
-    return _status(error) < 400 and bool(_BUSY_WORDS.search(str(error)))
-
-
-def _is_fault(error: Exception) -> bool:
-    """Whether the server or the way to it failed, and not the request."""
-    status = _status(error)
-    if (status) >= 400:
-        return status >= 500 or status in (408, 409)
-    return any(_BROKEN_CLASSES.search(kind.__name__) for kind in type(error).__mro__)
-
-
-def _status(error: Exception) -> int:
-    return next((status for status, _ in _responses(error)), 0)
-
-
-def _requested_pause(error: Exception) -> float:
-    seconds = next((headers.get("retry-after", "") for _, headers in _responses(error)), "")
-    return retry_after(seconds) or 0
-
-
-def _responses(error: BaseException | None) -> Iterator[tuple[int, dict[str, str]]]:
-    """The status and headers behind an error of boto3 or of another SDK, however it was wrapped."""
-    while error:
-        response = getattr(error, "response", None)
-        if isinstance(response, dict):
-            about = response.get("ResponseMetadata", {})
-            yield about.get("HTTPStatusCode", 0), about.get("HTTPHeaders", {})
-        elif response is not None:
-            yield response.status_code, response.headers
-        error = error.__cause__

@@ -7,21 +7,25 @@ from typing import Any
 
 from opentelemetry import trace
 from strands.telemetry import get_tracer
+from strands.types.content import Messages
 from strands.types.streaming import MetadataEvent, StreamEvent
 
 from onetree.agents.models.endings import Ending, cut_short
 from onetree.agents.models.waiting import with_retries
+from onetree.agents.surrogates import mended
 
 
 class WatchedModel:
     """Put it before a provider's class among the bases of a model."""
 
-    async def stream(self, *args: Any, **options: Any) -> AsyncGenerator[StreamEvent, None]:
+    async def stream(
+        self, messages: Messages, *args: Any, **options: Any
+    ) -> AsyncGenerator[StreamEvent, None]:
         ending = Ending()
         words = list[str]()
         stop = None
         counts = MetadataEvent()
-        call = partial(super().stream, *args, **options)  # type: ignore[misc]
+        call = partial(super().stream, mended(messages), *args, **options)  # type: ignore[misc]
         async with aclosing(with_retries(call, _is_output, ending)) as events:
             async for event in events:
                 if "contentBlockDelta" in event:

@@ -20,6 +20,7 @@ _REFUSAL = re.compile(rb'"(refusal)"\s*:\s*"[^"]')
 # The first of these that a stream has gives its reason. vLLM also sends `stop_reason`, as the stop word.
 _REASONS = (_REFUSAL, _WHY_INCOMPLETE, _FINISH_REASON, _STOP_REASON, _INCOMPLETE)
 _END_MARK = re.compile(rb'\ndata: ?\[DONE\]|"type"\s*:\s*"(?:response\.completed|message_stop)"')
+_ERROR_CODE = re.compile(rb'"code"\s*:\s*"(\w{1,60})"')
 _LONGEST_MATCH = 100
 
 
@@ -55,6 +56,8 @@ class _Watched(httpx2.AsyncByteStream):
                         reasons[pattern] = found.decode()
             ending.reason = next(filter(None, reasons.values()), None)
             ending.has_end_mark = ending.has_end_mark or bool(_END_MARK.search(recent))
+            for found in _ERROR_CODE.findall(recent):
+                ending.error_code = found.decode()
             yield data
 
     async def aclose(self) -> None:

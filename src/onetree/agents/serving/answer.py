@@ -8,6 +8,7 @@ from contextlib import suppress
 from a2a.server.tasks import TaskUpdater
 from a2a.types import Part, TextPart
 
+from onetree.agents.surrogates import mended, mended_parts, split_open_pair
 from onetree.agents.turn import Progress
 from onetree.tracing import sessions
 
@@ -27,21 +28,25 @@ class Answer:
         self._closing = asyncio.Event()
         self._artifact_id = uuid.uuid4().hex
         self._started = False
+        self._open_pair = ""
         self._sending = asyncio.create_task(self._send_all())
 
     def text(self, chunk: str) -> None:
+        chunk, self._open_pair = split_open_pair(self._open_pair + chunk)
         if chunk:
-            self._put(chunk)
+            self._put(mended(chunk))
 
     def parts(self, parts: list[Part]) -> None:
         """Send files, or text that must stay one piece."""
-        self._put(parts)
+        self._put(mended_parts(parts))
 
     def progress(self, update: Progress) -> None:
         if update.note and update.state == "working":
             self._put(update)
 
     async def close(self) -> None:
+        if self._open_pair:
+            self._put(mended(self._open_pair))
         self._closing.set()
         self._more.set()
         await self._sending
@@ -62,7 +67,7 @@ class Answer:
                     note = item.note
                 else:
                     note = f"{item.agent}: {item.note}"
-                await self._updater.start_work(self._updater.new_agent_message([_text(note)]))
+                await self._updater.start_work(self._updater.new_agent_message([_text(mended(note))]))
             elif isinstance(item, list):
                 await self._send(item)
             else:

@@ -20,6 +20,7 @@ from onetree.agents.serving.answer import Answer
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
 from onetree.agents.storage.tasks import CANCELED, owner_of
+from onetree.agents.surrogates import mended_parts
 from onetree.agents.turn import showing_waits
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,10 @@ class Executor(AgentExecutor):
                 state, parts = await self._work_through(inbox, updater, conversation)
         finally:
             del self._inboxes[task.id]
-        await updater.update_status(state, updater.new_agent_message(parts) if parts else None, final=True)
+        message = None
+        if parts:
+            message = updater.new_agent_message(mended_parts(parts))
+        await updater.update_status(state, message, final=True)
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         self.stop(context.task_id or "", CANCELED)
@@ -104,7 +108,7 @@ class Executor(AgentExecutor):
     def stop(self, task_id: str, reason: str) -> None:
         """Cancel the work. Its own `execute` reports that, so every stream of the task sees it."""
         inbox = self._inboxes.get(task_id)
-        if (inbox) and not inbox.stopped:
+        if inbox and not inbox.stopped:
             inbox.stopped = reason
             if inbox.running:
                 inbox.running.cancel()

@@ -220,7 +220,7 @@ class TaskHandler(DefaultRequestHandler):
                 return
             task = await self._stored(task_id, context)
         state = task.status.state
-        if (state) in (*RUNNING, TaskState.input_required):
+        if state in (*RUNNING, TaskState.input_required):
             raise ServerError(types.UnsupportedOperationError(message=_ELSEWHERE))
         reason = f"The task is already {state.value}. To go on, send its contextId without a taskId."
         raise ServerError(types.InvalidParamsError(message=reason))
@@ -309,7 +309,7 @@ class TaskHandler(DefaultRequestHandler):
         if run:
             with suppress(Unavailable):
                 task = await self._tasks.get(task_id, context)
-                if (task) and task.status.state not in RUNNING:
+                if task and task.status.state not in RUNNING:
                     return None
         return run
 

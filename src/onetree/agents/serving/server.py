@@ -42,8 +42,13 @@ def serve(
         app = create_app(address)
         # Otherwise the signal cuts running streams.
         AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
+        # httptools, which uvicorn prefers, drops the body of a request that has `Upgrade: h2c`.
         config = uvicorn.Config(
-            app, lifespan="off", log_config=None, timeout_graceful_shutdown=int(settings.shutdown_seconds) + 5
+            app,
+            http="h11",
+            lifespan="off",
+            log_config=None,
+            timeout_graceful_shutdown=int(settings.shutdown_seconds) + 5,
         )
         # What start-up made stays for good, so the garbage collector need not walk it.
         gc.freeze()

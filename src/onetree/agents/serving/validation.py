@@ -82,9 +82,7 @@ def examine(body: RequestBody, card: types.AgentCard) -> dict[str, Any] | None:
 
 
 def _response(call_id: object, error: BaseModel) -> dict[str, Any]:
-    if type(call_id) in (str, int):
-        call_id = call_id
-    else:
+    if type(call_id) not in (str, int):
         call_id = None
     return {"jsonrpc": "2.0", "id": call_id, "error": error.model_dump(exclude_none=True)}
 

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import httpx
 from a2a.server.tasks import DatabasePushNotificationConfigStore
@@ -30,6 +30,11 @@ tracer = trace.get_tracer("onetree")
 _MAX_PER_TASK = 10
 _RETRY_DELAYS = (0.5, 2)
 """For the state in which a task stops. Earlier ones are soon out of date."""
+_TIMEOUT = 10
+_QUEUE_TIMEOUT = 30
+# Posts at a time. So a webhook that hangs holds up no other, and a host that hangs no other host.
+_MAX_POSTS_TO_A_URL = 20
+_MAX_POSTS_TO_A_HOST = 100
 
 
 class _StoredWebhook(PushNotificationConfig):
@@ -49,13 +54,15 @@ class Webhooks(DatabasePushNotificationConfigStore):
         self._hosts = {_host_and_port(host) for host in hosts}
         # Loopback addresses are reached without a proxy.
         direct = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
         # This client follows no redirect.
-        self._http = httpx.AsyncClient(timeout=10, mounts=direct)
-        self._latest: dict[str, asyncio.Task[None]] = {}
+        self._http = httpx.AsyncClient(timeout=None, mounts=direct, limits=limits)
+        self._sending: set[asyncio.Task[None]] = set()
+        self._queues: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._latest)
+        return bool(self._sending)
 
     async def initialize(self) -> None:
         self.async_session_maker.configure(bind=self._database.engine)
@@ -86,12 +93,13 @@ class Webhooks(DatabasePushNotificationConfigStore):
 
     def notify(self, task: Task) -> None:
         """Returns at once: a slow webhook does not hold up the answer."""
-        sending = self._latest[task.id] = asyncio.create_task(self._send(task, self._latest.get(task.id)))
-        sending.add_done_callback(partial(self._sent, task.id))
+        sending = asyncio.create_task(self._send(task))
+        self._sending.add(sending)
+        sending.add_done_callback(self._sending.discard)
 
     async def close(self) -> None:
-        if self._latest:
-            await asyncio.wait(self._latest.values(), timeout=2)
+        if self._sending:
+            await asyncio.wait(self._sending, timeout=2)
         await self._http.aclose()
 
     def _to_orm(self, task_id: str, config: PushNotificationConfig) -> Any:
@@ -105,17 +113,20 @@ class Webhooks(DatabasePushNotificationConfigStore):
         config = PushNotificationConfig.model_validate_json(model_instance.config_data)
         return registered_in(model_instance.protocol_version, config)
 
-    def _sent(self, task_id: str, sending: asyncio.Task[None]) -> None:
-        if self._latest.get(task_id) is sending:
-            del self._latest[task_id]
+    def _queue(self, key: object, at_a_time: int = 1) -> asyncio.Semaphore:
+        """It lets those who wait go in the order of their arrival, and lasts as long as anyone uses it."""
+        return self._queues.setdefault(key, asyncio.Semaphore(at_a_time))
 
-    async def _send(self, task: Task, previous: asyncio.Task[None] | None) -> None:
-        if previous:
-            await asyncio.wait([previous])
+    async def _send(self, task: Task) -> None:
         with suppress(Unavailable):
-            with reaching():
-                configs = await self.get_info(task.id)
-            await asyncio.gather(*(self._deliver(task, config) for config in configs))
+            async with self._queue(task.id):
+                with reaching():
+                    configs = await self.get_info(task.id)
+            await asyncio.gather(*(self._deliver_in_order(task, config) for config in configs))
+
+    async def _deliver_in_order(self, task: Task, config: PushNotificationConfig) -> None:
+        async with self._queue((task.id, config.id)):
+            await self._deliver(task, config)
 
     async def _deliver(self, task: Task, config: PushNotificationConfig) -> None:
         attributes = {keys.TASK: task.id, keys.STATE: read_state(task.status.state.value)}
@@ -144,10 +155,16 @@ class Webhooks(DatabasePushNotificationConfigStore):
         try:
             # No HTTP span is made, because a webhook's path is often its secret.
             with suppress_http_instrumentation():
-                async with self._http.stream("POST", config.url, json=body, headers=headers) as response:
-                    # The response's body may be of any size, so it is not read.
-                    status = response.status_code
-        except httpx.TransportError as error:
+                async with (
+                    asyncio.timeout(_QUEUE_TIMEOUT) as deadline,
+                    self._queue(config.url, _MAX_POSTS_TO_A_URL),
+                    self._queue(origin(str(httpx.URL(config.url))), _MAX_POSTS_TO_A_HOST),
+                ):
+                    deadline.reschedule(asyncio.get_running_loop().time() + _TIMEOUT)
+                    async with self._http.stream("POST", config.url, json=body, headers=headers) as response:
+                        # The response's body may be of any size, so it is not read.
+                        status = response.status_code
+        except (httpx.TransportError, TimeoutError) as error:
             raise _NotNow(type(error).__name__) from None
         if status >= 300:
             raise (_NotNow if status == 429 or status >= 500 else httpx.HTTPError)(f"HTTP {status}")

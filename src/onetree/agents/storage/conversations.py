@@ -2,33 +2,85 @@
 
 import asyncio
 import json
+import logging
+import time
 from typing import Any
 from weakref import WeakValueDictionary
 
-from sqlalchemy import select
+from sqlalchemy import Executable, select, update
 
-from onetree.agents.storage.database import Database, reaching
+from onetree.agents.storage.database import ERRORS, Database, cause, insert_into, reaching
 from onetree.agents.storage.tables import ConversationRow, current_labels
+from onetree.errors import Problem
+
+log = logging.getLogger(__name__)
 
 _locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
 
 
+class Conflict(Problem):
+    def __init__(self) -> None:
+        super().__init__(
+            "The conversation was changed elsewhere during this turn, so the turn is not remembered. "
+            "Send the message again."
+        )
+
+
 class Conversation:
-    """A JSON object, filed under the agent, the caller and the id together."""
+    """A JSON object, filed under the agent, the caller and the id together.
+
+    A row's `updated_at` serves as its version: `save` writes only over the row that `load` read.
+    """
 
     def __init__(self, database: Database, *, agent: str, owner: str, id: str) -> None:
         self._database = database
         self._key = {"agent": agent, "owner": owner, "id": id}
+        self._had_row: bool | None = None
+        """What the last `load` found. None before the first."""
+        self._versions: list[float] = []
+        """The one that was loaded, and those written since. So a write can be repeated."""
         self.lock = _locks.setdefault((agent, owner, id), asyncio.Lock())
         """Hold it for a turn, so that this process takes a conversation's turns one after another."""
 
     async def load(self) -> dict[str, Any]:
         await self._database.catch_up()
+        query = select(ConversationRow.data, ConversationRow.updated_at).filter_by(**self._key)
         with reaching():
-            rows = await self._database.execute(select(ConversationRow.data).filter_by(**self._key))
+            rows = await self._database.execute(query)
+        self._had_row = bool(rows)
+        self._versions = [row.updated_at for row in rows]
         if not rows:
             return {}
         return dict(json.loads(rows[0].data))
 
     async def save(self, data: dict[str, Any]) -> None:
-        await self._database.upsert(ConversationRow, **self._key, **current_labels(), data=json.dumps(data))
+        """Raises `Conflict` if another process has changed or deleted the conversation since `load`.
+
+        A failure of the database does not cost the answer: the write is tried again later.
+        """
+        if self._had_row is None:
+            await self.load()
+        version = time.time()
+        self._versions.append(version)
+        statement = self._write(json.dumps(data), version)
+        try:
+            is_written = bool(await self._database.execute(statement))
+        except ERRORS as error:
+            log.warning("Could not write the conversation (%s), so this turn may be forgotten.", cause(error))
+            self._database.write_later((ConversationRow, *self._key.values()), statement, {})
+            return
+        if not is_written:
+            raise Conflict
+
+    def _write(self, data: str, version: float) -> Executable:
+        labels = current_labels()
+        values: dict[str, Any] = {"data": data, "updated_at": version}
+        # The row keeps its user and session if this turn has none.
+        changes = values | {name: label for name, label in labels.items() if label is not None}
+        is_unchanged = ConversationRow.updated_at.in_(list(self._versions))
+        if self._had_row:
+            change = update(ConversationRow).filter_by(**self._key).where(is_unchanged).values(changes)
+            return change.returning(ConversationRow.id)
+        new = insert_into(self._database.engine.name, ConversationRow).values(self._key | changes)
+        upsert = new.on_conflict_do_update(index_elements=list(self._key), set_=changes, where=is_unchanged)
+        return upsert.returning(ConversationRow.id)

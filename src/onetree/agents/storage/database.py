@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,9 @@ from filelock import AsyncFileLock
 from sqlalchemy import (
     AsyncAdaptedQueuePool,
     Executable,
-    Insert,
     Row,
     delete,
     event,
-    func,
     make_url,
     select,
     text,
@@ -92,24 +89,6 @@ class Database:
                 return await _execute(engine, statement, values)
             await asyncio.sleep(delay)
         return await _execute(engine, statement, values)
-
-    async def upsert(self, table: type[Base], **values: Any) -> bool:
-        """Write a row. A failure does not cost the answer: the row is kept for `catch_up`."""
-        key = (table, *(values[column.name] for column in table.__table__.primary_key))
-        values["updated_at"] = time.time()
-        self._unsaved.pop(key, None)
-        try:
-            await self.execute(_upsert_statement(self.engine.name, table), values)
-        except ERRORS as error:
-            log.warning(
-                "Could not write to %s (%s), so this turn may be forgotten.",
-                table.__tablename__,
-                cause(error),
-            )
-            # By then, another replica may have written a newer row.
-            self.write_later(key, _upsert_statement(self.engine.name, table, late=True), values)
-            return False
-        return True
 
     def write_later(self, key: tuple[Any, ...], statement: Executable, values: dict[str, Any]) -> None:
         """Keep a write for `catch_up`. When too many are kept, the oldest is given up."""
@@ -191,25 +170,6 @@ async def _execute(
 def insert_into(dialect: str, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
     """An insert that can be told what to do if the row is there."""
     return (postgresql.insert if dialect == "postgresql" else sqlite.insert)(table)
-
-
-def replacing_values(new: postgresql.Insert | sqlite.Insert, table: type[Base]) -> dict[str, Any]:
-    """The values for a row that is there already. It keeps its user and session if the new row has none."""
-    values: dict[str, Any] = dict(new.excluded)
-    for label in ("user_id", "session_id"):
-        values[label] = func.coalesce(new.excluded[label], table.__table__.c[label])
-    return values
-
-
-# Building a statement costs more than running it, so each is built once.
-@cache
-def _upsert_statement(dialect: str, table: type[Base], late: bool = False) -> Insert:
-    new = insert_into(dialect, table)
-    return new.on_conflict_do_update(
-        index_elements=list(table.__table__.primary_key),
-        set_=replacing_values(new, table),
-        where=table.__table__.c.updated_at < new.excluded.updated_at if late else None,
-    )
 
 
 def _engine(address: str) -> AsyncEngine:

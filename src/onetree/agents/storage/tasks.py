@@ -28,10 +28,11 @@ from a2a.server.context import ServerCallContext
 from a2a.server.tasks import DatabaseTaskStore
 from a2a.types import Part, Task, TaskState, TaskStatus, TextPart
 from a2a.utils import get_text_parts, new_agent_text_message
-from sqlalchemy import Boolean, ColumnElement, Double, Executable, bindparam, select, update
+from sqlalchemy import Boolean, ColumnElement, Double, Executable, bindparam, func, select, update
 
-from onetree.agents.storage.database import ERRORS, Database, cause, insert_into, reaching, replacing_values
+from onetree.agents.storage.database import ERRORS, Database, cause, insert_into, reaching
 from onetree.agents.storage.tables import TaskRow, current_labels
+from onetree.agents.surrogates import mended
 
 log = logging.getLogger(__name__)
 
@@ -332,10 +333,13 @@ class TaskStore(DatabaseTaskStore):
         rows = await self._database.execute(
             query.where(TaskRow.agent == self._agent, *conditions), urgent=urgent
         )
-        return [
-            _StoredTask(Task(**{name: getattr(row, name) for name in Task.model_fields}), row.holder)
-            for row in rows
-        ]
+        return [_StoredTask(_task_in(row), row.holder) for row in rows]
+
+
+def _task_in(row: Any) -> Task:
+    task = Task(**{name: getattr(row, name) for name in Task.model_fields})
+    # Earlier releases stored half an emoji as it came.
+    return Task.model_validate(mended(task.model_dump()))
 
 
 def _status_columns(status: TaskStatus, token: str) -> dict[str, Any]:
@@ -347,10 +351,14 @@ def _status_columns(status: TaskStatus, token: str) -> dict[str, Any]:
     return {"status": status, "state": status.state.value, "status_time": moment.timestamp(), "holder": token}
 
 
+# Building a statement costs more than running it, so it is built once.
 @cache
 def _holders_write(dialect: str) -> Executable:
     new = insert_into(dialect, TaskRow).values(updated_at=_NOW)
-    values = replacing_values(new, TaskRow)
+    values: dict[str, Any] = dict(new.excluded)
+    # The row keeps its user and session if the new one has none.
+    for label in ("user_id", "session_id"):
+        values[label] = func.coalesce(new.excluded[label], TaskRow.__table__.c[label])
     del values["cancel_asked"]
     is_held = _IS_RUNNING & (TaskRow.holder == new.excluded.holder)
     would_lose_cancel = TaskRow.cancel_asked & bindparam("asks_back", type_=Boolean)

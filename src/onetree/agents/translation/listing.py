@@ -1,6 +1,8 @@
 """ListTasks: a page of the caller's own tasks, newest first."""
 
 import base64
+import json
+import logging
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -9,11 +11,16 @@ from pydantic.alias_generators import to_camel
 
 from onetree.agents.storage.database import Unavailable
 from onetree.agents.translation.inner import Inner
-from onetree.agents.translation.stored import PagePosition, StoredTasks
+from onetree.agents.translation.stored import ListedRow, PagePosition, StoredTasks
 from onetree.tracing.a2a_wire import states
 from onetree.tracing.a2a_wire.conversion import present
 from onetree.tracing.a2a_wire.errors import INTERNAL, TASK_NOT_FOUND, CallError
 from onetree.tracing.a2a_wire.shapes import Json, Malformed, read_object
+
+log = logging.getLogger(__name__)
+
+MAX_PAGE_BYTES = 10 << 20
+"""A page ends before the task that would take it past this size. A2A allows fewer tasks than `pageSize`."""
 
 
 class _Query(BaseModel):
@@ -65,7 +72,7 @@ async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner
         fault = error.errors()[0]
         raise Malformed(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None
     try:
-        positions, total = await stored.newest(
+        rows, total = await stored.newest(
             owner,
             query.page_size + 1,
             query.page_token,
@@ -75,27 +82,42 @@ async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner
         )
     except Unavailable as error:
         raise CallError(str(error), INTERNAL, 503) from None
-    page = positions[: query.page_size]
-    has_more = len(positions) > query.page_size
-    tasks = [await _listed(position.task_id, query, inner) for position in page]
+    tasks: list[Json] = []
+    room = MAX_PAGE_BYTES
+    taken = 0
+    for row in rows[: query.page_size]:
+        task, size = await _listed(row, query, inner)
+        if size > room:
+            break
+        room -= size
+        taken += 1
+        if task:
+            tasks.append(task)
     token = ""
-    if has_more:
-        token = base64.urlsafe_b64encode(f"{page[-1].time!r} {page[-1].task_id}".encode()).decode()
-    return {
-        "tasks": [task for task in tasks if task],
-        "pageSize": query.page_size,
-        "totalSize": total,
-        "nextPageToken": token,
-    }
+    if taken < len(rows):
+        last = rows[taken - 1]
+        token = base64.urlsafe_b64encode(f"{last.time!r} {last.task_id}".encode()).decode()
+    return {"tasks": tasks, "pageSize": query.page_size, "totalSize": total, "nextPageToken": token}
 
 
-async def _listed(task_id: str, query: _Query, inner: Inner) -> Json | None:
-    """The task as GetTask gives it, since its row lacks an answer in progress. None if it is gone."""
+async def _listed(row: ListedRow, query: _Query, inner: Inner) -> tuple[Json | None, int]:
+    """The task as GetTask gives it, since its row lacks an answer in progress, and its size.
+
+    There is no task if it is gone. One that cannot be read, or that no page could hold, has only its ids
+    and its state.
+    """
     try:
-        task = await inner.result("tasks/get", present(id=task_id, historyLength=query.history_length))
-    except CallError as error:
-        if error.code == TASK_NOT_FOUND:
-            return None
-        raise
-    artifacts = task.pop("artifacts", [])
-    return read_object(task | {"artifacts": artifacts} if query.include_artifacts else task)
+        task = await inner.result("tasks/get", present(id=row.task_id, historyLength=query.history_length))
+        if query.include_artifacts:
+            task.setdefault("artifacts", [])
+        else:
+            task.pop("artifacts", None)
+        task = read_object(task)
+        size = len(json.dumps(task, ensure_ascii=False, allow_nan=False).encode())
+        if size <= MAX_PAGE_BYTES:
+            return task, size
+    except (CallError, ValueError) as error:
+        if isinstance(error, CallError) and error.code == TASK_NOT_FOUND:
+            return None, 0
+        log.warning("Task %s cannot be read, so it is listed with only its state: %s", row.task_id, error)
+    return read_object({"id": row.task_id, "contextId": row.context_id, "status": {"state": row.state}}), 0

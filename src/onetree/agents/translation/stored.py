@@ -23,6 +23,13 @@ class PagePosition(NamedTuple):
     task_id: str
 
 
+class ListedRow(NamedTuple):
+    time: float
+    task_id: str
+    context_id: str
+    state: str
+
+
 class StoredTasks:
     def __init__(self, database: Database, agent: str) -> None:
         self._database = database
@@ -40,7 +47,7 @@ class StoredTasks:
         context_id: str | None,
         state: str | None,
         since: datetime | None,
-    ) -> tuple[list[PagePosition], int]:
+    ) -> tuple[list[ListedRow], int]:
         """The next `count` of the owner's tasks that pass the filters, and how many pass them in all."""
         time = TaskRow.status_time
         wanted: list[ColumnElement[bool]] = [TaskRow.agent == self._agent, TaskRow.owner == owner]
@@ -50,12 +57,13 @@ class StoredTasks:
             wanted.append(TaskRow.state == state)
         if since:
             wanted.append(time >= since.timestamp())
-        page = select(time, TaskRow.id).where(*wanted).order_by(time.desc(), TaskRow.id.desc()).limit(count)
+        page = select(time, TaskRow.id, TaskRow.context_id, TaskRow.state).where(*wanted)
+        page = page.order_by(time.desc(), TaskRow.id.desc()).limit(count)
         if after:
             page = page.where(tuple_(time, TaskRow.id) < tuple(after))
         with reaching():
             [(total,)] = await self._database.execute(select(func.count()).where(*wanted))
-            return [PagePosition(*row) for row in await self._database.execute(page)], total
+            return [ListedRow(*row) for row in await self._database.execute(page)], total
 
     async def changes(self, task_id: str, timestamp: str) -> bool:
         """Wait until the task has a status of another time, or is gone. False if the server stops first.
