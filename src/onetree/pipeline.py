@@ -29,6 +29,7 @@ from onetree.tracing.host import (
     strands,
     threads,
 )
+from onetree.tracing.host.opentelemetry import lift_attribute_limit
 from onetree.tracing.other_processors import OtherProcessors
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
@@ -59,6 +60,7 @@ class _Pipeline:
         self._was_opened = False
         self._own: list[SpanProcessor] = []
         """The processors that `setup()` made. The others behind `processor` are the program's."""
+        lift_attribute_limit(provider)
         quieten_tracers(provider, lambda: processor.policy.rules)
         self.other_processors = OtherProcessors(provider, processor, self._leave_to_others)
         self.hops = trace_calls(provider.get_tracer("onetree"))

@@ -7,11 +7,13 @@ from typing import Any
 
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
-from onetree.tracing.conventions import LANGFUSE_TYPE, OPERATION_ROLES, ROLE_KEYS, USAGE_KEYS
+from onetree.tracing.conventions import LANGFUSE_TYPE, OPERATION_ROLES, ROLE_KEYS
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.node import Node
 from onetree.tracing.policy.rules import Rule, Rules
+from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
+from onetree.tracing.usage_sources import USAGE_KEYS
 
 PROTECTING_KEYS = frozenset({*USAGE_KEYS, *ROLE_KEYS, keys.OPERATION, keys.METHOD, keys.ORIGINAL_NAME})
 """With one of these attributes, a span may stay although a rule drops its name."""
@@ -59,9 +61,10 @@ class Plan:
                 original, above, _NO_RULES if must_stay else rules, keep=keep, has_left=span in final
             )
 
+        recent_calls = RecentCalls()
         children_first = list(reversed(nodes))
         for span in sorted(children_first, key=lambda span: span not in final):
-            nodes[span].close(span.attributes)
+            nodes[span].close(span, recent_calls)
 
         parents = {
             (span.trace_id, node.span.parent_id) for span, node in nodes.items() if not node.dropped_by

@@ -7,25 +7,28 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from onetree.analysis.tree import Tree
-from onetree.tracing.conventions import cache_written
 from onetree.tracing.span import Span
+from onetree.tracing.usage import first_text
+from onetree.tracing.usage_sources import MODEL_NAMES, PROVIDER_NAMES
+from onetree.urls import is_loopback
 
-_MODEL = (
-    "gen_ai.response.model",
-    "gen_ai.request.model",
-    "llm.model_name",
-    "ai.model.id",
-    "langfuse.observation.model.name",
-)
-_PROVIDER = ("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
 _ON_BEDROCK = re.compile(r"(?:[a-z0-9-]+\.)?[a-z][a-z0-9]+\.[a-z]")
 """As in "us.anthropic.claude-…" or "amazon.nova-…"."""
+_LOCAL_PROVIDER = re.compile(
+    r"ollama|lm[-_ ]?studio|llama[-_.]?(cpp|file)|(hosted_)?vllm|localai|sglang", re.I
+)
+_LOCAL_MODEL = re.compile(r"[^:]+:(?!\d+$)[^:]+|.*[.-]gguf", re.I)
+"""Ollama's names have a tag, as in "deepseek-r1:8b". Bedrock's end in a number, as in "…-v1:0"."""
+_CLOSED_MODEL = re.compile(r"gpt-\d|\bo\d|claude|gemini|grok|nova|text-embedding", re.I)
+"""Nobody can run these at home, so a local address that serves one is a gateway."""
+_ADDRESSES = ("server.address", "gen_ai.openai.api_base")
 
 
 class Cost(NamedTuple):
     dollars: float | None = None
     """None if no call has a known price."""
     unpriced_calls: int = 0
+    """Those without a known price, or whose counts are incomplete."""
 
     def plus(self, other: "Cost") -> "Cost":
         known = [dollars for dollars in (self.dollars, other.dollars) if dollars is not None]
@@ -44,45 +47,69 @@ class Cost(NamedTuple):
             return ""
         if self.dollars >= 1 or not self.dollars:
             digits = 2
+        elif self.dollars >= 0.001:
+            digits = 4
         else:
-            if self.dollars >= 0.001:
-                digits = 4
-            else:
-                digits = 6
+            digits = 6
         return f"${self.dollars:,.{digits}f}{'+' if self.unpriced_calls else ''}"
 
 
 def cost_of(tree: Tree, spans: Iterable[Span] | None = None) -> Cost:
     """The cost of these spans, or of all. Tokens that only repeat another span's cost nothing more."""
+    if spans is None:
+        spans = tree.counted | tree.incomplete
     total = Cost()
-    for span in tree.counted if spans is None else filter(tree.counted.__contains__, spans):
-        # A library that wraps another's model call may name the model where the other has the tokens.
-        outer = tree.parent(span)
-        is_wrapped = (outer) and outer.is_model_call
-        dollars = _dollars(span, [span, outer] if outer and is_wrapped else [span])
-        total = total.plus(Cost(dollars, dollars is None))
+    for span in spans:
+        dollars = None
+        if span in tree.counted:
+            dollars = _dollars(span, tree.parent(span))
+        elif span not in tree.incomplete:
+            continue
+        total = total.plus(Cost(dollars, int(dollars is None or span in tree.incomplete)))
     return total
 
 
-def _dollars(span: Span, naming: list[Span]) -> float | None:
-    models, providers = (
-        tuple(str(each.attributes[key]) for each in naming for key in names if each.attributes.get(key))
-        for names in (_MODEL, _PROVIDER)
-    )
-    if not models or not (known := _known_as(models, providers)):
+def _dollars(span: Span, parent: Span | None) -> float | None:
+    # A library that wraps another's model call may name the model where the other has the tokens.
+    naming = [span]
+    if parent and parent.is_model_call:
+        naming.append(parent)
+    models = _texts(naming, MODEL_NAMES)
+    providers = _texts(naming, PROVIDER_NAMES)
+    if not models or _runs_locally(models, providers, _texts(naming, _ADDRESSES)):
+        return None
+    known = _known_as(models, providers)
+    if not known:
         return None
     from genai_prices import Usage, calc_price
 
-    (read, written) = span.tokens
-    cached = span.cached_tokens
+    used = span.usage
     usage = Usage(
-        input_tokens=read,
-        output_tokens=written,
-        cache_read_tokens=cached,
-        cache_write_tokens=min(cache_written(span.attributes), read - cached),
+        input_tokens=used.input,
+        output_tokens=used.output,
+        cache_read_tokens=used.cache_read,
+        cache_write_tokens=used.cache_write,
     )
     when = datetime.fromtimestamp(span.start // 10**9, UTC)
     return float(calc_price(usage, known[0], provider_id=known[1], genai_request_timestamp=when).total_price)
+
+
+def _texts(spans: list[Span], names: tuple[str, ...]) -> tuple[str, ...]:
+    found = (first_text(span.attributes, (name,)) for span in spans for name in names)
+    return tuple(filter(None, found))
+
+
+@lru_cache(maxsize=256)
+def _runs_locally(models: tuple[str, ...], providers: tuple[str, ...], addresses: tuple[str, ...]) -> bool:
+    """An open model has a list price too, which is that of some host."""
+    if any(map(_LOCAL_PROVIDER.match, (*providers, *models))) or any(map(_LOCAL_MODEL.fullmatch, models)):
+        return True
+    return any(map(_is_local, addresses)) and not any(map(_CLOSED_MODEL.search, models))
+
+
+def _is_local(address: str) -> bool:
+    host = re.sub(r"^\w+://|(:\d+)?/.*", "", address)
+    return is_loopback(host)
 
 
 @lru_cache(maxsize=256)
@@ -96,11 +123,10 @@ def _known_as(models: tuple[str, ...], providers: tuple[str, ...]) -> tuple[str,
         prefix, slash, rest = model.partition("/")
         if slash:
             guesses = [(rest, prefix)]
+        elif _ON_BEDROCK.match(model):
+            guesses = [(model, "aws")]
         else:
-            if _ON_BEDROCK.match(model):
-                guesses = [(model, "aws")]
-            else:
-                guesses = []
+            guesses = []
         for name, provider in (*((model, provider) for provider in providers), *guesses, (model, None)):
             try:
                 calc_price(Usage(), name, provider_id=provider)

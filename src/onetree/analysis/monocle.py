@@ -1,8 +1,9 @@
 """Gives Monocle's spans the usual attributes. It has names of its own, and puts usage in an event."""
 
 from onetree.tracing import keys
-from onetree.tracing.conventions import CACHED_TOKENS, USAGE_KEYS, parsed
+from onetree.tracing.conventions import parsed
 from onetree.tracing.span import Span
+from onetree.tracing.usage_sources import BARE_KEYS, CACHE_READ, USAGE_KEYS
 
 # For each type of span: its operation, and the attribute that the name of an entity stands for.
 _TYPES = {
@@ -16,11 +17,10 @@ _USAGE = {
     "input_tokens": keys.INPUT_TOKENS,
     "completion_tokens": keys.OUTPUT_TOKENS,
     "output_tokens": keys.OUTPUT_TOKENS,
-    "cached_tokens": CACHED_TOKENS,
+    "cached_tokens": CACHE_READ,
     "total_tokens": "gen_ai.usage.total_tokens",
 }
-
-
+_PREFIXED = USAGE_KEYS - BARE_KEYS
 _CONTENT = {"data.input": ("input", keys.INPUT), "data.output": ("response", keys.OUTPUT)}
 """For each event with content: its attribute that has the text, and the span's attribute for that."""
 
@@ -38,9 +38,9 @@ def in_usual_terms(span: Span) -> Span:
             attributes.setdefault(key, attributes[entity])
     if USAGE_KEYS.isdisjoint(attributes):
         if "span.type" in attributes:
-            names = USAGE_KEYS | _USAGE.keys()
+            names = _PREFIXED | _USAGE.keys()
         else:
-            names = USAGE_KEYS
+            names = _PREFIXED
         # The counts are moved, not copied, so that those which `clean` removes as repeats stay removed.
         for event in span.events:
             for name in sorted(event.attributes.keys() & names):

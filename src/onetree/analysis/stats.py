@@ -71,11 +71,10 @@ def _add(tree: Tree, agents: defaultdict[str, _Agent]) -> None:
         agent.failures += run.error is not None
     for span in tree.counted:
         agent = agents[tree.agents[span]]
-        (read, written) = span.tokens
-        cached = span.cached_tokens
-        agent.input_tokens += read - cached
-        agent.cached_tokens += cached
-        agent.output_tokens += written
+        usage = span.usage
+        agent.input_tokens += usage.fresh_input + usage.cache_write
+        agent.cached_tokens += usage.cache_read
+        agent.output_tokens += usage.output
         agent.cost = agent.cost.plus(cost_of(tree, [span]))
     for span in tree.spans:
         given = span.attributes

@@ -3,13 +3,22 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from onetree.tracing import keys
 from onetree.tracing.conventions import Role
-from onetree.tracing.policy.tokens import Tally
+from onetree.tracing.policy.tokens import Tally, UsageReport
+from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
+from onetree.tracing.usage import Usage
 
 _NAMELESS_SERVICES = ("unknown", "strands-agents")
+
+
+class _Tallied(NamedTuple):
+    reports: list[UsageReport]
+    unreported: set[Span]
+    """The spans with counts that cannot be read, and whose tokens no other span has either."""
 
 
 class Tree:
@@ -89,7 +98,7 @@ class Tree:
         by_process = defaultdict(set)
         for span in self.agent_runs:
             by_service[span.service].add(agent_name(span))
-            by_process[process(span)].add(agent_name(span))
+            by_process[span.process].add(agent_name(span))
         runs = set(self.agent_runs)
         agents = dict[Span, str]()
         for span in self.downwards:
@@ -99,10 +108,10 @@ class Tree:
                 agents[span] = service
             elif span in runs:
                 agents[span] = agent_name(span)
-            elif parent and process(parent) == process(span):
+            elif parent and parent.process == span.process:
                 agents[span] = agents[parent]
             else:
-                names = by_process[process(span)]
+                names = by_process[span.process]
                 if len(names) == 1:
                     agents[span] = min(names)
                 else:
@@ -111,24 +120,62 @@ class Tree:
 
     @cached_property
     def agent_runs(self) -> list[Span]:
-        """The agent spans, but for those that only call a remote agent."""
-        return [span for span, role in self.roles.items() if role == "agent" and span.kind != "client"]
+        """The agent spans, but for those that only call a remote agent.
+
+        Some libraries give any agent's span the kind "client". It ran here if it has a model call of its own.
+        """
+        agents = [span for span, role in self.roles.items() if role == "agent"]
+        if all(span.kind != "client" for span in agents):
+            return agents
+        known: dict[Span, Span | None] = {}
+        with_calls = set()
+        for span, role in self.roles.items():
+            owner = role == "model" and self.nearest(
+                span, lambda each: self.roles.get(each) == "agent", known
+            )
+            if owner and owner.process == span.process:
+                with_calls.add(owner)
+        return [span for span in agents if span.kind != "client" or span in with_calls]
 
     @cached_property
     def reported(self) -> dict[Span, int]:
         """The spans that report tokens, and how many."""
-        return {span: tokens for span in self.spans if (tokens := sum(span.tokens))}
+        return {span: usage.total for span, usage in self._usages.items() if usage.total}
 
     @cached_property
     def counted(self) -> dict[Span, int]:
         """The spans whose tokens make up the true total. The others repeat what these report."""
-        if not self.reported:
-            return {}
+        return {report.source: report.usage.total for report in self._tallied.reports}
+
+    @cached_property
+    def incomplete(self) -> dict[Span, str]:
+        """The calls whose counts cannot be read or contradict each other, and what is wrong with each."""
+        return {
+            span: usage.problem
+            for span, usage in self._usages.items()
+            if usage.problem and (span in self.counted or span in self._tallied.unreported)
+        }
+
+    @cached_property
+    def _usages(self) -> dict[Span, Usage]:
+        usages = ((span, span.usage) for span in self.spans)
+        return {span: usage for span, usage in usages if usage.total or usage.problem}
+
+    @cached_property
+    def _tallied(self) -> _Tallied:
+        tallied = _Tallied([], set())
+        if not self._usages:
+            return tallied
         tallies: dict[Span | None, Tally] = {}
         for span in self.downwards:
             tallies[span] = Tally(span, tallies.get(self.parent(span)))
-        closed = (tallies[span].close(span.attributes, span) for span in reversed(self.downwards))
-        return {report.source: report.tokens for reports in closed for report in reports}
+        recent_calls = RecentCalls()
+        for span in reversed(self.downwards):
+            reports = tallies[span].close(span, recent_calls)
+            tallied.reports.extend(reports)
+            if span in self._usages and not reports and not tallies[span].is_covered:
+                tallied.unreported.add(span)
+        return tallied
 
     @property
     def tokens(self) -> int:
@@ -154,5 +201,4 @@ def agent_name(span: Span) -> str:
 
 
 def process(span: Span) -> tuple[str, str]:
-    """What tells the span's process from others, as far as its resource says."""
-    return span.service, str(span.resource.get("service.instance.id") or span.resource.get("process.pid"))
+    return span.process

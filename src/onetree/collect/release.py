@@ -32,9 +32,10 @@ from onetree.collect.wire import Head, request_of
 from onetree.export.otlp import to_otlp
 from onetree.tracing import keys
 from onetree.tracing.guard import suppress_errors
-from onetree.tracing.policy import Policy, tokens
+from onetree.tracing.policy import Policy
 from onetree.tracing.policy.rules import Rules
 from onetree.tracing.span import Span
+from onetree.tracing.usage import Usage, write_usage
 
 _cleaning = suppress_errors("clean a trace, which is passed on masked but uncleaned")
 
@@ -205,7 +206,5 @@ class HeldTrace:
 
 def _keep_only_sent_tokens(span: Span, read: int, written: int) -> None:
     """Any others that the span reported were repeats, or have left on another span."""
-    tokens.write_usage(attributes := dict(span.attributes), ())
-    span.attributes = attributes | (
-        {keys.INPUT_TOKENS: read, keys.OUTPUT_TOKENS: written} if read or written else {}
-    )
+    span.attributes = dict(span.attributes)
+    write_usage(span.attributes, Usage(fresh_input=read, output=written), span.scope)

@@ -4,20 +4,32 @@ This runs in the sender's thread, on spans of any origin. A span's result depend
 that is sent again is the same. `analysis/formats/langfuse.py` undoes the changes.
 """
 
+import json
+import re
 from datetime import UTC, datetime
 
 from onetree.export.langfuse_chat import chat_attributes
 from onetree.export.otlp import from_otlp, to_otlp
 from onetree.tracing import keys
-from onetree.tracing.conventions import LANGFUSE_TYPE, MODEL_KEYS, number
+from onetree.tracing.conventions import LANGFUSE_TYPE, MODEL_KEYS, number, parsed
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.policy.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, read_chat
 from onetree.tracing.span import Span
+from onetree.tracing.usage import REPEATED, langfuse_details
+from onetree.tracing.usage_sources import LANGFUSE_DETAILS
 
 METADATA = "langfuse.observation.metadata."
 _LEVEL = "langfuse.observation.level"
 _STATUS = "langfuse.observation.status_message"
 _PLAIN = {LANGFUSE_INPUT: keys.INPUT, LANGFUSE_OUTPUT: keys.OUTPUT}
+_FINISH_REASONS = (
+    "gen_ai.response.finish_reasons",
+    "gen_ai.completion.0.finish_reason",
+    "llm.finish_reason",
+    "ai.response.finishReason",
+    "stop_reason",
+)
+_AT_TOKEN_LIMIT = re.compile(r"\b(length|max_(output_)?tokens|model_context_window_exceeded)\b", re.I)
 _A_DAY = 86_400
 _mapping = suppress_errors("adapt a span to Langfuse")
 
@@ -30,6 +42,11 @@ def for_langfuse(body: bytes) -> bytes:
     return to_otlp(spans)
 
 
+def agent_tag(span: Span) -> str:
+    """Langfuse can group cost by tags, but not by metadata."""
+    return f"agent:{span.service}"
+
+
 def _map(span: Span) -> None:
     attributes = span.attributes
     if not span.is_model_call:
@@ -39,6 +56,9 @@ def _map(span: Span) -> None:
     if keys.RAW in attributes:
         return
 
+    # Langfuse would take Pydantic AI's message for the span's name.
+    attributes.pop("logfire.msg", None)
+    _write_usage(span)
     if attributes.get(keys.OPERATION) == "invoke_agent":
         _map_agent(span)
     elif keys.TOOL in attributes:
@@ -51,11 +71,30 @@ def _map(span: Span) -> None:
         _move(span, ours, theirs)
     if "service.name" in span.resource:
         attributes[f"{METADATA}agent"] = span.service
+        _add_tag(span, agent_tag(span))
 
     warning = _warning(span)
     if warning:
         attributes[_LEVEL] = "WARNING"
         attributes[_STATUS] = warning
+
+
+def _write_usage(span: Span) -> None:
+    """With this key, Langfuse ignores all other counts, and does not estimate any from the content."""
+    usage = span.usage
+    is_unfinished = span.error is not None or span.attributes.get(keys.CANCELLED)
+    is_repeated = span.attributes.get(keys.USAGE_NOTE) == REPEATED
+    if usage.total or is_repeated or (is_unfinished and _is_generation(span)):
+        span.attributes.setdefault(LANGFUSE_DETAILS, json.dumps(langfuse_details(usage)))
+
+
+def _add_tag(span: Span, tag: str) -> None:
+    given = span.attributes.get(keys.TAGS) or span.attributes.get("langfuse.tags") or []
+    tags = parsed(given)
+    if not isinstance(tags, list):
+        tags = [each.strip() for each in str(given).split(",")]
+    if tag not in tags:
+        span.attributes[keys.TAGS] = [*tags, tag]
 
 
 def _is_generation(span: Span) -> bool:
@@ -66,7 +105,7 @@ def _is_generation(span: Span) -> bool:
 def _map_agent(span: Span) -> None:
     span.attributes[LANGFUSE_TYPE] = "agent"  # Strands says "span" when the address has "langfuse" in it.
     # An agent keeps its usage only if no model call reported it, and Langfuse ignores it on this operation.
-    if any(span.tokens):
+    if span.usage.total:
         _move(span, keys.OPERATION, f"{METADATA}operation")
 
 
@@ -74,12 +113,6 @@ def _map_model_call(span: Span) -> None:
     attributes = span.attributes
     if LANGFUSE_INPUT not in attributes and LANGFUSE_OUTPUT not in attributes:
         _write_as_chat(span)
-
-    # Without usage, Langfuse would estimate tokens and a cost from the content.
-    is_unfinished = span.error is not None or attributes.get(keys.CANCELLED)
-    if is_unfinished and not any(span.tokens):
-        attributes[keys.INPUT_TOKENS] = 0
-        attributes[keys.OUTPUT_TOKENS] = 0
 
     # A larger number is no duration in milliseconds, and adding it may give no valid date.
     delay = number(attributes.get(keys.FIRST_TOKEN_MS)) / 1000
@@ -106,6 +139,12 @@ def _warning(span: Span) -> str:
         return ""
     if span.attributes.get(keys.CANCELLED):
         return "cancelled"
+    reasons = [span.attributes.get(key) for key in _FINISH_REASONS]
+    if span.is_model_call and _AT_TOKEN_LIMIT.search(str(reasons)):
+        return "cut at its token limit"
+    problem = span.usage.problem
+    if problem:
+        return f"Its tokens may be incomplete: {problem}."
     failed = span.attributes.get(keys.FAILED_AGENTS)
     if isinstance(failed, list):
         return f"The call to {' and '.join(map(str, failed))} failed."

@@ -1,54 +1,23 @@
-"""What a span stands for, and how many tokens it reports, in any of the common conventions."""
+"""What a span stands for, in any of the common conventions."""
 
 import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from onetree.tracing import keys
+from onetree.tracing.usage import read_usage
+from onetree.tracing.usage_sources import MODEL_NAMES
 
 Role = Literal["agent", "model", "tool", ""]
 
 LANGFUSE_TYPE = "langfuse.observation.type"
-LANGFUSE_USAGE = "langfuse.observation.usage_details"
-CACHED_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 
-# Each count is spelled as by OpenTelemetry, its older releases, OpenInference and Vercel's AI SDK.
-_INPUT = (
-    keys.INPUT_TOKENS,
-    "gen_ai.usage.prompt_tokens",
-    "llm.token_count.prompt",
-    "ai.usage.inputTokens",
-    "ai.usage.promptTokens",
+MODEL_KEYS = frozenset(MODEL_NAMES) - {"model"}
+"""A span that has one of these is about a model. A bare `model` may as well be a car's."""
+_TYPE_KEYS = frozenset(
+    {LANGFUSE_TYPE, "openinference.span.kind", "traceloop.span.kind", "llm.request.type", "mlflow.spanType"}
 )
-_OUTPUT = (
-    keys.OUTPUT_TOKENS,
-    "gen_ai.usage.completion_tokens",
-    "llm.token_count.completion",
-    "ai.usage.outputTokens",
-    "ai.usage.completionTokens",
-)
-_CACHED = (
-    CACHED_TOKENS,
-    "gen_ai.usage.cache_read_input_tokens",
-    "llm.token_count.prompt_details.cache_read",
-    "ai.usage.cachedInputTokens",
-)
-_CACHE_WRITTEN = (
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_write.input_tokens",
-    "gen_ai.usage.cache_write_input_tokens",
-    "llm.token_count.prompt_details.cache_write",
-)
-_TOTAL = (
-    "gen_ai.usage.total_tokens",
-    "llm.usage.total_tokens",
-    "llm.token_count.total",
-    "ai.usage.totalTokens",
-)
-USAGE_KEYS = frozenset({*_INPUT, *_OUTPUT, *_CACHED, *_TOTAL, LANGFUSE_USAGE})
-MODEL_KEYS = frozenset({"gen_ai.request.model", "gen_ai.response.model", "llm.model_name", "ai.model.id"})
-_TYPE_KEYS = frozenset({LANGFUSE_TYPE, "openinference.span.kind", "traceloop.span.kind", "llm.request.type"})
-ROLE_KEYS = MODEL_KEYS | _TYPE_KEYS
+ROLE_KEYS = _TYPE_KEYS.union(MODEL_NAMES)
 OPERATION_ROLES: dict[str, Role] = {
     **dict.fromkeys(keys.MODEL_OPERATIONS, "model"),
     "invoke_agent": "agent",
@@ -56,7 +25,7 @@ OPERATION_ROLES: dict[str, Role] = {
     "execute_tool": "tool",
 }
 _TYPES: dict[str, Role] = {
-    **dict.fromkeys(("generation", "embedding", "llm", "chat", "completion"), "model"),
+    **dict.fromkeys(("generation", "embedding", "llm", "chat", "chat_model", "completion"), "model"),
     "agent": "agent",
     "tool": "tool",
 }
@@ -68,47 +37,23 @@ def operation(name: str, attributes: Mapping[str, Any]) -> str:
 
 
 def role_of(name: str, attributes: Mapping[str, Any]) -> Role:
-    role = OPERATION_ROLES.get(named := operation(name, attributes))
+    named = operation(name, attributes)
+    role = OPERATION_ROLES.get(named)
     if role:
         return role
-    if named == "call_llm" and token_count(attributes):  # This is what any-agent and ADK call a model call.
+    # This is what any-agent and ADK call a model call.
+    if named == "call_llm" and read_usage(attributes).total:
         return "model"
     if ROLE_KEYS.isdisjoint(attributes):
         return ""
     for key in sorted(_TYPE_KEYS.intersection(attributes)):
-        role = _TYPES.get(str(attributes[key]).lower())
+        role = _TYPES.get(str(attributes[key]).strip('"').lower())
         if role:
             return role
-    if not MODEL_KEYS.isdisjoint(attributes) and token_count(attributes):
+    usage = read_usage(attributes)
+    if usage.model and usage.total:
         return "model"
     return ""
-
-
-def usage_of(attributes: Mapping[str, Any]) -> tuple[int, int, int]:
-    """The input, output and cached tokens that a span reports."""
-    if USAGE_KEYS.isdisjoint(attributes):
-        return 0, 0, 0
-    read, written, cached, total = (
-        next((int(number(attributes[key])) for key in spellings if key in attributes), 0)
-        for spellings in (_INPUT, _OUTPUT, _CACHED, _TOTAL)
-    )
-    if not (read or written) and LANGFUSE_USAGE in attributes:
-        return langfuse_usage(parsed(attributes[LANGFUSE_USAGE]))
-    # Some libraries leave cached input or reasoning out of the parts, but not out of the total.
-    rest = max(total - read - written, 0)
-    is_input = rest and (0 < cached <= rest or 0 < cache_written(attributes) <= rest)
-    if is_input:
-        return (read + rest, written, cached)
-    return (read, written + rest, cached)
-
-
-def cache_written(attributes: Mapping[str, Any]) -> int:
-    """The input tokens that were written to a cache, which cost more than others."""
-    return next((int(number(attributes[key])) for key in _CACHE_WRITTEN if key in attributes), 0)
-
-
-def token_count(attributes: Mapping[str, Any]) -> int:
-    return sum(usage_of(attributes)[:2])
 
 
 def number(value: Any) -> float:
@@ -130,15 +75,3 @@ def parsed(value: Any) -> Any:
         return value
     except (ValueError, RecursionError):
         return value
-
-
-def langfuse_usage(details: Any) -> tuple[int, int, int]:
-    """Input, output and cached tokens. Langfuse's parts do not overlap, and it lets anyone name them."""
-    if isinstance(details, Mapping):
-        used = {key: int(number(n)) for key, n in details.items()}
-    else:
-        used = {}
-    read = sum(n for key, n in used.items() if "input" in key or key.startswith("prompt"))
-    total = used.get("total") or used.get("total_tokens") or sum(used.values())
-    cached = sum(n for key, n in used.items() if "cached" in key or "cache_read" in key)
-    return min(read, total), max(total - read, 0), cached

@@ -32,6 +32,8 @@ TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 USAGE = "gen_ai.usage."
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+USAGE_NOTE = "onetree.usage"
+"""That a span's counts were corrected, that another span carries them, or what is wrong with them."""
 FIRST_TOKEN_MS = "gen_ai.server.time_to_first_token"
 
 METHOD = "a2a.method.name"

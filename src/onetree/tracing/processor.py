@@ -23,6 +23,7 @@ from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
 from onetree.tracing.policy.node import STRANDS_SCOPE, Node
 from onetree.tracing.policy.rules import Rules
+from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.settings import read_tracing_settings
 from onetree.tracing.span import Span
 
@@ -79,6 +80,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         # Weak, so that a span which the program forgets to end is not kept alive.
         self._spans = WeakValueDictionary[int, LiveSpan]()
         self._lock = threading.RLock()
+        self._recent_calls = RecentCalls()
         self.is_shut_down = False
         self.has_seen_spans = False
         """In this process, that is, and not in the one that it was forked from."""
@@ -242,7 +244,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
             if node.is_passed_on:
                 return
             node.is_passed_on = True
-            node.close(span.attributes)
+            node.close(span, self._recent_calls)
         if node.dropped_by:
             return
         with unforked:  # Masking runs on RE2.

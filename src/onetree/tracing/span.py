@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from onetree.tracing import keys
-from onetree.tracing.conventions import Role, operation, role_of, usage_of
+from onetree.tracing.conventions import Role, operation, role_of
+from onetree.tracing.usage import Usage, read_usage
 
 KINDS = ("internal", "internal", "server", "client", "producer", "consumer")
 """By OTLP's numbers."""
@@ -62,6 +63,11 @@ class Span:
         return str(self.resource.get("service.name", "unknown"))
 
     @property
+    def process(self) -> tuple[str, str]:
+        """What tells the span's process from others, as far as its resource says."""
+        return self.service, str(self.resource.get("service.instance.id") or self.resource.get("process.pid"))
+
+    @property
     def seconds(self) -> float:
         return max(self.end - self.start, 0) / 1e9
 
@@ -94,12 +100,12 @@ class Span:
         return str(self.attributes.get("langfuse.user.id") or self.attributes.get(keys.USER) or "")
 
     @property
-    def tokens(self) -> tuple[int, int]:
-        """Input and output tokens, as this span reports them."""
-        return usage_of(self.attributes)[:2]
+    def usage(self) -> Usage:
+        """The tokens that this span reports, which may repeat another's."""
+        return read_usage(self.attributes, self.scope)
 
     @property
-    def cached_tokens(self) -> int:
-        """The input tokens that were read from a cache."""
-        read, _, cached = usage_of(self.attributes)
-        return min(cached, read)
+    def tokens(self) -> tuple[int, int]:
+        """All the input and all the output of `usage`."""
+        usage = self.usage
+        return usage.input, usage.output

@@ -7,10 +7,12 @@ from sys import intern
 from typing import Any
 
 from onetree.analysis.formats import fields
-from onetree.export.langfuse_mapping import METADATA
+from onetree.export.langfuse_mapping import METADATA, agent_tag
 from onetree.tracing import keys
-from onetree.tracing.conventions import CACHED_TOKENS, LANGFUSE_TYPE, langfuse_usage, parsed
+from onetree.tracing.conventions import LANGFUSE_TYPE, parsed
 from onetree.tracing.span import Span
+from onetree.tracing.usage import read_usage, write_usage
+from onetree.tracing.usage_sources import LANGFUSE_DETAILS
 
 _OWN = "langfuse.observation."
 _PREFIX = re.compile(r"\[([^]]+)\] ")
@@ -78,9 +80,18 @@ def _undo_mapping(found: Span) -> None:
         given[keys.OPERATION] = given.pop(f"{METADATA}operation")
     if given.get(f"{METADATA}agent") == found.service:
         del given[f"{METADATA}agent"]
-    if given.get(keys.INPUT_TOKENS) == given.get(keys.OUTPUT_TOKENS) == 0:
-        del given[keys.INPUT_TOKENS], given[keys.OUTPUT_TOKENS]
-    for key in ("input", "output", "type", "level", "status_message", "completion_start_time"):
+    tags = parsed(given.pop(keys.TAGS, None))
+    if isinstance(tags, list) and tags != [agent_tag(found)]:
+        given[keys.TAGS] = [tag for tag in tags if tag != agent_tag(found)]
+    for key in (
+        "input",
+        "output",
+        "type",
+        "level",
+        "status_message",
+        "completion_start_time",
+        "usage_details",
+    ):
         # The row's own columns already have these values.
         given.pop(_OWN + key, None)
     # The download of a large trace has no metadata.
@@ -106,12 +117,12 @@ def _add_columns(found: Span, row: dict[str, Any], trace: dict[str, Any]) -> Non
     started = row.get("completionStartTime")
     if started:
         columns[keys.FIRST_TOKEN_MS] = (fields.moment(started) - found.start) // 1_000_000
-    if not any(found.tokens):
-        usage = langfuse_usage(parsed(row.get("usageDetails")) or _old_usage(row))
-        columns |= zip((keys.INPUT_TOKENS, keys.OUTPUT_TOKENS, CACHED_TOKENS), usage, strict=True)
     for key, value in columns.items():
         if value and not given.get(key):
             given[key] = value
+    if not found.usage.total:
+        usage = read_usage({LANGFUSE_DETAILS: parsed(row.get("usageDetails")) or _old_usage(row)})
+        write_usage(given, usage, found.scope)
 
 
 def _old_usage(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """OpenTelemetry has no public way to stand in front of a provider's tracers, processors or propagator."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, Protocol
@@ -16,9 +17,13 @@ _API = "opentelemetry-api"
 QUIET = Patch("not creating the spans that rules drop, which saves CPU", *_SDK)
 EARLY_TRACERS = Patch("quietening tracers that were handed out before setup()", *_SDK)
 IN_FRONT = Patch("filtering and masking for exporters added before setup()", *_SDK)
+ATTRIBUTE_LIMIT = Patch("keeping the tokens of a span with over 128 attributes", *_SDK)
 LATE_PROVIDERS = Patch("the exporters of a provider made after setup()", _API, "opentelemetry.trace")
 PROPAGATORS = Patch("keeping the session from strangers when a propagator is set", _API, propagate.__name__)
 
+_LIMIT_VARIABLES = ("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_ATTRIBUTE_COUNT_LIMIT")
+_STOCK_ATTRIBUTE_LIMIT = 128
+_MAX_ATTRIBUTES = 10_000
 _WRAPPED = ("span_exporter", "_exporter", "_delegate", "downstream")
 
 
@@ -61,6 +66,19 @@ def wrap_tracers(provider: TracerProvider, wrap: Callable[[str, Tracer], SpanSta
         # Older SDKs keep no list of their tracers. The processor then drops those tracers' noise.
         for tracer in list(getattr(provider, "_tracers", {}).values()):
             replace_methods(tracer)
+
+
+def lift_attribute_limit(provider: TracerProvider) -> None:
+    """Above 128 attributes the SDK drops a span's oldest, which are its model, its tokens and its session.
+
+    Some instrumentors write several for each message and each tool. A limit that the program has set stays.
+    """
+    if any(os.environ.get(name) for name in _LIMIT_VARIABLES):
+        return
+    with ATTRIBUTE_LIMIT:
+        limits = provider._span_limits
+        if limits.max_span_attributes == _STOCK_ATTRIBUTE_LIMIT:
+            limits.max_span_attributes = _MAX_ATTRIBUTES
 
 
 def divert_processors(provider: TracerProvider, to: Callable[[SpanProcessor], None]) -> None:

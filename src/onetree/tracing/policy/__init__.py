@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from onetree.tracing import keys
-from onetree.tracing.policy import corrections, scrubbing, tokens
+from onetree.tracing.policy import corrections, scrubbing
 from onetree.tracing.policy.node import Node
 from onetree.tracing.policy.redaction import Redactor, own_secrets
 from onetree.tracing.policy.rules import Rules
@@ -34,7 +34,7 @@ class Policy:
     def normalise(self, span: Span, node: Node) -> None:
         """Make a kept span true and readable. Raw spans do not get this."""
         new_name = self.rules.renamed(span, is_repeat=node.is_repeat)
-        tokens.write_usage(span.attributes, node.reports)
+        node.write_usage(span)
         node.add_what_relatives_know(span)
         corrections.correct(span)
         if new_name != span.name:

@@ -7,6 +7,7 @@ from onetree.tracing import keys
 from onetree.tracing.a2a_wire import states
 from onetree.tracing.policy import tokens
 from onetree.tracing.policy.rules import Rule, Rules, drops_whole_request
+from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
 
 STRANDS_SCOPE = "strands.telemetry.tracer"
@@ -60,13 +61,17 @@ class Node:
         if has_left:
             self._tally.keep_own_tokens()
 
-    def close(self, attributes: Mapping[str, Any]) -> None:
+    def close(self, ended: Span, recent_calls: RecentCalls) -> None:
         """Count the ended span's tokens. If no other span can carry them, it is kept after all."""
-        self.reports = self._tally.close(attributes)
+        self.reports = self._tally.close(ended, recent_calls)
         if self.reports and not self.request_dropped_by:
             self.dropped_by = None
-        if self.span.kind == "client" and keys.METHOD in attributes:
-            self._note_call(attributes)
+        if self.span.kind == "client" and keys.METHOD in ended.attributes:
+            self._note_call(ended.attributes)
+
+    def write_usage(self, span: Span) -> None:
+        """Leave on a copy of the ended span just the tokens that it carries."""
+        tokens.keep_only(span, self.reports, is_covered=self._tally.is_covered)
 
     def add_what_relatives_know(self, span: Span) -> None:
         """A backend shows and filters each span on its own, so some facts of others are copied to it."""

@@ -6,36 +6,23 @@ the one that stays, so it takes over the inner span's usage if it has none of it
 
 Microsoft Agent Framework puts an agent's span beside its model calls, not above them. So an agent's usage is
 also a repetition if the model calls that start next to it, one after another, add up to exactly that.
+And of two reports of one call that stand side by side, the first to end counts: `twins.py` finds those.
 
 A span gets a `Tally` when it starts, and closes it when it ends. That needs no knowledge of the future, so
 the same code serves live spans and finished traces.
 """
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import NamedTuple
 
 from onetree.tracing import keys
-from onetree.tracing.conventions import (
-    CACHED_TOKENS,
-    MODEL_KEYS,
-    USAGE_KEYS,
-    Role,
-    operation,
-    role_of,
-    token_count,
-    usage_of,
-)
+from onetree.tracing.conventions import Role, operation, role_of
+from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
-
-_ALIASES = {
-    "gen_ai.usage.prompt_tokens": keys.INPUT_TOKENS,
-    "gen_ai.usage.completion_tokens": keys.OUTPUT_TOKENS,
-    "gen_ai.usage.cache_read_input_tokens": CACHED_TOKENS,
-    "gen_ai.usage.cache_write.input_tokens": "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_write_input_tokens": "gen_ai.usage.cache_creation.input_tokens",
-}
+from onetree.tracing.usage import NO_USAGE, REPEATED, Usage, has_own_langfuse_units, write_usage
+from onetree.tracing.usage_sources import COST_KEYS, LANGFUSE_DETAILS
 
 # When a span and one inside it both report tokens, they may count the same work. That depends on what lies
 # between the two: a tool, else an agent, else nothing. A larger number is closer. Zero means no report yet.
@@ -44,14 +31,14 @@ _TOOL_BETWEEN = 1
 _AGENT_BETWEEN = 2
 _DIRECT = 3
 _MAX_CALLS_BESIDE = 200
+_MAX_ANCESTORS = 50
 
 
 class UsageReport(NamedTuple):
     """A span that said how many tokens were used."""
 
-    source: Any
-    attributes: Mapping[str, Any]
-    tokens: int
+    source: Span
+    usage: Usage
     is_own: bool = True
     """False once it has been handed to an outer span."""
 
@@ -60,8 +47,8 @@ class UsageReport(NamedTuple):
 class _Sibling:
     """An agent or a model call, in a chain of those that have one parent."""
 
-    usage: Sequence[tuple[int, int]] = ()
-    """The input and output tokens of a model call that has ended."""
+    usage: Sequence[Usage] = ()
+    """That of a model call that has ended."""
     next: "_Sibling | None" = None
 
 
@@ -90,6 +77,7 @@ class Tally:
         "_role",
         "_sibling",
         "_span",
+        "is_covered",
     )
 
     def __init__(self, span: Span, above: "Tally | None") -> None:
@@ -106,6 +94,8 @@ class Tally:
         self._above = above
         self._is_open = True
         self._counts = False
+        self.is_covered = False
+        """Whether other spans carry the tokens of this one's work. It is known once the span has ended."""
         self._closest_report = _NO_REPORT
         self._repeats: Sequence[UsageReport] = ()
         if above:
@@ -126,24 +116,26 @@ class Tally:
         """For a span that was sent before its ancestors were known, and so with its tokens."""
         self._outer = None
 
-    def close(self, attributes: Mapping[str, Any], source: object = None) -> Sequence[UsageReport]:
-        """Take the span's final attributes, and return the reports whose tokens it must carry."""
-        self._role = role_of(self._span.name, attributes)
+    def close(self, ended: Span, recent_calls: RecentCalls) -> Sequence[UsageReport]:
+        """Take the span as it has ended, and return the reports whose tokens it must carry."""
+        self._role = role_of(self._span.name, ended.attributes)
+        usage = ended.usage
         reports = self._repeats
-        tokens = token_count(attributes)
         # Several repeats are several calls, such as retries, and the outer span may know only the last.
-        knows_all = len(reports) < 2 or tokens >= sum(report.tokens for report in reports)
-        if (
-            tokens
-            and knows_all
-            and self._closest_report < self._repeats_reports_from()
-            and not self._is_beside(attributes)
-        ):
-            said = {key: value for key, value in attributes.items() if _is_usage(key) or key in MODEL_KEYS}
-            reports = [UsageReport(source, said, tokens)]
+        knows_all = len(reports) < 2 or usage.total >= _sum_of(reports).total
+        is_reported_inside = self._closest_report >= self._repeats_reports_from()
+        if usage.total and knows_all and not is_reported_inside and not self._is_beside(usage):
+            reports = [UsageReport(ended, usage)]
+
         self._counts = bool(reports) and self._tell_ancestors(reports)
-        if self._sibling and self._counts and self._role == "model":
-            self._sibling.usage = [usage_of(report.attributes)[:2] for report in reports]
+        if not self._counts or (
+            self._role == "model" and not recent_calls.is_new(ended, _sum_of(reports), self._ancestors(ended))
+        ):
+            reports = ()
+        self.is_covered = not reports and (self._counts or is_reported_inside or usage.total > 0)
+        if self._sibling and self._role == "model":
+            self._sibling.usage = [report.usage for report in reports]
+
         # A chain of spans that each outlive their parent must not keep all its ancestors alive.
         self._is_open = False
         self._repeats = ()
@@ -151,10 +143,18 @@ class Tally:
             self._above = self._above._nearest_open()
         else:
             self._above = None
-        self._call = self._outer = self._sibling = None
-        if not self._counts:
-            return ()
+        self._call = None
+        self._outer = None
+        self._sibling = None
         return reports
+
+    def _ancestors(self, ended: Span) -> tuple[str, ...]:
+        ids = [ended.parent_id or ""]
+        tally = self._above
+        while tally and len(ids) < _MAX_ANCESTORS:
+            ids += [tally._span.id, tally._span.parent_id or ""]
+            tally = tally._above
+        return tuple(ids)
 
     def _chain(self, role: Role) -> _Sibling | None:
         """Add a starting child to the chain."""
@@ -165,19 +165,20 @@ class Tally:
             self._last = _Sibling()
         return self._last
 
-    def _is_beside(self, attributes: Mapping[str, Any]) -> bool:
+    def _is_beside(self, usage: Usage) -> bool:
         """Whether this is an agent whose usage is that of the model calls beside it."""
         if self._role != "agent" or not self._sibling:
             return False
         sibling = self._sibling
-        read, written, _ = usage_of(attributes)
+        read = usage.input
+        written = usage.output
         for _ in range(_MAX_CALLS_BESIDE):
             if not sibling.next or min(read, written) < 0:
                 break
             sibling = sibling.next
-            for call_read, call_written in sibling.usage:
-                read = read - call_read
-                written = written - call_written
+            for call in sibling.usage:
+                read -= call.input
+                written -= call.output
             if read == written == 0:
                 return True
         return False
@@ -230,38 +231,29 @@ class Tally:
         return tally
 
 
-def write_usage(attributes: dict[str, Any], reports: Sequence[UsageReport]) -> None:
-    """Leave on a span just the usage of `reports`, in OpenTelemetry's current spellings."""
-    usage = _usage_in(attributes)
-    is_own = len(reports) == 1 and reports[0].is_own
-    # Strands writes zeros when a model reports nothing. A cost without tokens is nobody's repetition.
-    keeps_own = is_own or (not reports and not token_count(attributes) and any(usage.values()))
-    for key in [key for key in attributes if _is_usage(key)]:
-        del attributes[key]
-    if keeps_own:
-        attributes.update(usage)
-    elif reports:
-        attributes.update(_sum_of(reports))
-        for key in MODEL_KEYS.intersection(reports[-1].attributes):  # Backends need the model for a price.
-            attributes.setdefault(key, reports[-1].attributes[key])
+def keep_only(span: Span, reports: Sequence[UsageReport], *, is_covered: bool) -> None:
+    """Leave on a span just the usage of `reports`. `is_covered` is that of its tally."""
+    attributes = span.attributes
+    if is_covered:
+        is_model_call = span.is_model_call
+        write_usage(attributes, NO_USAGE)
+        for key in COST_KEYS:
+            attributes.pop(key, None)
+        if is_model_call:
+            # Without the note, Langfuse would estimate the tokens of a call that seems to have none.
+            attributes[keys.USAGE_NOTE] = REPEATED
+        return
+
+    # The program may have given Langfuse a price for a unit of its own.
+    own_units = {}
+    if has_own_langfuse_units(attributes) and all(report.is_own for report in reports):
+        own_units[LANGFUSE_DETAILS] = attributes[LANGFUSE_DETAILS]
+    if reports:
+        write_usage(attributes, _sum_of(reports), span.scope)
+    else:
+        write_usage(attributes, span.usage, span.scope)
+    attributes.update(own_units)
 
 
-def _sum_of(reports: Sequence[UsageReport]) -> dict[str, Any]:
-    total = Counter[str]()
-    for report in reports:
-        read, written, cached = usage_of(report.attributes)
-        usage = _usage_in(report.attributes).items()
-        counts = {key: n for key, n in usage if key not in USAGE_KEYS and isinstance(n, int)}
-        total.update(counts | {keys.INPUT_TOKENS: read, keys.OUTPUT_TOKENS: written, CACHED_TOKENS: cached})
-    return dict(+total)
-
-
-def _usage_in(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    usage = {key: value for key, value in attributes.items() if _is_usage(key)}
-    for alias in sorted(_ALIASES.keys() & usage.keys()):
-        usage.setdefault(_ALIASES[alias], usage.pop(alias))
-    return usage
-
-
-def _is_usage(key: str) -> bool:
-    return key.startswith(keys.USAGE) or key in USAGE_KEYS
+def _sum_of(reports: Sequence[UsageReport]) -> Usage:
+    return reduce(Usage.plus, (report.usage for report in reports), NO_USAGE)
