@@ -14,9 +14,7 @@ from onetree.urls import is_loopback
 
 _ON_BEDROCK = re.compile(r"(?:[a-z0-9-]+\.)?[a-z][a-z0-9]+\.[a-z]")
 """As in "us.anthropic.claude-…" or "amazon.nova-…"."""
-_LOCAL_PROVIDER = re.compile(
-    r"ollama|lm[-_ ]?studio|llama[-_.]?(cpp|file)|(hosted_)?vllm|localai|sglang", re.I
-)
+_LOCAL_PROVIDER = re.compile(r"ollama|lm.?studio|llama.?(cpp|file)|(hosted_)?vllm|localai|sglang", re.I)
 _LOCAL_MODEL = re.compile(r"[^:]+:(?!\d+$)[^:]+|.*[.-]gguf", re.I)
 """Ollama's names have a tag, as in "deepseek-r1:8b". Bedrock's end in a number, as in "…-v1:0"."""
 _CLOSED_MODEL = re.compile(r"gpt-\d|\bo\d|claude|gemini|grok|nova|text-embedding", re.I)
