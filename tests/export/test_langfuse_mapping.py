@@ -73,6 +73,7 @@ def test_content_that_is_cut_unknown_or_raw_goes_as_it_is(odd):
     (span,) = trace(call := model_call(STRANDS | odd))
     attributes = sent(call).attributes
     attributes.pop("langfuse.observation.metadata.agent", None)
+    attributes.pop("langfuse.trace.tags", None)
     assert attributes == span.attributes
 
 

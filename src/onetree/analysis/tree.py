@@ -127,12 +127,11 @@ class Tree:
         agents = [span for span, role in self.roles.items() if role == "agent"]
         if all(span.kind != "client" for span in agents):
             return agents
+        is_agent = set(agents).__contains__
         known: dict[Span, Span | None] = {}
         with_calls = set()
         for span, role in self.roles.items():
-            owner = role == "model" and self.nearest(
-                span, lambda each: self.roles.get(each) == "agent", known
-            )
+            owner = role == "model" and self.nearest(span, is_agent, known)
             if owner and owner.process == span.process:
                 with_calls.add(owner)
         return [span for span in agents if span.kind != "client" or span in with_calls]

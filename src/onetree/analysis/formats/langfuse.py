@@ -15,6 +15,8 @@ from onetree.tracing.usage import read_usage, write_usage
 from onetree.tracing.usage_sources import LANGFUSE_DETAILS
 
 _OWN = "langfuse.observation."
+_IN_COLUMNS = ("input", "output", "type", "level", "status_message", "completion_start_time", "usage_details")
+"""A row's own columns have the values of these attributes."""
 _PREFIX = re.compile(r"\[([^]]+)\] ")
 
 
@@ -80,19 +82,13 @@ def _undo_mapping(found: Span) -> None:
         given[keys.OPERATION] = given.pop(f"{METADATA}operation")
     if given.get(f"{METADATA}agent") == found.service:
         del given[f"{METADATA}agent"]
+    # Langfuse's metadata may have the mark of a root as text.
+    if given.get(keys.ROOT) == "true":
+        given[keys.ROOT] = True
     tags = parsed(given.pop(keys.TAGS, None))
     if isinstance(tags, list) and tags != [agent_tag(found)]:
         given[keys.TAGS] = [tag for tag in tags if tag != agent_tag(found)]
-    for key in (
-        "input",
-        "output",
-        "type",
-        "level",
-        "status_message",
-        "completion_start_time",
-        "usage_details",
-    ):
-        # The row's own columns already have these values.
+    for key in _IN_COLUMNS:
         given.pop(_OWN + key, None)
     # The download of a large trace has no metadata.
     if "service.name" not in found.resource and (prefix := _PREFIX.match(found.name)):
@@ -109,6 +105,7 @@ def _add_columns(found: Span, row: dict[str, Any], trace: dict[str, Any]) -> Non
     columns = {
         keys.SESSION: not found.session and (row.get("sessionId") or trace.get("sessionId")),
         keys.USER: row.get("userId") or trace.get("userId"),
+        keys.ROOT: found.parent_id is not None and row.get("isRootObservation") is True,
         keys.INPUT: _text(row.get("input")),
         keys.OUTPUT: _text(row.get("output")),
         keys.CANCELLED: (row.get("level"), row.get("statusMessage")) == ("WARNING", "cancelled"),

@@ -128,9 +128,7 @@ class Tally:
             reports = [UsageReport(ended, usage)]
 
         self._counts = bool(reports) and self._tell_ancestors(reports)
-        if not self._counts or (
-            self._role == "model" and not recent_calls.is_new(ended, _sum_of(reports), self._ancestors(ended))
-        ):
+        if not self._counts or self._has_twin(ended, reports, recent_calls):
             reports = ()
         self.is_covered = not reports and (self._counts or is_reported_inside or usage.total > 0)
         if self._sibling and self._role == "model":
@@ -148,13 +146,15 @@ class Tally:
         self._sibling = None
         return reports
 
-    def _ancestors(self, ended: Span) -> tuple[str, ...]:
-        ids = [ended.parent_id or ""]
+    def _has_twin(self, ended: Span, reports: Sequence[UsageReport], recent_calls: RecentCalls) -> bool:
+        if self._role != "model":
+            return False
+        ancestors = [ended.parent_id or ""]
         tally = self._above
-        while tally and len(ids) < _MAX_ANCESTORS:
-            ids += [tally._span.id, tally._span.parent_id or ""]
+        while tally and len(ancestors) < _MAX_ANCESTORS:
+            ancestors += [tally._span.id, tally._span.parent_id or ""]
             tally = tally._above
-        return tuple(ids)
+        return not recent_calls.is_new(ended, _sum_of(reports), tuple(ancestors))
 
     def _chain(self, role: Role) -> _Sibling | None:
         """Add a starting child to the chain."""
