@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from onetree.analysis.tree import Tree
 from onetree.testing import render
 from tests.harness.collector import Collector
 from tests.harness.environments import python_of
-from tests.harness.frameworks import SETTINGS
+from tests.harness.frameworks import SETTINGS, FrameworkModels
+from tests.harness.models import TOKENS_PER_CALL
 
 pytestmark = pytest.mark.peer
 
@@ -53,3 +55,16 @@ def test_it_says_once_what_to_install(world, name, program, packages):
 
 def test_a_program_that_starts_the_instrumentor_itself_keeps_its_options(world):
     assert run(world, python_of("openai_agents"), ITS_OWN) == ("", "[own_instrumentor] invoke_workflow one\n")
+
+
+@pytest.mark.parametrize("framework", ["agent_framework", "semantic_kernel", "crewai", "agno"])
+def test_an_untouched_program_gives_one_tree_with_its_question_and_true_tokens(world, framework):
+    python = python_of("more_frameworks")
+    with Collector() as collector, FrameworkModels() as models:
+        command = [python, "-m", "onetree", "run", python, PROGRAMS / "ask_framework.py", framework]
+        done = world.execute(*command, **collector.env, **models.env(), **SETTINGS, HOME=world.folder)
+    assert done.returncode == 0, done.stderr
+    tree = Tree(collector.spans())
+    assert (len(tree.roots), tree.orphans) == (1, [])
+    assert sum(sum(span.tokens) for span in tree.spans) == len(models.requests) * TOKENS_PER_CALL > 0
+    assert "What is a hook?" in repr(tree.spans)

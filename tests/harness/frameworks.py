@@ -20,6 +20,10 @@ AGENTS = {
 
 # The example of the OpenAI Agents SDK switches its uploads off in code, as no variable does only that.
 NO_UPLOADS = {
+    "AGNO_TELEMETRY": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "LANGCHAIN_TRACING_V2": "false",
     "LANGSMITH_TRACING": "false",

@@ -8,7 +8,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -16,6 +17,11 @@ from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host.patch import Patch
 
 _OFFICIAL = "opentelemetry.instrumentation.genai."
+_PACKAGES = {"crewai": "openinference-instrumentation-crewai"}
+"""The package to recommend for an entry point, where OpenTelemetry has none of its own."""
+_MODEL_CLIENTS = ("openai", "anthropic")
+_WITHOUT_MODEL_CALLS = (_OFFICIAL, "openinference.instrumentation.crewai")
+"""The instrumentors that leave a framework's model calls to the instrumentor of the model's client."""
 _OPTIONS = {
     # The check asks for the package `langchain`, which LangGraph does not need.
     "langchain": {"skip_dep_check": True},
@@ -26,58 +32,94 @@ _TOLD = "_ONETREE_RUN_TOLD"
 """The advice that was given already. The program's subprocesses inherit it, and do not repeat it."""
 
 
-def switch_on_when_used() -> None:
-    """Strands needs nothing here, and Google ADK only has to be told to record its messages."""
-    Patch("the messages in Google ADK's spans", "google-adk", "google.adk").when_imported(_record_messages)
-    Patch("tracing Pydantic AI", "pydantic-ai-slim", "pydantic_ai").when_imported(
-        lambda module: module.Agent.instrument_all()
-    )
-
-    langchain = _Instrumented("LangChain or LangGraph", "langchain")
-    Patch("tracing LangGraph", "langgraph", "langgraph.pregel").wrap("Pregel.__init__", langchain.before)
-    callbacks = Patch("tracing LangChain", "langchain-core", "langchain_core.callbacks.manager")
-    callbacks.wrap("CallbackManager.configure", langchain.before)
-    callbacks.wrap("AsyncCallbackManager.configure", langchain.before)
-
-    openai_agents = _Instrumented("the OpenAI Agents SDK", "openai_agents", model_client="openai")
-    Patch("tracing the OpenAI Agents SDK", "openai-agents", "agents.tracing.provider").wrap(
-        "DefaultTraceProvider.create_trace", openai_agents.before
-    )
-
-
-@dataclass
-class _Instrumented:
+@dataclass(frozen=True)
+class _Framework:
     """A framework that needs an instrumentor, which any vendor may have registered under `entry_point`."""
 
     title: str
     entry_point: str
-    model_client: str | None = None
-    """OpenTelemetry's own instrumentor may leave the model calls to the instrumentor of this name."""
-    _is_done: bool = False
-    _lock: threading.RLock = field(default_factory=threading.RLock)
+    first_uses: tuple[str, ...]
+    """Functions that run before the framework's first span, each as "package module function"."""
+    needs_model_client: bool = False
+    """Its model calls may need an instrumentor of their own."""
 
-    def before(self, stock: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-        with self._lock:
-            if not self._is_done:
-                self._is_done = True
-                with suppress_errors(f"switch on the tracing of {self.title}"):
-                    self._switch_on()
-        return stock(*args, **kwargs)
 
-    def _switch_on(self) -> None:
-        module = _instrument(self.entry_point)
-        if module:
-            missing = []
-        else:
-            missing = [self.entry_point]
-        needs_client = module is None or module.startswith(_OFFICIAL)
-        if self.model_client and needs_client and not _instrument(self.model_client):
-            missing.append(self.model_client)
-        if missing and self.entry_point not in os.environ.get(_TOLD, "").split():
-            os.environ[_TOLD] = f"{os.environ.get(_TOLD, '')} {self.entry_point}"
-            packages = (f"opentelemetry-instrumentation-genai-{name.replace('_', '-')}" for name in missing)
-            advice = f"To trace {self.title}, onetree needs this: pip install {' '.join(packages)}"
-            print(advice, file=sys.stderr)
+_FRAMEWORKS = (
+    _Framework(
+        "LangChain or LangGraph",
+        "langchain",
+        (
+            "langgraph langgraph.pregel Pregel.__init__",
+            "langchain-core langchain_core.callbacks.manager CallbackManager.configure",
+            "langchain-core langchain_core.callbacks.manager AsyncCallbackManager.configure",
+        ),
+    ),
+    _Framework(
+        "the OpenAI Agents SDK",
+        "openai_agents",
+        ("openai-agents agents.tracing.provider DefaultTraceProvider.create_trace",),
+        needs_model_client=True,
+    ),
+    _Framework(
+        "CrewAI",
+        "crewai",
+        ("crewai crewai Agent.__init__", "crewai crewai Flow.__init__"),
+        needs_model_client=True,
+    ),
+    _Framework("Agno", "agno", ("agno agno.agent Agent.__init__",), needs_model_client=True),
+)
+
+_switched_on: set[_Framework] = set()
+_lock = threading.RLock()
+
+
+def switch_on_when_used() -> None:
+    """Strands needs nothing here. Four frameworks trace themselves, and only have to be told to."""
+    os.environ.setdefault("SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE", "true")
+    Patch("the messages in Google ADK's spans", "google-adk", "google.adk").when_imported(_record_messages)
+    Patch("tracing Pydantic AI", "pydantic-ai-slim", "pydantic_ai").when_imported(
+        lambda module: module.Agent.instrument_all()
+    )
+    Patch(
+        "the messages in Microsoft Agent Framework's spans",
+        "agent-framework-core",
+        "agent_framework.observability",
+    ).when_imported(_record_agent_framework_messages)
+
+    for framework in _FRAMEWORKS:
+        for first_use in framework.first_uses:
+            package, module, function = first_use.split()
+            Patch(f"tracing {framework.title}", package, module).wrap(function, partial(_before, framework))
+
+
+def _before(framework: _Framework, stock: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    with _lock:
+        if framework not in _switched_on:
+            _switched_on.add(framework)
+            with suppress_errors(f"switch on the tracing of {framework.title}"):
+                _switch_on(framework)
+    return stock(*args, **kwargs)
+
+
+def _switch_on(framework: _Framework) -> None:
+    missing = []
+    module = _instrument(framework.entry_point)
+    if not module:
+        missing.append(framework.entry_point)
+    if framework.needs_model_client and (not module or module.startswith(_WITHOUT_MODEL_CALLS)):
+        clients = [name for name in _MODEL_CLIENTS if name in sys.modules] or ["openai"]
+        missing += [name for name in clients if not _instrument(name)]
+
+    told = os.environ.get(_TOLD, "")
+    if missing and framework.entry_point not in told.split():
+        os.environ[_TOLD] = f"{told} {framework.entry_point}"
+        packages = " ".join(map(_package_for, missing))
+        print(f"To trace {framework.title}, onetree needs this: pip install {packages}", file=sys.stderr)
+
+
+def _package_for(entry_point: str) -> str:
+    official = f"opentelemetry-instrumentation-genai-{entry_point.replace('_', '-')}"
+    return _PACKAGES.get(entry_point, official)
 
 
 def _instrument(name: str) -> str | None:
@@ -101,3 +143,8 @@ def _instrument(name: str) -> str | None:
 def _record_messages(_: object = None) -> None:
     """ONETREE_CAPTURE_CONTENT=false still takes them out before any export."""
     os.environ.setdefault("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "SPAN_ONLY")
+
+
+def _record_agent_framework_messages(observability: Any) -> None:
+    if not {"ENABLE_INSTRUMENTATION", "ENABLE_SENSITIVE_DATA"} & os.environ.keys():
+        observability.enable_sensitive_telemetry()
