@@ -31,11 +31,12 @@ from onetree.tracing.host import (
 )
 from onetree.tracing.host.opentelemetry import lift_attribute_limit
 from onetree.tracing.other_processors import OtherProcessors
+from onetree.tracing.peers import Peers
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
 from onetree.tracing.policy.rules import Rules
 from onetree.tracing.processor import FilteringSpanProcessor
-from onetree.tracing.propagation import PeerPropagator, portable_context
+from onetree.tracing.propagation import Options, PeerPropagator, portable_context
 from onetree.tracing.quiet import quieten_tracers
 from onetree.tracing.settings import TracingSettings, configured_peers, is_disabled, read_tracing_settings
 
@@ -132,7 +133,7 @@ def setup(
     *,
     role: str | None = None,
     rules: Rules | None = None,
-    peers: Sequence[str] | None = None,
+    peers: str | Sequence[str] | None = None,
     trust_mcp: bool = False,
     allow_raw: bool = False,
     baggage_keys: Sequence[str] = (),
@@ -148,8 +149,8 @@ def setup(
         service: The agent's name.
         role: A tag for this process's spans, such as "parent" or "child".
         rules: What to drop, keep and rename. The default is `default_rules()`.
-        peers: The agents that may learn the session and the user. The default is
-            ONETREE_AGENT_URLS if that is set, and otherwise any A2A agent on loopback.
+        peers: The agents that may learn the session and the user: URLs, hosts or patterns. The default is
+            ONETREE_AGENT_URLS if that is set, and otherwise any A2A agent on a private network.
         trust_mcp: Whether this process's MCP servers may learn them too.
         allow_raw: Whether callers may ask for an unfiltered trace.
         baggage_keys: Your own baggage keys to accept from callers.
@@ -172,6 +173,10 @@ def setup(
         else:
             is_alone = provider is None
         settings = read_tracing_settings(warn=is_alone)
+        if peers is None:
+            named_peers = Peers(configured_peers(), source="ONETREE_AGENT_URLS")
+        else:
+            named_peers = Peers(peers)
         if rules is None:
             rules = default_rules()
         else:
@@ -183,19 +188,18 @@ def setup(
             _pipeline = _Pipeline(provider or _new_provider(service, settings), processor, is_alone=is_alone)
         if _is_cut_off():
             _warn_of_foreign_provider(existing)
-        if peers is None:
-            _pipeline.hops.peers = configured_peers()
-        else:
-            _pipeline.hops.peers = peers
-        opentelemetry.keep_wrapping_propagators(
-            partial(
-                PeerPropagator,
-                service=service,
-                trust_mcp=trust_mcp,
-                allow_raw=allow_raw,
-                baggage_keys=baggage_keys,
-            )
+        _pipeline.hops.peers = named_peers
+        policy = _pipeline.processor.policy
+        options = Options(
+            service=service,
+            own_entries=_pipeline.processor.own_entries(_pipeline.provider.resource),
+            mask_id=policy.mask_id,
+            has_sampler=opentelemetry.has_chosen_sampler(_pipeline.provider),
+            trust_mcp=trust_mcp,
+            allow_raw=allow_raw,
+            baggage_keys=baggage_keys,
         )
+        opentelemetry.keep_wrapping_propagators(partial(PeerPropagator, options))
         _pipeline.open(
             _outbox(settings, store, alone=is_alone),
             _exporting(exporter, console="console" in settings.exporters and is_alone),

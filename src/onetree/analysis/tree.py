@@ -27,14 +27,16 @@ class Tree:
     def __init__(self, spans: Iterable[Span]) -> None:
         by_id = {(span.trace_id, span.id): span for span in spans}
         self.spans = sorted(by_id.values(), key=lambda span: span.start)
-        self.roots = [span for span in self.spans if span.parent_id is None]
         self._parents: dict[Span, Span] = {}
         self._children: defaultdict[Span, list[Span]] = defaultdict(list)
         for span in self.spans:
             if span.parent_id and (parent := by_id.get((span.trace_id, span.parent_id))):
                 self._parents[span] = parent
                 self._children[parent].append(span)
-        self.orphans = [span for span in self.spans if span.parent_id and span not in self._parents]
+        tops = [span for span in self.spans if span not in self._parents]
+        self.roots = _roots_among(tops)
+        roots = set(self.roots)
+        self.orphans = [span for span in tops if span not in roots]
         self.cycles = self._cut_cycles()
         """One span of each ring of parents. The ring is cut above it, so it has no `parent` here."""
 
@@ -193,6 +195,15 @@ class Tree:
                 self._children[self._parents.pop(span)].remove(span)
                 cuts[span] = None
         return cuts
+
+
+def _roots_among(tops: list[Span]) -> list[Span]:
+    """A span that is marked as the root is one, unless its trace has a span with no parent at all.
+
+    Langfuse's SDK marks each span whose parent its filter has dropped, and those are orphans.
+    """
+    rooted = {span.trace_id for span in tops if span.parent_id is None}
+    return [span for span in tops if span.parent_id is None or (span.is_root and span.trace_id not in rooted)]
 
 
 def agent_name(span: Span) -> str:

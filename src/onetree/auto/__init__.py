@@ -12,11 +12,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from wrapt import wrap_function_wrapper
+
 import onetree
 from onetree.auto import commands, frameworks
 from onetree.environment import load_tracing_settings
 from onetree.errors import UsageProblem
-from onetree.tracing import sessions
+from onetree.tracing import peers, sessions
 from onetree.tracing.host.patch import Patch
 
 _SESSION = "_ONETREE_RUN_SESSION"
@@ -62,9 +64,15 @@ def start() -> None:
 
 
 def _instrument_httpx(_: object) -> None:
-    from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
+    """The stock instrumentor sends all baggage to every host, and CrewAI keeps a flow's inputs there."""
+    from opentelemetry.instrumentation import httpx
 
-    HTTPXClientInstrumentor().instrument()
+    def inject(stock: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+        with sessions.attached(peers.to(peers.recipient_in(None) or peers.ANY_HOST)):
+            stock(*args, **kwargs)
+
+    wrap_function_wrapper(httpx, "inject", inject)
+    httpx.HTTPXClientInstrumentor().instrument()
 
 
 def _program_name() -> str:

@@ -28,7 +28,7 @@ from onetree.tracing.settings import TracingSettings
 Check = Callable[[], str]
 """Returns what is well, or raises a `Problem`."""
 
-_OTHER_NAMES = ("ONETREE_VERBOSE", "ONETREE_QUESTION", "ONETREE_AGENT_URLS")
+_OTHER_NAMES = ("ONETREE_VERBOSE", "ONETREE_QUESTION", "ONETREE_AGENT_URLS", "ONETREE_PSEUDONYM_KEY")
 
 
 def examine() -> int:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
 from onetree.tracing import keys
 from onetree.tracing.guard import suppress_errors
+from onetree.tracing.host import langfuse
 from onetree.tracing.host import opentelemetry as patches
 from onetree.tracing.processor import FilteringSpanProcessor
 
@@ -33,11 +35,12 @@ class OtherProcessors:
         self._ours = ours
         self._on_endpoint = on_endpoint
         self._add = provider.add_span_processor
-        self.beside: list[FilteringSpanProcessor] = []
-        """Behind ours, these would rename each span a second time."""
+        self.beside: list[SpanProcessor] = []
+        """Those that are not behind ours: they filter already, or belong to another provider."""
         patches.divert_processors(provider, self._adopt)
         self._add(ours)
         patches.merge_late_providers(provider, self._adopt, self._dismiss)
+        langfuse.report_providers(to=self._stand_in_front_of)
 
     def introduce(self, processors: Sequence[SpanProcessor]) -> None:
         """Tell `on_endpoint` where they export to, and those beside ours what it masks."""
@@ -56,8 +59,43 @@ class OtherProcessors:
             self._ours.downstream += (processor,)
         self.introduce([processor])
 
+    def _stand_in_front_of(self, provider: TracerProvider) -> None:
+        if not patches.is_diverted(provider):
+            self.beside.append(_SeparateProvider(provider, self._ours))
+
     @suppress_errors("shut down the exporters of a provider")
     def _dismiss(self, processors: Sequence[SpanProcessor]) -> None:
         """The program takes that provider for the global one, and may be about to end, so all is flushed."""
         self._ours.close(processors)
         self._provider.force_flush(_FLUSH_MILLISECONDS)
+
+
+class _SeparateProvider(SpanProcessor):
+    """Passes the spans of a provider that is kept apart through `ours`, and on to its own exporters.
+
+    They get no other spans, and no other exporter gets theirs.
+    """
+
+    def __init__(self, provider: TracerProvider, ours: FilteringSpanProcessor) -> None:
+        self._ours = ours
+        self._theirs: list[SpanProcessor] = []
+        add = provider.add_span_processor
+        patches.divert_processors(provider, self._theirs.append)
+        add(self)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        self._ours.on_start(span, parent_context, route=self._theirs)
+
+    def _on_ending(self, span: Span) -> None:
+        self._ours._on_ending(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self._ours.on_end(span, route=self._theirs)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        results = [processor.force_flush(timeout_millis) for processor in self._theirs]
+        return all(result is not False for result in results)
+
+    def shutdown(self) -> None:
+        for processor in self._theirs:
+            processor.shutdown()

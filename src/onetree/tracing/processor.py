@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace import Span as LiveSpan
 from opentelemetry.trace import SpanContext
 
-from onetree.tracing import keys, langfuse_sdk, sdk_spans, sessions
+from onetree.tracing import callers, keys, langfuse_sdk, sdk_spans, sessions, stamps
 from onetree.tracing.conventions import operation
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host.forks import ForkAware, unforked
@@ -45,6 +45,12 @@ class _LiveNode(Node):
 
     def __init__(self, span: Span, above: "_LiveNode | None", rules: Rules, stamp: dict[str, Any]) -> None:
         super().__init__(span, above, rules, keep=_may_leave(span))
+        self.entries: dict[str, str] = {}
+        """Those of the session that the span began in."""
+        self.untraced_parent_id: str | None = above.untraced_parent_id if above else None
+        """The platform's span above this process's part of the trace. What hangs from it is the root."""
+        self.route: Sequence[SpanProcessor] | None = None
+        """The processors that get the span in place of `downstream`, if it is another provider's."""
         self.stamp = stamp
         """The session and the other attributes that every span of the question gets."""
         self.request: sessions.RequestSession | None = above.request if above else None
@@ -98,28 +104,50 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
             )
         self._service = service
         self._role = role
+        self._deployment = langfuse_sdk.deployment(
+            {
+                langfuse_sdk.ENVIRONMENT_ATTRIBUTE: settings.langfuse_environment,
+                langfuse_sdk.RELEASE_ATTRIBUTE: settings.langfuse_release,
+            }
+        )
         self._masked_resources: dict[tuple[int, bool], tuple[Resource, dict[str, Any]]] = {}
 
-    def on_start(self, span: LiveSpan, parent_context: Context | None = None) -> None:
+    def own_entries(self, resource: Resource) -> dict[str, str]:
+        """What this process's settings add to the session of each question."""
+        entries = self._deployment | langfuse_sdk.deployment(resource.attributes)
+        if not self.policy.capture_content:
+            entries[keys.CONTENT_OFF] = "true"
+        return entries
+
+    def on_start(
+        self,
+        span: LiveSpan,
+        parent_context: Context | None = None,
+        route: Sequence[SpanProcessor] | None = None,
+    ) -> None:
         self.has_seen_spans = True
         with _starting:
-            if self._begin(span, parent_context).dropped_by:
+            node = self._begin(span, parent_context)
+            node.route = route
+            if node.dropped_by:
                 return
-            for processor in self.downstream:
+            for processor in node.route or self.downstream:
                 with _passing_on:
                     processor.on_start(span, parent_context)
 
     def _on_ending(self, span: LiveSpan) -> None:
         with _ending:
-            if self._node_of(span).dropped_by:
+            node = self._node_of(span)
+            if node.dropped_by:
                 return
-            for processor in self.downstream:
+            for processor in node.route or self.downstream:
                 with _passing_on:
                     announce_ending(processor, span)
 
-    def on_end(self, span: ReadableSpan) -> None:
+    def on_end(self, span: ReadableSpan, route: Sequence[SpanProcessor] | None = None) -> None:
         with _ending:
             node = self._node_of(span)
+            node.route = route
             if node.open_strands_spans:
                 node.open_strands_spans.pop(node.span.id, None)
                 if node.is_agent:  # On cancel, Strands forgets to end its cycle, model and tool spans.
@@ -187,58 +215,48 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
             entries = sessions.current(inside)
         else:
             entries = sessions.current()
-        stamp = self._stamp(entries, service)
-        if above and not entries:
-            stamp = above.stamp
-        elif above and keys.SESSION not in stamp:
-            stamp = above.stamp | stamp
+        if above and keys.SESSION not in entries:
+            entries = above.entries | entries
+        if not self.policy.capture_content or (above and keys.CONTENT_OFF in above.entries):
+            entries[keys.CONTENT_OFF] = "true"
+        stamp = stamps.stamp(entries, service, self._role)
         agent = (span.attributes or {}).get(keys.AGENT, service)
         span.set_attributes({keys.AGENT: agent, **stamp})
+        is_root = isinstance(span.parent, callers.UntracedParent)
+        if is_root:
+            span.set_attribute(keys.ROOT, True)
 
         if keys.RAW in stamp:
             rules = _NO_RULES
         else:
             rules = self.policy.rules
         node = _LiveNode(sdk_spans.starting_record(span), above, rules, stamp)
+        node.entries = entries
         node.request = request or node.request
+        if is_root:
+            node.untraced_parent_id = node.span.parent_id
         if node.open_strands_spans is not None and not node.is_agent and node.span.scope == STRANDS_SCOPE:
             node.open_strands_spans[node.span.id] = span
         notes_on(span)[self] = node
         self._spans[span.context.span_id] = span
         return node
 
-    def _stamp(self, entries: dict[str, str], service: str) -> dict[str, Any]:
-        """Langfuse inherits nothing from a parent, so every span gets the session, the user and the tags."""
-        stamp: dict[str, Any] = {key: entries[key] for key in (keys.SESSION, keys.USER) if key in entries}
-        stamp[keys.TRACE_NAME] = entries.get(sessions.TRACE_NAME, service)
-        tags = [tag for tag in (*entries.get(sessions.TAGS, "").split(","), self._role) if tag]
-        if tags:
-            stamp[keys.TAGS] = tags
-        if entries.get(keys.RAW) == "true":
-            stamp[keys.RAW] = True
-        return stamp | langfuse_sdk.attributes(entries)
-
-    def _late_stamp(self, node: _LiveNode, span: ReadableSpan) -> dict[str, Any]:
-        """The session that the span's request has learned since the span began, if it had none of its own."""
-        request = node.request
+    def _request_of(self, node: _LiveNode, span: ReadableSpan) -> sessions.RequestSession | None:
+        """A server span begins before its request's session does, and is told of it afterwards."""
         if node.span.kind == "server":
-            request = sessions.request_session_of(self._spans.get(span.context.span_id)) or request
-        if not request or not request.replaces(node.stamp.get(keys.SESSION)):
-            return {}
-        entries = request.entries
-        late: dict[str, Any] = {key: entries[key] for key in (keys.SESSION, keys.USER) if key in entries}
-        if sessions.TAGS in entries:
-            late[keys.TAGS] = _distinct(*entries[sessions.TAGS].split(","), *node.stamp.get(keys.TAGS, ()))
-        return late
+            return sessions.request_session_of(self._spans.get(span.context.span_id)) or node.request
+        return node.request
 
     def _pass_on(self, node: _LiveNode, live: ReadableSpan) -> None:
         span = sdk_spans.finished_record(live)
         # Langfuse's `propagate_attributes` also tags the span that it is called in.
         own_tags = span.attributes.get(keys.TAGS)
+        defaults = langfuse_sdk.default_attributes(node.entries | self._deployment, live.resource.attributes)
+        span.attributes = defaults | span.attributes
         # The stamp comes last, because an agent's fixed `trace_attributes` would override the session.
-        span.attributes |= node.stamp | self._late_stamp(node, live)
+        span.attributes |= node.stamp | stamps.late_stamp(node.stamp, self._request_of(node, live))
         if isinstance(own_tags, tuple):
-            span.attributes[keys.TAGS] = _distinct(*own_tags, *span.attributes[keys.TAGS])
+            span.attributes[keys.TAGS] = stamps.distinct(*own_tags, *span.attributes[keys.TAGS])
 
         with self._lock:
             if node.is_passed_on:
@@ -250,7 +268,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         with unforked:  # Masking runs on RE2.
             self._apply_policy(span, node, live.resource)
 
-        for processor in self.downstream:
+        for processor in node.route or self.downstream:
             with _passing_on:
                 if not isinstance(processor, RecordProcessor):
                     processor.on_end(sdk_spans.readable_span(span, live))
@@ -262,8 +280,10 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         span.resource = self._masked(resource, is_raw=is_raw)
         span.parent_id = node.span.parent_id
         span.has_remote_parent = node.span.has_remote_parent
-        if span.parent_id:  # Langfuse's SDK takes each process's first span for a root.
-            span.attributes.pop("langfuse.internal.is_app_root", None)
+        if span.parent_id and span.parent_id == node.untraced_parent_id:
+            span.attributes[keys.ROOT] = True
+        elif span.parent_id:  # Langfuse's SDK takes each process's first span for a root.
+            span.attributes.pop(keys.ROOT, None)
         if _was_interrupted(span, node):
             span.ok = False
             span.attributes[keys.CANCELLED] = True
@@ -323,7 +343,3 @@ def _may_leave(span: Span) -> bool:
     """Whether the span's id may go out in a `traceparent`. Dropping it would orphan the other side."""
     is_on_wire = any(key in span.attributes for key in keys.ON_THE_WIRE)
     return span.kind == "producer" or (span.kind == "client" and is_on_wire)
-
-
-def _distinct(*tags: str) -> list[str]:
-    return list(dict.fromkeys(tags))

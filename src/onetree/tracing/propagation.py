@@ -1,23 +1,39 @@
-"""Lets the session out only to peers, and lets in only the baggage that is known."""
+"""What travels with a question: each recipient gets only its share, and only known baggage is let in."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from opentelemetry import baggage, context, trace
+from opentelemetry import baggage, trace
 from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
 
-from onetree.tracing import keys, langfuse_sdk, sessions
-from onetree.tracing.guard import suppress_errors
+from onetree.tracing import callers, keys, langfuse_sdk, peers, sessions
+from onetree.tracing.guard import suppress_errors, warn_once
+from onetree.tracing.peers import Recipient, Trust
 from onetree.tracing.processor import replacement_for
 
-_TO_PEER = context.create_key("onetree-to-peer")
+_BAGGAGE = "baggage"
+_MAX_BAGGAGE = 8192
+_PROPERTIES = re.compile(";[^,]*")
+_IDS = (keys.SESSION, keys.USER, "langfuse_session_id", "langfuse_user_id")
+_SIGNS_OF_TRACING = frozenset({keys.SESSION, "langfuse_session_id", "langfuse_trace_id"})
+
 _injecting = suppress_errors("put the trace context into a request")
 _extracting = suppress_errors("read the trace context of a request")
+_platform_adds_baggage = False
 
 
 def to_peer(inside: Context | None = None) -> Context:
-    """A context whose outgoing calls may carry the session."""
-    return context.set_value(_TO_PEER, True, inside)
+    """A context whose outgoing calls may carry the session and the user."""
+    return peers.to(Recipient(Trust.PEER), inside)
+
+
+def expect_platform_baggage() -> None:
+    """AgentCore puts a session into the baggage of every request, so there it shows no traced caller."""
+    global _platform_adds_baggage
+    _platform_adds_baggage = True
 
 
 def portable_context() -> tuple[trace.SpanContext, dict[str, str]]:
@@ -25,8 +41,22 @@ def portable_context() -> tuple[trace.SpanContext, dict[str, str]]:
     span = trace.get_current_span()
     parent = replacement_for(span) or span.get_span_context()
     remote = trace.SpanContext(parent.trace_id, parent.span_id, True, parent.trace_flags, parent.trace_state)
-    own = {key: str(value) for key, value in baggage.get_all().items() if key not in sessions.BAGGAGE_KEYS}
-    return remote, own | sessions.current()
+    return remote, _programs_own(None) | sessions.current()
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `setup()` has decided for this process."""
+
+    service: str
+    own_entries: Mapping[str, str]
+    """The entries from this process's settings: its environment, its release and content-off."""
+    mask_id: Callable[[str], str]
+    has_sampler: bool
+    """Whether the program has chosen a sampler."""
+    trust_mcp: bool
+    allow_raw: bool
+    baggage_keys: Sequence[str]
 
 
 class PeerPropagator(textmap.TextMapPropagator):
@@ -35,21 +65,11 @@ class PeerPropagator(textmap.TextMapPropagator):
     A propagator cannot see where a call is going, so it withholds the session unless told otherwise.
     """
 
-    def __init__(
-        self,
-        inner: textmap.TextMapPropagator,
-        *,
-        service: str,
-        trust_mcp: bool = False,
-        allow_raw: bool = False,
-        baggage_keys: Sequence[str] = (),
-    ) -> None:
-        self._inner: textmap.TextMapPropagator = inner._inner if isinstance(inner, PeerPropagator) else inner
-        self._service = service
-        self._trust_mcp = trust_mcp
-        self._known = {*sessions.BAGGAGE_KEYS, *baggage_keys}
-        if not allow_raw:
-            self._known.remove(keys.RAW)
+    def __init__(self, options: Options, inner: textmap.TextMapPropagator) -> None:
+        if isinstance(inner, PeerPropagator):
+            inner = inner._inner
+        self._inner: textmap.TextMapPropagator = inner
+        self._options = options
 
     @property
     def fields(self) -> set[str]:
@@ -62,7 +82,7 @@ class PeerPropagator(textmap.TextMapPropagator):
         setter: textmap.Setter[textmap.CarrierT] = textmap.default_setter,
     ) -> None:
         with _injecting:
-            self._inner.inject(carrier, self._outgoing(context), setter)
+            self._inner.inject(carrier, self._outgoing(context), _PercentSetter(setter))
 
     def extract(
         self,
@@ -71,27 +91,73 @@ class PeerPropagator(textmap.TextMapPropagator):
         getter: textmap.Getter[textmap.CarrierT] = textmap.default_getter,
     ) -> Context:
         with _extracting:
-            return self._accepted(self._inner.extract(carrier, context, getter), baggage.get_all(context))
+            found = self._inner.extract(carrier, context, _PercentGetter(getter))
+            if trace.get_current_span(found) is not trace.get_current_span(context):
+                found = self._judge_caller(found)
+            return self._accepted(found, baggage.get_all(context))
         if context is None:
             return Context()
         return context
 
-    def _outgoing(self, inside: Context | None) -> Context | None:
-        is_for_peer = self._is_for_peer(inside)
-        if is_for_peer:
-            entries = {sessions.TRACE_NAME: self._service, **sessions.current(inside)}
+    def _outgoing(self, inside: Context | None) -> Context:
+        span = trace.get_current_span(inside)
+        recipient = peers.recipient_in(inside) or self._recipient_of(span)
+        outgoing = peers.to(recipient, baggage.clear(inside))
+        for key, value in self._share_of(recipient, inside).items():
+            outgoing = baggage.set_baggage(key, value, outgoing)
+        parent = replacement_for(span) or span.get_span_context()
+        if parent.is_valid:
+            outgoing = trace.set_span_in_context(trace.NonRecordingSpan(callers.marked(parent)), outgoing)
+        return outgoing
+
+    def _recipient_of(self, span: trace.Span) -> Recipient:
+        """For a call that no hop has spoken for, the span that makes it is all there is to go by."""
+        if "mcp.method.name" in _attributes(span):
+            is_peer = self._options.trust_mcp
         else:
-            entries = {}
-        for key in baggage.get_all(inside):
-            is_private = key in sessions.BAGGAGE_KEYS or (key.startswith("langfuse_") and not is_for_peer)
-            if is_private and key not in entries:
-                inside = baggage.remove_baggage(key, inside)
-        for key, value in entries.items():
-            inside = baggage.set_baggage(key, value, inside)
-        kept = replacement_for(trace.get_current_span(inside))
-        if kept:
-            inside = trace.set_span_in_context(trace.NonRecordingSpan(kept), inside)
-        return inside
+            is_peer = getattr(span, "kind", None) is trace.SpanKind.PRODUCER
+        if is_peer:
+            return Recipient(Trust.PEER)
+        return Recipient(Trust.UNKNOWN)
+
+    def _share_of(self, recipient: Recipient, inside: Context | None) -> dict[str, str]:
+        """The baggage that a recipient gets."""
+        if recipient.trust is Trust.OTHER_HOST:
+            return {}
+        own = _programs_own(inside)
+        if recipient.trust is Trust.UNKNOWN:
+            return {key: value for key, value in own.items() if not key.startswith(langfuse_sdk.IN_BAGGAGE)}
+
+        entries = {sessions.TRACE_NAME: self._options.service}
+        entries |= sessions.current(inside) | self._options.own_entries
+        # A header that is too long loses its last entries, so content-off goes first.
+        share = {}
+        if keys.CONTENT_OFF in entries or keys.CONTENT_OFF in _attributes(trace.get_current_span(inside)):
+            share[keys.CONTENT_OFF] = "true"
+        if recipient.trust is Trust.PEER:
+            share |= self._with_masked_ids(entries | own)
+        elif recipient.trust is Trust.OUTSIDE_AGENT:
+            share |= _impersonal(self._with_masked_ids(entries), entries.get(keys.USER))
+            if entries.keys() - share.keys() - {keys.RAW}:
+                warn_once(
+                    f"The agent at {recipient.host} is not on a private network, so it is not told the user, "
+                    "the tags, the environment, or a session id that shows the user. If it is yours, name it "
+                    "in onetree.setup(peers=...) or ONETREE_AGENT_URLS, with your other agents."
+                )
+        return share
+
+    def _with_masked_ids(self, entries: dict[str, str]) -> dict[str, str]:
+        return entries | {key: self._options.mask_id(entries[key]) for key in _IDS if key in entries}
+
+    def _judge_caller(self, found: Context) -> Context:
+        """`found`, with a parent that says so if its caller is not traced."""
+        parent = trace.get_current_span(found).get_span_context()
+        if not parent.is_remote or callers.has_mark(parent):
+            return found
+        if not _platform_adds_baggage and not _SIGNS_OF_TRACING.isdisjoint(baggage.get_all(found)):
+            return found
+        untraced = callers.untraced(parent, record=not self._options.has_sampler)
+        return trace.set_span_in_context(trace.NonRecordingSpan(untraced), found)
 
     def _accepted(self, found: Context, own: Mapping[str, object]) -> Context:
         """`found` with only the baggage that is known, or that this process had before."""
@@ -103,12 +169,60 @@ class PeerPropagator(textmap.TextMapPropagator):
                 key = alias
                 if key == sessions.TAGS:
                     value = sessions.fitting_tags(langfuse_sdk.tags(str(value)))
-            if own.get(key) == value or (key in self._known and sessions.is_valid(str(value))):
+            if own.get(key) == value or (self._is_known(key) and sessions.is_valid(str(value))):
                 accepted = baggage.set_baggage(key, value, accepted)
         return accepted
 
-    def _is_for_peer(self, inside: Context | None) -> bool:
-        attributes = getattr(trace.get_current_span(inside), "attributes", None) or {}
-        if "mcp.method.name" in attributes:
-            return self._trust_mcp
-        return bool(context.get_value(_TO_PEER, inside))
+    def _is_known(self, key: str) -> bool:
+        if key == keys.RAW:
+            return self._options.allow_raw
+        return sessions.is_entry(key) or key in self._options.baggage_keys
+
+
+def _programs_own(inside: Context | None) -> dict[str, str]:
+    return {key: str(value) for key, value in baggage.get_all(inside).items() if not sessions.is_entry(key)}
+
+
+def _attributes(span: trace.Span) -> Mapping[str, object]:
+    return getattr(span, "attributes", None) or {}
+
+
+def _impersonal(entries: Mapping[str, str], user: str | None) -> dict[str, str]:
+    """The session's id and the trace's name, unless they show who is asking."""
+    kept = {}
+    for key in (keys.SESSION, sessions.TRACE_NAME):
+        value = entries.get(key, "")
+        shows_user = "@" in value or (user and user.casefold() in value.casefold())
+        if value and not shows_user:
+            kept[key] = value
+    return kept
+
+
+class _PercentSetter(textmap.Setter[Any]):
+    """OpenTelemetry for Python writes a space in baggage as "+". W3C and the other languages want "%20"."""
+
+    def __init__(self, inner: textmap.Setter[Any]) -> None:
+        self._inner = inner
+
+    def set(self, carrier: Any, key: str, value: str) -> None:
+        if key == _BAGGAGE:
+            value = value.replace("+", "%20")
+            if len(value) > _MAX_BAGGAGE:  # The recipient would ignore all of it.
+                value = value[: _MAX_BAGGAGE + 1].rpartition(",")[0]
+        self._inner.set(carrier, key, value)
+
+
+class _PercentGetter(textmap.Getter[Any]):
+    """It also reads "+" as a space, an entry's properties as part of its value, and only the first header."""
+
+    def __init__(self, inner: textmap.Getter[Any]) -> None:
+        self._inner = inner
+
+    def get(self, carrier: Any, key: str) -> list[str] | None:
+        values = self._inner.get(carrier, key)
+        if key != _BAGGAGE or not values:
+            return values
+        return [_PROPERTIES.sub("", ",".join(values)).replace("+", "%2B")]
+
+    def keys(self, carrier: Any) -> list[str]:
+        return self._inner.keys(carrier)

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind
 
-from onetree.tracing import sessions
+from onetree.tracing import callers, sessions
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host.opentelemetry import wrap_tracers
 from onetree.tracing.policy.rules import Rules, as_text, drops_whole_request
@@ -78,7 +78,7 @@ class QuietTracer:
         starting = Span(
             trace_id="",
             id="",
-            parent_id=f"{parent.span_id:016x}" if parent.is_valid else None,
+            parent_id=f"{parent.span_id:016x}" if callers.is_traced(parent) else None,
             name=as_text(name),
             start=0,
             end=0,

@@ -20,7 +20,9 @@ MAX_LENGTH = 200
 
 TAGS = "onetree.tags"
 TRACE_NAME = "onetree.trace_name"
-BAGGAGE_KEYS = frozenset({keys.SESSION, keys.USER, keys.RAW, TAGS, TRACE_NAME, *langfuse_sdk.ATTRIBUTES})
+_ENTRIES = frozenset(
+    {keys.SESSION, keys.USER, keys.RAW, keys.CONTENT_OFF, TAGS, TRACE_NAME, *langfuse_sdk.BAGGAGE_KEYS}
+)
 
 LANGFUSE_KEYS = {
     "langfuse_session_id": keys.SESSION,
@@ -47,6 +49,8 @@ class RequestSession:
     """A server fills this in with the `contextId`."""
     opened: dict[str, str] = field(default_factory=dict)
     """The entries of the first `session()` inside the request, which count for all of it."""
+    is_content_off: bool = False
+    """A `session()` inside the request has switched content off. That counts for all of it too."""
 
     @property
     def entries(self) -> dict[str, str]:
@@ -62,7 +66,12 @@ class RequestSession:
 
 
 def session(
-    session_id: str | None = None, *, user: str | None = None, tags: Sequence[str] = (), raw: bool = False
+    session_id: str | None = None,
+    *,
+    user: str | None = None,
+    tags: Sequence[str] = (),
+    raw: bool = False,
+    content: bool = True,
 ) -> "Block":
     """Put every span inside the block, here and at peers, in one session. Yields its id.
 
@@ -70,8 +79,13 @@ def session(
     inside the block: while it is suspended there, Python lets its consumer see the session.
 
     With `raw`, nothing is dropped or renamed: the "before" picture.
+
+    With `content=False`, no message, prompt or result is recorded, here or at any agent that is called.
+    Neither an inner block nor such an agent can switch that back on.
     """
-    return Block(session_id, user, tags, raw)
+    if content not in (True, False):  # The text "false" would count as true.
+        raise UsageProblem("content must be True or False.")
+    return Block(session_id, user, tags, raw, content)
 
 
 class Block:
@@ -81,8 +95,10 @@ class Block:
     entered it, whose context is then out of reach. So it is marked as abandoned, and readers look past it.
     """
 
-    def __init__(self, session_id: str | None, user: str | None, tags: Sequence[str], raw: bool) -> None:
-        self._again = partial(Block, session_id, user, tags, raw)
+    def __init__(
+        self, session_id: str | None, user: str | None, tags: Sequence[str], raw: bool, content: bool
+    ) -> None:
+        self._again = partial(Block, session_id, user, tags, raw, content)
         self.id = (session_id or "").strip() or uuid.uuid4().hex[:12]
         self._entries = {
             keys.SESSION: self.id,
@@ -90,6 +106,8 @@ class Block:
             TAGS: tags if isinstance(tags, str) else ",".join(tags),
             keys.RAW: "true" if raw else "",
         }
+        if not content:
+            self._entries[keys.CONTENT_OFF] = "true"
         self.is_abandoned = False
 
     def __call__(self, function: Function) -> Function:
@@ -105,6 +123,8 @@ class Block:
             else:
                 inside = baggage.remove_baggage(key, inside)
         request = _request()
+        if request and keys.CONTENT_OFF in self._entries:
+            request.is_content_off = True
         if request and not request.opened and keys.SESSION not in _named(None):
             request.opened = {key: value for key, value in self._entries.items() if value and key != keys.RAW}
         self._inside = context.set_value(_BLOCK, self, inside)
@@ -142,6 +162,11 @@ def attached(inside: Context) -> Iterator[None]:
         context.detach(token)
 
 
+def is_entry(key: str) -> bool:
+    """Whether a baggage key is part of a session, as opposed to the program's own baggage."""
+    return key in _ENTRIES or key.startswith(langfuse_sdk.METADATA)
+
+
 def is_valid(value: str) -> bool:
     return 0 < len(value) <= MAX_LENGTH and " ".join(value.split()).isprintable() and min(value) >= " "
 
@@ -159,9 +184,11 @@ def is_raw(inside: Context | None = None) -> bool:
 def current(inside: Context | None = None) -> dict[str, str]:
     """The session's baggage entries."""
     entries = _named(inside)
+    request = request_session(inside)
+    if request and request.is_content_off:
+        entries[keys.CONTENT_OFF] = "true"
     if keys.SESSION in entries:
         return entries
-    request = request_session(inside)
     if request:
         return entries | request.entries
     if _process_default:
@@ -177,11 +204,13 @@ def set_process_default(session_id: str | None) -> None:
 def _named(inside: Context | None) -> dict[str, str]:
     """The entries that a block, a caller or Langfuse's SDK has named."""
     given: Mapping[str, object] = baggage.get_all(_past_abandoned(inside))
-    entries = {key: str(value) for key, value in given.items() if key in BAGGAGE_KEYS}
+    entries = {key: str(value) for key, value in given.items() if is_entry(key)}
     for theirs, value in langfuse_sdk.propagated(context.get_current() if inside is None else inside):
         key = LANGFUSE_KEYS.get(theirs, theirs)
-        if (key) == TAGS:
+        if key == TAGS:
             entries[TAGS] = fitting_tags(f"{entries.get(TAGS, '')},{value}")
+        elif key == langfuse_sdk.VERSION or key.startswith(langfuse_sdk.METADATA):
+            entries[key] = value  # This process's own comes before its caller's.
         else:
             entries.setdefault(key, value)
     return entries

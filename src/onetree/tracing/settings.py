@@ -171,7 +171,7 @@ def read(kind: type[S], *, shared: tuple[str, ...] = ("OTEL_",), warn: bool = Tr
 
 
 def configured_peers() -> list[str] | None:
-    """ONETREE_AGENT_URLS, if it is set. An entry that is no address matches no agent."""
+    """ONETREE_AGENT_URLS, if it is set."""
     words: list[str] = _split(os.environ.get("ONETREE_AGENT_URLS", ""))
     return words or None
 

@@ -68,6 +68,13 @@ class Span:
         return self.service, str(self.resource.get("service.instance.id") or self.resource.get("process.pid"))
 
     @property
+    def is_root(self) -> bool:
+        """As far as the span alone can tell. A `Tree` ignores the mark if the parent is there after all."""
+        if self.parent_id is None:
+            return True
+        return self.has_remote_parent is not False and self.attributes.get(keys.ROOT) is True
+
+    @property
     def seconds(self) -> float:
         return max(self.end - self.start, 0) / 1e9
 

@@ -16,6 +16,7 @@ from onetree.agents.delegation.following import TaskFollower
 from onetree.agents.delegation.transport import Transport
 from onetree.agents.surrogates import mended
 from onetree.errors import Problem
+from onetree.tracing import callers
 from onetree.tracing.a2a_wire import errors
 from onetree.tracing.a2a_wire.errors import CallError
 from onetree.tracing.a2a_wire.reply import Reply
@@ -82,6 +83,7 @@ class RemoteAgent:
             async with asyncio.timeout(_CARD_TIMEOUT), self._http(None) as http:
                 # The flag 00 means "not sampled", so the child records no trace of the expected error.
                 http.headers["traceparent"] = f"00-{uuid.uuid4().hex}-{uuid.uuid4().hex[:16]}-00"
+                http.headers["tracestate"] = callers.TRACE_STATE
                 await Transport(http, card.interface).perform("tasks/get", {"id": uuid.uuid4().hex})
         except TimeoutError as error:
             raise Problem(f"{self.name} did not answer within {_CARD_TIMEOUT} s. Look at its log.") from error

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from onetree import pipeline
 from onetree.agents.serving.address import Address
 from onetree.errors import UsageProblem
-from onetree.tracing import sessions
+from onetree.tracing import propagation, sessions
 from onetree.urls import http_url
 
 try:
@@ -47,6 +47,7 @@ class Runtime:
     """The platform may stop an idle session's machine, so the agent is busy until its spans have left."""
 
     def __init__(self, is_working: Callable[[], bool], timeout: float) -> None:
+        propagation.expect_platform_baggage()
         self._is_working = is_working
         self._timeout = timeout
         self._context = BedrockCallContextBuilder()

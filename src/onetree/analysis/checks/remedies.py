@@ -64,7 +64,7 @@ def for_split(caller: Program, callee: Program, *, is_call_traced: bool) -> list
             "HTTP or gRPC client instrumentation."
         )
     elif not (caller.language or caller.has_onetree):
-        steps.append(f"TracedCall onetree.setup() in {caller.name}.")
+        steps.append(f"Call onetree.setup() in {caller.name}.")
     elif not is_call_traced:
         steps.append(f"See in {_DOCS} whether the client library of {caller.name} is traced.")
     if callee.language and not callee.serves:
@@ -128,7 +128,7 @@ def for_session(owner: Program, *, is_set_by_caller: bool) -> str:
         if is_set_by_caller:
             return _name_as_peer(owner)
         return _USE_SESSION
-    return f"TracedCall onetree.setup() in {owner.name}." + ("" if is_set_by_caller else f" {_USE_SESSION}")
+    return f"Call onetree.setup() in {owner.name}." + ("" if is_set_by_caller else f" {_USE_SESSION}")
 
 
 def for_own_session(owner: Program) -> str:
@@ -140,7 +140,7 @@ def for_own_session(owner: Program) -> str:
             f"In {owner.name}, take session.id from the caller's baggage, or set none and send the spans "
             "through `onetree collect`."
         )
-    return f"TracedCall onetree.setup() in {owner.name}, which puts the caller's session before a fixed one."
+    return f"Call onetree.setup() in {owner.name}, which puts the caller's session before a fixed one."
 
 
 def _name_as_peer(owner: Program) -> str:

@@ -1,22 +1,22 @@
 """The client side of a hop, on any binding: one span that lasts until the response ends."""
 
 import asyncio
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from opentelemetry import context, propagate, trace
+from opentelemetry import propagate, trace
 from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
-from onetree.tracing import keys, sessions
+from onetree.tracing import keys, peers, sessions
 from onetree.tracing.a2a_wire import methods, routes
 from onetree.tracing.a2a_wire.cards import CARD_METHOD, interfaces_of
 from onetree.tracing.a2a_wire.methods import Call
 from onetree.tracing.a2a_wire.responses import json_rpc_request
 from onetree.tracing.hops.hop import Hop, watching
 from onetree.tracing.propagation import to_peer
-from onetree.urls import is_loopback, is_under, origin
+from onetree.urls import is_under, origin
 
 _MAX_CARDS = 256
 _ABOUT: tuple[str, ...] = ("name", "description", "version")
@@ -27,7 +27,7 @@ class ClientHops:
 
     def __init__(self, tracer: trace.Tracer) -> None:
         self._tracer = tracer
-        self.peers: Sequence[str] | None = ()
+        self.peers = peers.Peers(())
         self._cards: dict[str, dict[str, str]] = {}
         self._bases = routes.KnownBases()
 
@@ -47,14 +47,10 @@ class ClientHops:
         self._bases.add(_base_key(url, urlsplit(url).path))
 
     def context_for(self, url: str, *, in_process: bool = False) -> Context:
-        """The context to send to an agent, which has the session only if the agent is a peer."""
-        if self.peers is None:
-            is_peer = is_loopback(urlsplit(url).hostname)
-        else:
-            is_peer = any(is_under(url, peer) for peer in self.peers)
-        if is_peer or in_process:
+        """The context to send to an agent. It decides how much of the session goes along."""
+        if in_process:
             return to_peer()
-        return context.get_current()
+        return peers.to(self.peers.agent_at(url))
 
     def headers_for(
         self, verb: str, url: str, given: Mapping[str, str], body: bytes | bytearray

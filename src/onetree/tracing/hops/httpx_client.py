@@ -4,20 +4,23 @@ import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry import trace
-from opentelemetry.instrumentation.utils import is_instrumentation_enabled, suppress_http_instrumentation
+from opentelemetry import propagate, trace
+from opentelemetry.instrumentation.utils import (
+    is_http_instrumentation_enabled,
+    is_instrumentation_enabled,
+    suppress_http_instrumentation,
+)
 
-from onetree.tracing import keys, sessions
+from onetree.tracing import keys, peers, sessions
 from onetree.tracing.a2a_wire.cards import CARD_METHOD, CARD_PATHS
 from onetree.tracing.a2a_wire.methods import HTTP_JSON, VERSION_HEADER, Call, json_rpc_call
 from onetree.tracing.a2a_wire.responses import json_object, json_rpc_request
 from onetree.tracing.hops.client import ClientHop, ClientHops
 from onetree.tracing.hops.hop import watching
+from onetree.tracing.host.headers import add_trace_headers
 
 if TYPE_CHECKING:
     from httpx import AsyncClient, Client, Request
-
-_INJECTED = "onetree.injected"
 
 
 @watching
@@ -28,19 +31,19 @@ def begin_hop(
     is_in_process: bool,
     sending: ExitStack,
 ) -> ClientHop | None:
-    """If the request is an A2A call, put the trace context into it and start its span."""
-    if request.extensions.pop(_INJECTED, False):  # A redirect copies the headers, to any host.
-        request.headers.pop("baggage", None)
+    """Put the trace context into a request. If it is an A2A call, add the session and start its span."""
     if not is_instrumentation_enabled():
         return None
     call = _call_in(hops, client, request)
     if not call:
+        _add_trace_context(request)
         return None
 
-    request.extensions[_INJECTED] = True
     url = str(request.url)
     inside = hops.context_for(url, in_process=is_in_process)
-    hop = hops.begin(call, url, request.headers, _describe(request), inside)
+    headers: dict[str, str] = {}
+    hop = hops.begin(call, url, headers, _describe(request), inside)
+    add_trace_headers(request.headers, headers)
     if not hop:
         sending.enter_context(sessions.attached(inside))  # The stock instrumentor injects once more.
         return None
@@ -54,6 +57,15 @@ def begin_hop(
     if not hop.is_watched:
         return None
     return hop
+
+
+def _add_trace_context(request: "Request") -> None:
+    """A model gateway or a webhook that traces can then join the tree. It gets no baggage."""
+    if "traceparent" in request.headers or not is_http_instrumentation_enabled():
+        return
+    headers: dict[str, str] = {}
+    propagate.inject(headers, peers.to(peers.ANY_HOST))
+    add_trace_headers(request.headers, headers)
 
 
 def _call_in(hops: ClientHops, client: "AsyncClient | Client", request: "Request") -> Call | None:
@@ -87,7 +99,7 @@ def _repeat_mcp_context(rpc: dict[str, Any], request: "Request") -> None:
             for name in ("traceparent", "tracestate"):
                 value = meta.get(name)
                 if isinstance(value, str) and value.isascii() and value.isprintable():
-                    request.headers[name] = value.strip()
+                    add_trace_headers(request.headers, {name: value.strip()})
 
 
 def _describe(request: "Request") -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from wrapt import wrap_function_wrapper
 
-from onetree.tracing.host.patch import Patch
+from onetree.tracing.host.patch import Patch, first_argument
 
 if TYPE_CHECKING:
     from httpx import AsyncClient, Client, Request, Response
@@ -42,11 +42,8 @@ def watch_requests(on_request: OnRequest) -> None:
 
 
 def _apply(patch: Patch, on_request: OnRequest, httpx: Any) -> None:
-    def begin(client: Any, args: Any, kwargs: Any, sending: ExitStack) -> ResponseListener | None:
-        for request in (*args, *kwargs.values()):
-            if isinstance(request, httpx.Request):
-                return on_request(client, request, is_in_process(client, request), sending)
-        return None
+    def begin(client: Any, request: Any, sending: ExitStack) -> ResponseListener | None:
+        return on_request(client, request, is_in_process(client, request), sending)
 
     def is_in_process(client: Any, request: Any) -> bool:
         """`ASGITransport` and the transport of Starlette's `TestClient` hold the app that they call."""
@@ -56,7 +53,10 @@ def _apply(patch: Patch, on_request: OnRequest, httpx: Any) -> None:
 
     async def send_async(stock: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
         with ExitStack() as sending:
-            listener = begin(client, args, kwargs, sending)
+            listener = None
+            with patch:
+                args, kwargs = _with_copied_request(args, kwargs)
+                listener = begin(client, first_argument(args, kwargs, "request"), sending)
             response = await stock(*args, **kwargs)
         if listener:
             with patch:
@@ -65,7 +65,10 @@ def _apply(patch: Patch, on_request: OnRequest, httpx: Any) -> None:
 
     def send(stock: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
         with ExitStack() as sending:
-            listener = begin(client, args, kwargs, sending)
+            listener = None
+            with patch:
+                args, kwargs = _with_copied_request(args, kwargs)
+                listener = begin(client, first_argument(args, kwargs, "request"), sending)
             response = stock(*args, **kwargs)
         if listener:
             with patch:
@@ -80,6 +83,16 @@ def _apply(patch: Patch, on_request: OnRequest, httpx: Any) -> None:
             raise TypeError("_send_single_request no longer takes a request and gives its response")
     for client, wrapper in wrappers.items():
         wrap_function_wrapper(client, "_send_single_request", wrapper)
+
+
+def _with_copied_request(args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """Headers are added to a copy. A redirect takes the original's to any host, and a retry signs them."""
+    request = first_argument(args, kwargs, "request")
+    copy = object.__new__(type(request))  # `copy.copy` would leave out the body.
+    vars(copy).update(vars(request), headers=request.headers.copy())
+    if args:
+        return (copy, *args[1:]), kwargs
+    return args, kwargs | {"request": copy}
 
 
 class _WatchedResponse:

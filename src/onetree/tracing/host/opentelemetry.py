@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from opentelemetry import propagate
 from opentelemetry.propagators.textmap import TextMapPropagator
 from opentelemetry.sdk.trace import Span, SpanProcessor, Tracer, TracerProvider
+from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
 from onetree.tracing.host.patch import Patch
 
@@ -91,6 +92,15 @@ def divert_processors(provider: TracerProvider, to: Callable[[SpanProcessor], No
         group._span_processors = ()
     for processor in theirs:
         to(processor)
+
+
+def is_diverted(provider: TracerProvider) -> bool:
+    return "add_span_processor" in vars(provider)
+
+
+def has_chosen_sampler(provider: TracerProvider) -> bool:
+    """The default sampler is the same object as that of OTEL_TRACES_SAMPLER=parentbased_always_on."""
+    return provider.sampler is not DEFAULT_ON or bool(os.environ.get("OTEL_TRACES_SAMPLER", "").strip())
 
 
 def merge_late_providers(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from onetree.tracing.host.headers import add_trace_headers
 from onetree.tracing.host.patch import MoreHeaders, Patch, first_argument
 
 SESSIONS = Patch("the trace and the session in A2A calls through requests", "requests", "requests.adapters")
@@ -17,7 +18,7 @@ def add_headers(headers_for: MoreHeaders) -> None:
             headers = headers_for(request.method, request.url, request.headers, _body_of(request))
             if headers:
                 request = request.copy()  # A redirect copies the headers of the original, to any host.
-                request.headers.update(headers)
+                add_trace_headers(request.headers, headers)
                 args = (request, *args[1:])
                 kwargs.pop("request", None)
         return stock(*args, **kwargs)

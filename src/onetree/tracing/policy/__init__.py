@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from onetree.tracing import keys
-from onetree.tracing.policy import corrections, scrubbing
+from onetree.tracing.policy import corrections, pseudonyms, scrubbing
 from onetree.tracing.policy.node import Node
-from onetree.tracing.policy.redaction import Redactor, own_secrets
+from onetree.tracing.policy.redaction import MASK, Redactor, own_secrets
 from onetree.tracing.policy.rules import Rules
 from onetree.tracing.span import Span
 
@@ -44,11 +44,21 @@ class Policy:
     def mask(self, span: Span, sparing: Collection[str] = ()) -> None:
         """Take out of a span what must not leave the process. Raw spans get this too."""
         self.leave_out_content(span, sparing)
+        ids = {key: span.attributes.get(key) for key in pseudonyms.ID_KEYS}
         scrubbing.Scrubber(self._redactor).scrub(span)
+        for key, given in ids.items():
+            if isinstance(given, str) and span.attributes.get(key) != given:
+                span.attributes[key] = self.mask_id(given)
+
+    def mask_id(self, given: str) -> str:
+        """A user's or a session's id as it may leave: itself, or a pseudonym if masking would change it."""
+        if pseudonyms.is_pseudonym(given) or self.mask_name(given) == given:
+            return given
+        return pseudonyms.pseudonym(given) or MASK
 
     def leave_out_content(self, span: Span, sparing: Collection[str] = ()) -> None:
-        """Obey ONETREE_CAPTURE_CONTENT=false, but for the attributes in `sparing`."""
-        if self.capture_content:
+        """Obey ONETREE_CAPTURE_CONTENT=false and the span's own mark, but for the attributes in `sparing`."""
+        if self.capture_content and not span.attributes.get(keys.CONTENT_OFF):
             return
         spared = {key: value for key, value in span.attributes.items() if key in sparing}
         scrubbing.remove_content(span)

@@ -75,7 +75,7 @@ class Node:
 
     def add_what_relatives_know(self, span: Span) -> None:
         """A backend shows and filters each span on its own, so some facts of others are copied to it."""
-        if self._failed_calls and span.parent_id is None:
+        if self._failed_calls and span.is_root:
             # Until an agent's card has been read, a call to it carries the caller's own name.
             calls = list(self._failed_calls.values())
             names = [call.address if call.agent in ("", span.service) else call.agent for call in calls]

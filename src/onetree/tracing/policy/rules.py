@@ -63,7 +63,7 @@ class Rule:
         return _fits(scope, self.match.get("scope")) and _fits(kind, self.match.get("kind"))
 
     def _fits_details(self, span: Span, is_repeat: bool) -> bool:
-        is_root = span.parent_id is None
+        is_root = span.is_root
         if self.match.get("root", is_root) != is_root or self.match.get("repeat", is_repeat) != is_repeat:
             return False
         if not self._condition:
@@ -178,7 +178,7 @@ class Rules:
 
 def drops_whole_request(rule: Rule, span: Span) -> bool:
     """Whether all that happens inside the dropped span goes too, as a health check's queries do."""
-    return span.parent_id is None and span.kind == "server" and "path" in rule.match
+    return span.is_root and span.kind == "server" and "path" in rule.match
 
 
 def as_text(value: object) -> str:
