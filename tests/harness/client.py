@@ -51,6 +51,7 @@ class Caller:
             self.headers["authorization"] = f"Bearer {token}"
         if traced:
             self.headers["traceparent"] = f"00-{self.trace_id}-{secrets.token_hex(8)}-01"
+            self.headers["tracestate"] = "onetree=1"
         if session:
             self.headers["baggage"] = f"session.id={quote(session, safe='')}"
 
