@@ -28,7 +28,7 @@ class Request(BaseHTTPRequestHandler):
             self.rfile.readline()
         self.rfile.readline()
 
-    do_GET = do_POST = handle_any
+    do_GET = do_POST = do_DELETE = handle_any
     disable_nagle_algorithm = True
 
     @property

@@ -60,6 +60,9 @@ class Langfuse(Double):
             self._score(request)
         elif route == INGESTION:
             self._ingest(request)
+        elif (request.command, route) == ("DELETE", "/api/public/traces"):
+            self.spans = [span for span in self.spans if span.trace_id not in request.json["traceIds"]]
+            request.reply(200, {"message": "Traces deleted successfully"})
         elif route == "/api/public/projects":
             project = {
                 "id": PROJECT,
@@ -139,7 +142,9 @@ class Langfuse(Double):
         request.reply(200, {"id": score_id})
 
     def _page(self, request):
-        rows = self.observations(request.query.get("traceId"))[::-1]
+        wanted = {key: request.query[key] for key in ("userId", "sessionId") if key in request.query}
+        spans = [span for span in self.spans if request.query.get("traceId") in (None, span.trace_id)]
+        rows = [row for row in map(observation, spans) if wanted.items() <= row.items()][::-1]
         start = int(base64.b64decode(request.query.get("cursor", "")) or 0)
         end = start + min(int(request.query.get("limit", 50)), self.page_size)
         meta = {"cursor": base64.b64encode(str(end).encode()).decode()} if end <= len(rows) else {}

@@ -1,5 +1,6 @@
 """Calls Langfuse's public API. Its SDK is not used, because the traced program may need another version."""
 
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ OVER_LIMIT = "the organisation is over its plan's usage limit. Change the plan, 
 _FIELDS = "core,basic,time,io,metadata,model,usage,trace_context"
 _ROOTS_ONLY = "filter=isRootObservation%3Bboolean%3B%3B%3D%3Btrue"
 _MAX_PAGES = 200
+_DELETED_AT_ONCE = 500
 _PASSING_TROUBLE = (408, 429, 500, 502, 503, 504)
 
 
@@ -38,8 +40,26 @@ def session_url(project: str, session_id: str) -> str:
 
 def observations(settings: TracingSettings, trace_id: str) -> list[dict[str, Any]]:
     """A trace's rows as they are now. The client waits as long as a `Retry-After` asks, three times."""
+    return _all_pages(settings, {"traceId": trace_id, "fields": _FIELDS})
+
+
+def trace_ids(settings: TracingSettings, wanted: dict[str, str]) -> set[str]:
+    """The traces that have a span with that `userId` or `sessionId`."""
+    rows = _all_pages(settings, wanted | {"fields": "core,basic"})
+    # These traces may be deleted, so a server that ignored the filter must not be believed.
+    return {row["traceId"] for row in rows if wanted.items() <= row.items()}
+
+
+def delete_traces(settings: TracingSettings, ids: Sequence[str]) -> None:
+    """Langfuse queues the deletion, and takes some seconds over it."""
+    for start in range(0, len(ids), _DELETED_AT_ONCE):
+        body = {"traceIds": ids[start : start + _DELETED_AT_ONCE]}
+        _call(settings, "traces", body=body, method="DELETE", timeout=30, retries=3)
+
+
+def _all_pages(settings: TracingSettings, wanted: dict[str, str]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
-    query = {"traceId": trace_id, "fields": _FIELDS, "limit": "1000"}
+    query = wanted | {"limit": "1000"}
     for _ in range(_MAX_PAGES):
         match _page(settings, query):
             case {"data": list(page), "meta": dict(meta)}:
@@ -49,12 +69,12 @@ def observations(settings: TracingSettings, trace_id: str) -> list[dict[str, Any
         if not meta.get("cursor"):  # Only this marks the end. A page in the middle may be empty.
             return rows
         query["cursor"] = meta["cursor"]
-    raise Problem(f"Trace {trace_id} has more than {_MAX_PAGES} pages of observations, which is the limit.")
+    raise Problem(f"Langfuse has more than {_MAX_PAGES} pages of those observations, which is the limit.")
 
 
 def put_score(settings: TracingSettings, score: dict[str, Any]) -> None:
     """Create a score, or update the one with its id."""
-    match _call(settings, "scores", body=score):
+    match _call(settings, "scores", body=score, method="POST"):
         case {"id": str()}:
             return
     raise Problem(f"{settings.langfuse_url} did not confirm the score. Check LANGFUSE_BASE_URL.")
@@ -82,6 +102,7 @@ def _call(
     query: dict[str, str] | None = None,
     *,
     body: dict[str, Any] | None = None,
+    method: str = "GET",
     timeout: float = 5,
     retries: int = 0,
 ) -> Any:
@@ -99,10 +120,6 @@ def _call(
     try:
         with Client(url) as http:
             http.mount(url, HTTPAdapter(max_retries=retry))
-            if body:
-                method = "POST"
-            else:
-                method = "GET"
             address = f"{url}/api/public/{path}"
             response = http.request(method, address, params=query, json=body, auth=keys, timeout=timeout)
     except OSError as error:
@@ -120,7 +137,7 @@ def _check(url: str, response: Response) -> None:
     if is_over_limit(response):
         raise Problem(f"Langfuse at {url} refused the request: {OVER_LIMIT}")
     status = response.status_code
-    if (status) in (401, 403):
+    if status in (401, 403):
         raise UsageProblem(
             f"Langfuse at {url} refused the keys. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, "
             "and that LANGFUSE_BASE_URL names their region."

@@ -55,12 +55,12 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         address = settings.database_url or f"sqlite:///{settings.home / FILE_NAME}"
-        self.engine = _engine(address)
+        self.engine = make_engine(address)
         is_in_memory = self.engine.name == "sqlite" and self.engine.url.database in (None, "", ":memory:")
         if is_in_memory:
             self._urgent_engine = self.engine
         else:
-            self._urgent_engine = _engine(address)
+            self._urgent_engine = make_engine(address)
         self._unsaved: dict[tuple[Any, ...], tuple[Executable, dict[str, Any]]] = {}
 
     @asynccontextmanager
@@ -132,7 +132,7 @@ class Database:
                 "Cannot use %s (%s). Conversations last until exit.", self.engine.url.database, cause(error)
             )
             await self.engine.dispose()
-            self.engine = self._urgent_engine = _engine("sqlite://")
+            self.engine = self._urgent_engine = make_engine("sqlite://")
             await self._prepare()
         await self.prune()
 
@@ -172,7 +172,7 @@ def insert_into(dialect: str, table: type[Base]) -> postgresql.Insert | sqlite.I
     return (postgresql.insert if dialect == "postgresql" else sqlite.insert)(table)
 
 
-def _engine(address: str) -> AsyncEngine:
+def make_engine(address: str) -> AsyncEngine:
     """The wait for a free connection has no time limit, because a long queue is no fault of the database."""
     try:
         url = make_url(address)
