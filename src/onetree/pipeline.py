@@ -4,9 +4,9 @@ import atexit
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
@@ -17,9 +17,8 @@ from onetree.export.destinations import destinations
 from onetree.export.outbox import Outbox
 from onetree.tracing import keys, sessions
 from onetree.tracing.guard import suppress_errors, warn_once
-from onetree.tracing.hops.install import trace_calls
+from onetree.tracing.hops.install import trace_calls, trace_requests
 from onetree.tracing.host import (
-    asgi,
     forks,
     generators,
     langchain,
@@ -42,9 +41,8 @@ from onetree.tracing.settings import TracingSettings, configured_peers, is_disab
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
-    from starlette.applications import Starlette
 
-App = TypeVar("App", bound="Starlette")
+App = TypeVar("App", bound=Callable[..., object])
 
 
 class _Pipeline:
@@ -209,15 +207,13 @@ def setup(
 
 
 def instrument_app(app: App) -> App:
-    """Trace the A2A calls that a Starlette or FastAPI app serves. Call it on the outermost app.
+    """Trace the requests and the A2A calls that an ASGI or WSGI app serves. Call it on the outermost app.
 
-    It adds `StarletteInstrumentor` if the app has no HTTP instrumentation yet.
+    An app object, such as Starlette's, FastAPI's, Flask's or Django's, is changed in place. A function cannot
+    be, so serve what is returned.
     """
     with suppress_errors("instrument an app"):
-        from onetree.tracing.hops.server import add_middleware  # This imports Starlette, which is optional.
-
-        asgi.start_requests_clean(app)
-        add_middleware(app)
+        return cast(App, trace_requests(app))
     return app
 
 

@@ -7,7 +7,7 @@ from onetree.analysis.tree import Tree
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire import routes
 from onetree.tracing.a2a_wire.cards import CARD_METHOD, CARD_PATHS
-from onetree.tracing.a2a_wire.methods import grpc_call
+from onetree.tracing.a2a_wire.methods import SENDING, grpc_call
 from onetree.tracing.policy.rules import url_path
 from onetree.tracing.span import Span
 
@@ -47,7 +47,8 @@ class TracedCall(NamedTuple):
         if self.protocol == "MCP":
             return "connection closed" in failure.lower()
         never_arrived = any(words in failure for words in _NEVER_ARRIVED)
-        return self.protocol == "A2A" and self.method != CARD_METHOD and not never_arrived
+        # Any other call follows a task. Its other side is in the task's trace, and a poll may have none.
+        return self.protocol == "A2A" and self.method in SENDING and not never_arrived
 
 
 def calls(tree: Tree) -> list[TracedCall]:
@@ -69,7 +70,7 @@ def calls(tree: Tree) -> list[TracedCall]:
     for span in tree.downwards:
         if span in transports or not _is_client(span):
             continue
-        below = tree.children(span)
+        below = [child for child in tree.children(span) if not _is_later_call(child, span)]
         # The conventions put the HTTP client's span between the two sides.
         inner = [child for child in below if _is_client(child) and child.service == span.service]
         if inner:
@@ -133,6 +134,13 @@ def address(span: Span) -> str:
 
 def _is_client(span: Span) -> bool:
     return span.kind == "client" and not keys.ON_THE_WIRE.isdisjoint(span.attributes)
+
+
+def _is_later_call(child: Span, hop: Span) -> bool:
+    """A poll that is made with no span open hangs from the hop of its task's message."""
+    if child.kind != "client" or keys.METHOD not in child.attributes or keys.METHOD not in hop.attributes:
+        return False
+    return child.attributes[keys.METHOD] != hop.attributes[keys.METHOD] or child.start >= hop.end
 
 
 def _name(span: Span, sent: str | None) -> tuple[Protocol, str]:

@@ -8,20 +8,21 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from wrapt import wrap_function_wrapper
 
 import onetree
-from onetree.auto import commands, frameworks
+from onetree.auto import commands, frameworks, servers
 from onetree.environment import load_tracing_settings
 from onetree.errors import UsageProblem
 from onetree.tracing import peers, sessions
 from onetree.tracing.host.patch import Patch
 
 _SESSION = "_ONETREE_RUN_SESSION"
+_SESSION_IS_NAMED = "_ONETREE_RUN_SESSION_IS_NAMED"
 _NOT_PYTHON = (
     "{} is not Python, so onetree run traces nothing in it, only any Python that it starts. "
     "For other languages, export OpenTelemetry to `onetree collect`."
@@ -33,6 +34,7 @@ def run(command: Sequence[str], name: str | None, session: str | None) -> NoRetu
     load_tracing_settings()
     with onetree.session(session) as checked:
         os.environ[_SESSION] = checked
+    os.environ[_SESSION_IS_NAMED] = "true" if session else ""
     if name:
         os.environ["OTEL_SERVICE_NAME"] = name
     paths = str(Path(__file__).with_name("path")), os.environ.get("PYTHONPATH")
@@ -53,14 +55,9 @@ def start() -> None:
     sessions.set_process_default(os.environ.get(_SESSION))
     Patch("spans for all calls through httpx", "httpx", "httpx").when_imported(_instrument_httpx)
     frameworks.switch_on_when_used()
-
-    def instrument(init: Callable[..., None], app: Any, args: Any, kwargs: Any) -> None:
-        init(*args, **kwargs)
-        onetree.instrument_app(app)
-
-    for app in ("Starlette", "FastAPI"):
-        patch = Patch(f"tracing every {app} app", app.lower(), f"{app.lower()}.applications")
-        patch.wrap(f"{app}.__init__", instrument)
+    servers.instrument_apps()
+    if not os.environ.get(_SESSION_IS_NAMED):
+        servers.end_default_session_in_servers()
 
 
 def _instrument_httpx(_: object) -> None:

@@ -43,6 +43,8 @@ FIRST_TOKEN_MS = "gen_ai.server.time_to_first_token"
 METHOD = "a2a.method.name"
 TASK = "a2a.task.id"
 STATE = "a2a.task.state"
+POLLS = "onetree.a2a.poll_count"
+"""On a poll that left a span: how many polls it stands for, itself included."""
 CHUNKS = "onetree.a2a.chunk_count"
 FIRST_CHUNK_MS = "onetree.a2a.time_to_first_chunk_ms"
 

@@ -22,12 +22,13 @@ from onetree.tracing.host.opentelemetry import announce_ending, notes_on
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
 from onetree.tracing.policy.node import STRANDS_SCOPE, Node
-from onetree.tracing.policy.rules import Rules
+from onetree.tracing.policy.rules import Rules, drop
 from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.settings import read_tracing_settings
 from onetree.tracing.span import Span
 
 _NO_RULES = Rules()
+_WITHDRAWN = drop("withdrawn after its start")
 _starting = suppress_errors("process a starting span")
 _ending = suppress_errors("process a finished span, which is withheld because it may not be masked")
 _passing_on = suppress_errors("pass a span to the next processor")
@@ -44,7 +45,11 @@ class _LiveNode(Node):
     """All that a processor remembers of a span between its start and its end."""
 
     def __init__(self, span: Span, above: "_LiveNode | None", rules: Rules, stamp: dict[str, Any]) -> None:
-        super().__init__(span, above, rules, keep=_may_leave(span))
+        is_work = bool(above and above.request_dropped_by is _WITHDRAWN and span.role)
+        super().__init__(span, above, rules, keep=is_work or _may_leave(span))
+        self.has_children = False
+        if above:
+            above.has_children = True
         self.entries: dict[str, str] = {}
         """Those of the session that the span began in."""
         self.untraced_parent_id: str | None = above.untraced_parent_id if above else None
@@ -64,6 +69,13 @@ class _LiveNode(Node):
         self.is_cleanup = _is_cancelling()
         """Whether the span began while a cancellation was under way, and so was not interrupted by it."""
         self.is_passed_on = False
+
+    def withdraw(self, *, with_all_inside: bool) -> None:
+        self.is_passed_on = True
+        self.dropped_by = _WITHDRAWN
+        self._holds_children = False
+        if with_all_inside:
+            self.request_dropped_by = _WITHDRAWN
 
 
 class FilteringSpanProcessor(ForkAware, SpanProcessor):
@@ -312,6 +324,19 @@ def pass_on_early(span: trace.Span) -> None:
         if isinstance(processor, FilteringSpanProcessor):
             with _ending:
                 processor._pass_on(node, span)
+
+
+def withdraw(span: trace.Span, *, with_all_inside: bool) -> bool:
+    """Drop an open span, unless another hangs from it already, and say whether it is gone.
+
+    Even `with_all_inside`, the agents, model calls and tools that start inside it are kept.
+    """
+    nodes = [node for node in notes_on(span).values() if isinstance(node, _LiveNode)]
+    if any(node.has_children for node in nodes):
+        return False
+    for node in nodes:
+        node.withdraw(with_all_inside=with_all_inside)
+    return bool(nodes) or not span.is_recording()
 
 
 def replacement_for(span: trace.Span) -> SpanContext | None:

@@ -9,7 +9,7 @@ from starlette.responses import StreamingResponse
 from starlette.testclient import TestClient
 
 from onetree.tracing import keys
-from onetree.tracing.hops.server import HopMiddleware
+from onetree.tracing.hops.asgi import HopMiddleware
 from tests.harness.a2a_events import chunk, said, status
 from tests.harness.client import message
 

@@ -32,6 +32,7 @@ def splits(
     A call that left no span at all is known by the card that its caller fetched and then did not use.
     """
     one_sided = [call for call in made if not call.other_side and call.method != CARD_METHOD]
+    one_sided = [call for call in one_sided if keys.POLLS not in call.client.attributes]
     asking = [call for call in made if call.protocol == "A2A" and call.method != CARD_METHOD]
     busy = {call.client.trace_id for call in asking}
     used = {(call.client.trace_id, each) for call in asking for each in (call.peer, address(call.client))}
@@ -77,6 +78,50 @@ def split_trace(split: dict[TracedCall, Span], programs: Programs) -> Finding:
     )
 
 
+def spread_tasks(tree: Tree, nearby_spans: Callable[[], Iterable[Span]]) -> Finding:
+    """Polls, cancels and pushes that are not in the trace of a message to their task.
+
+    A reply to a question back is a message, and rightly has a trace of its own. So has a refused call.
+    """
+    own = _by_task(tree.spans)
+    if all(_is_followed_to_its_end(spans) for spans in own.values()):
+        everywhere = own
+    else:
+        everywhere = _by_task([*tree.spans, *nearby_spans()])
+    spread = {}
+    for task_id in own:
+        spans = everywhere[task_id]
+        traces = {span.trace_id for span in spans}
+        with_message = {span.trace_id for span in spans if a2a_method(span) in SENDING}
+        if len(traces) > 1 and traces != with_message:
+            spread[task_id] = traces
+    return Finding(
+        "split-task",
+        [span for task_id in spread for span in own[task_id]],
+        f"{counted(len(spread), 'task')} spread over several traces: {some(spread)}, "
+        f"in {some(sorted(set[str]().union(*spread.values())))}.",
+        "The task was polled, resumed or cancelled outside the trace of the message that began it.",
+        "Call onetree.setup() in the caller and onetree.instrument_app(app) in the agent. If another process "
+        "follows the task, hand it the message's traceparent together with the task's id.",
+    )
+
+
+def _by_task(spans: Iterable[Span]) -> dict[str, list[Span]]:
+    found = defaultdict(list)
+    for span in spans:
+        is_refused = span.error is not None and keys.STATE not in span.attributes
+        if keys.TASK in span.attributes and not is_refused:
+            found[str(span.attributes[keys.TASK])].append(span)
+    return found
+
+
+def _is_followed_to_its_end(spans: list[Span]) -> bool:
+    """Then there is no need to read other traces. A stream that showed several states may name none."""
+    has_message = any(a2a_method(span) in SENDING for span in spans)
+    last = max(spans, key=lambda span: span.end)
+    return has_message and last.attributes.get(keys.STATE) not in states.RUNNING
+
+
 def missing_side(missing: list[TracedCall], made: list[TracedCall]) -> Finding:
     broken = [call for call in missing if call.error is not None]
     traced = {call.peer for call in made if call.other_side}
@@ -105,6 +150,8 @@ def doubled(tree: Tree) -> Iterator[Finding]:
         if not method or span.kind not in ("client", "server"):
             continue
         parent = tree.parent(span)
+        if keys.POLLS in span.attributes:  # It may hang from the first poll of its task.
+            continue
         if parent and (parent.kind, process(parent)) == (span.kind, process(span)):
             if parent.attributes.get(keys.METHOD) == method or (
                 is_server(parent) and a2a_method(parent) == method

@@ -41,6 +41,7 @@ def gaps(tree: Tree, nearby_spans: Callable[[], Iterable[Span]]) -> Iterator[Fin
     if tree.orphans:
         yield _orphans(tree, [call for call in missing if call.error is not None], programs)
     yield hops.split_trace(split, programs)
+    yield hops.spread_tasks(tree, nearby_spans)
     yield hops.missing_side(missing, made)
     yield from hops.doubled(tree)
     yield from hops.untraced_agents(tree, made, programs)

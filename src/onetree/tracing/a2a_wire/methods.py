@@ -28,7 +28,8 @@ METHODS = {
 
 SENDING = ("SendMessage", "SendStreamingMessage")
 STREAMING = ("SendStreamingMessage", "SubscribeToTask")
-WITH_REPLY = (*SENDING, "SubscribeToTask", "GetTask", "CancelTask")
+POLL = "GetTask"
+WITH_REPLY = (*SENDING, "SubscribeToTask", POLL, "CancelTask")
 """The methods whose results are tasks, messages or updates."""
 
 _GRPC_VERSIONS = {"lf.a2a.v1.A2AService": "1.0", "a2a.v1.A2AService": "0.3"}

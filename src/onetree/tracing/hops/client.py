@@ -5,15 +5,16 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from opentelemetry import propagate, trace
+from opentelemetry import context, propagate, trace
 from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
-from onetree.tracing import keys, peers, sessions
+from onetree.tracing import peers, sessions
 from onetree.tracing.a2a_wire import methods, routes
 from onetree.tracing.a2a_wire.cards import CARD_METHOD, interfaces_of
 from onetree.tracing.a2a_wire.methods import Call
 from onetree.tracing.a2a_wire.responses import json_rpc_request
+from onetree.tracing.hops import tasks
 from onetree.tracing.hops.hop import Hop, watching
 from onetree.tracing.propagation import to_peer
 from onetree.urls import is_under, origin
@@ -77,12 +78,11 @@ class ClientHops:
         if sessions.is_raw():
             propagate.inject(headers, inside)
             return None
-        attributes = {keys.METHOD: call.method, **attributes}
-        span = self._tracer.start_span(call.method, kind=trace.SpanKind.CLIENT, attributes=attributes)
-        propagate.inject(headers, trace.set_span_in_context(span, inside))
-        agent_url = url.partition("?")[0].partition("/.well-known/")[0]
-        hop = ClientHop(span, agent_url, self)
+        hop = ClientHop(self._tracer, url, self)
+        hop.attributes |= attributes
         hop.on_request(call)
+        hop.start()
+        propagate.inject(headers, trace.set_span_in_context(hop.span, inside))
         return hop
 
     def card_at(self, url: str) -> dict[str, str]:
@@ -108,27 +108,36 @@ class ClientHops:
 class ClientHop(Hop):
     """One call, from its first byte until its response is read or left."""
 
-    def __init__(self, span: trace.Span, agent_url: str, hops: ClientHops) -> None:
-        super().__init__(span)
-        self._agent_url = agent_url
+    kind = trace.SpanKind.CLIENT
+    tasks = tasks.SENT
+
+    def __init__(self, tracer: trace.Tracer, url: str, hops: ClientHops) -> None:
+        super().__init__(tracer, context.get_current(), agent=_base_key(url, ""))
+        self._agent_url = url.partition("?")[0].partition("/.well-known/")[0]
         self._hops = hops
-        self._has_ended = False
         self.deadline: asyncio.Timeout | None = None
         """The caller's time limit. See `keys.DEADLINE_EXTENSION`."""
 
     @property
     def is_watched(self) -> bool:
-        """Whether the response is still of use. A card is, even if its span was dropped."""
-        return not self._has_ended and (self.span.is_recording() or self.method == CARD_METHOD)
+        """A card is of use even if its span was dropped."""
+        return super().is_watched or (self.method == CARD_METHOD and not self.is_finished)
+
+    def start(self) -> None:
+        """A deferred hop sends no id of its own, because its span may never be written."""
+        if self.task and (self.method == methods.POLL or self.follows_from_outside):
+            self.is_deferred = True
+            self.span = self.task.unsampled_span()
+        else:
+            self.span = self.start_span()
 
     @watching
     def on_headers(self, status: int, content_type: str) -> None:
-        self.span.set_attribute("http.response.status_code", status)
         super().on_headers(status, content_type)
 
     @watching
     def on_piece(self, piece: bytes, *, is_compressed: bool = False) -> None:
-        if self._has_ended:
+        if self.is_finished:
             return
         super().on_piece(piece, is_compressed=is_compressed)
         # A stock client may leave a stream after its last event and never close it.
@@ -137,7 +146,7 @@ class ClientHop(Hop):
 
     @watching
     def on_body_end(self) -> None:
-        if not self._has_ended:
+        if not self.is_finished:
             super().on_body_end()
             self.end()
 
@@ -145,7 +154,6 @@ class ClientHop(Hop):
     def end(self, error: BaseException | None = None, *, left_early: bool = False) -> None:
         if not self.is_watched:
             return
-        self._has_ended = True
         if self.deadline and self.deadline.expired():
             self.fail("timeout", "No answer in time.")
         elif isinstance(error, Exception):
@@ -157,10 +165,10 @@ class ClientHop(Hop):
                 self._hops.learn(self._agent_url, card)
         about = self._hops.card_at(self._agent_url)
         name = about.get("name", self._agent_url)
+        self.attributes |= {f"gen_ai.agent.{key}": value for key, value in about.items()}
         self.finish(left_early=left_early or error is not None, peer=name)
         if self.method == CARD_METHOD:
             self.span.update_name(f"{CARD_METHOD} {name}")
-        self.span.set_attributes({f"gen_ai.agent.{key}": value for key, value in about.items()})
         self.span.end()
 
 

@@ -117,7 +117,7 @@ def _note(hop: ClientHop, message: object, *, is_last: bool) -> None:
     if message is not EOF:
         hop.on_message(grpc_hop.as_json(message))
     if is_last or hop.is_over:
-        hop.span.set_attribute(grpc_hop.STATUS_CODE, "OK")
+        hop.attributes[grpc_hop.STATUS_CODE] = "OK"
         hop.on_body_end()
 
 

@@ -10,6 +10,8 @@ from onetree.tracing.a2a_wire.errors import grpc_reason
 from onetree.tracing.hops.hop import Hop
 
 STATUS_CODE = "rpc.response.status_code"
+_FAULTS = ("UNKNOWN", "INTERNAL", "UNAVAILABLE", "DEADLINE_EXCEEDED", "DATA_LOSS")
+"""The codes that blame the agent or the network. Any other refuses the call."""
 
 
 def describe(path: str) -> dict[str, Any]:
@@ -28,5 +30,6 @@ def as_json(message: object) -> dict[str, Any] | None:
 
 def note_failure(hop: Hop, code: str, details: str, trailers: Iterable[tuple[str, Any]] | None) -> None:
     status = b"".join(value for key, value in trailers or () if key == "grpc-status-details-bin")
-    hop.span.set_attribute(STATUS_CODE, code)
+    hop.attributes[STATUS_CODE] = code
+    hop.has_refusal = code not in _FAULTS
     hop.fail(grpc_reason(details, status) or code, details or code)

@@ -14,7 +14,8 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 from onetree.tracing import keys, sessions
 from onetree.tracing.a2a_wire.methods import Call, grpc_call
 from onetree.tracing.hops import grpc_hop
-from onetree.tracing.hops.hop import Hop, watching
+from onetree.tracing.hops.hop import watching
+from onetree.tracing.hops.server import ServedHop
 
 _CODES = {key: code.name for code in grpc.StatusCode for key in (code, code.value[0])}
 
@@ -52,7 +53,7 @@ class _ServedRpc:
         self._caller = propagate.extract(headers, Context())
         self.is_raw = sessions.is_raw(self._caller)
         self._session = sessions.RequestSession()
-        self._hop = Hop(trace.INVALID_SPAN)
+        self._hop: ServedHop | None = None
 
     def around(self, handler: Any) -> Any:
         self._method = handler.unary_unary or handler.unary_stream
@@ -95,14 +96,14 @@ class _ServedRpc:
         attributes = {keys.METHOD: self._call.method, **grpc_hop.describe(self._path)}
         span = self._tracer.start_span(self._call.method, kind=trace.SpanKind.SERVER, attributes=attributes)
         serving.enter_context(sessions.attached(trace.set_span_in_context(span)))
-        if span.is_recording():
-            self._hop = Hop(span)
-            self._hop.on_request(self._call._replace(params=grpc_hop.as_json(request)))
-            sessions.adopt(self._hop.context_id, self._session)
+        self._hop = ServedHop(self._session)
+        self._hop.attributes |= attributes
+        self._hop.on_request(self._call._replace(params=grpc_hop.as_json(request)))
 
     def _written(self, message: object) -> object:
         self._note(message)
-        if self._hop.is_over:  # The span is stored before the last message leaves, so the caller finds it.
+        # The span is stored before the last message leaves, so that the caller finds it.
+        if self._hop and self._hop.is_over:
             self._end(None)
         if self._serialize:
             return self._serialize(message)
@@ -110,13 +111,13 @@ class _ServedRpc:
 
     @watching
     def _note(self, message: object) -> None:
-        if message is not None and self._hop.span.is_recording():
+        if message is not None and self._hop and self._hop.is_watched:
             self._hop.on_message(grpc_hop.as_json(message))
 
     @watching
     def _end(self, rpc: Any, error: BaseException | None = None) -> None:
         hop = self._hop
-        if not hop.span.is_recording():
+        if not hop or not hop.is_watched:
             return
         if rpc:
             code = _CODES.get(rpc.code(), "OK")
@@ -127,11 +128,11 @@ class _ServedRpc:
         if code != "OK":
             grpc_hop.note_failure(hop, code, rpc.details() or "", rpc.trailing_metadata())
         elif isinstance(error, Exception) and not left_early:
-            hop.span.set_attribute(grpc_hop.STATUS_CODE, "UNKNOWN")
+            hop.attributes[grpc_hop.STATUS_CODE] = "UNKNOWN"
             hop.fail(type(error).__name__, str(error))
         else:
-            hop.span.set_attribute(grpc_hop.STATUS_CODE, "CANCELLED" if left_early else "OK")
+            hop.attributes[grpc_hop.STATUS_CODE] = "CANCELLED" if left_early else "OK"
             if not left_early:
                 hop.on_body_end()
-        hop.finish_served(self._session, left_early=left_early)
+        hop.finish(left_early=left_early)
         hop.span.end()

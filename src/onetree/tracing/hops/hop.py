@@ -1,208 +1,158 @@
-"""One side of an A2A call: reads the request and the response, and writes what they say on a span."""
+"""One side of an A2A call: which trace its span belongs to, and what is written on it.
+
+A call that follows a task, such as a poll, belongs to the trace of the message that began the task. But only
+its response shows whether it was refused, or had any news. So such a hop is deferred: it has no open span,
+and one is written when the call has ended.
+"""
 
 import time
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from opentelemetry.trace import Span, StatusCode
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import Link, Span, SpanKind, StatusCode
 
 from onetree.tracing import keys, sessions
 from onetree.tracing.a2a_wire import methods, states
-from onetree.tracing.a2a_wire.cards import CARD_METHOD
-from onetree.tracing.a2a_wire.errors import CallError, read_error
 from onetree.tracing.a2a_wire.methods import Call
-from onetree.tracing.a2a_wire.reply import Reply
-from onetree.tracing.a2a_wire.responses import MAX_BODY, ResponseReader, json_object
-from onetree.tracing.a2a_wire.shapes import Json, Malformed, read_params, read_result, text_of
-from onetree.tracing.a2a_wire.sse import TooLarge
 from onetree.tracing.guard import suppress_errors
-from onetree.tracing.policy.content import MAX_VALUE
+from onetree.tracing.hops.exchange import Exchange, Failure
+from onetree.tracing.hops.tasks import TracedTask, TracedTasks
 
 watching = suppress_errors("trace an A2A call")
 
 
-class _Failure(NamedTuple):
-    type: str
-    message: str
+class Hop(Exchange):
+    """What the client's and the server's side have in common. Call its methods inside `watching`."""
 
+    kind: SpanKind
+    tasks: TracedTasks
 
-class Hop:
-    """It works with any SDK and any framework. Call its methods inside `watching`."""
-
-    def __init__(self, span: Span) -> None:
-        self.span = span
-        self.call: Call | None = None
-        self.context_id: str | None = None
-        self._started = time.monotonic()
-        self._attributes: dict[str, Any] = {}
-        self._replies_to_task = False
-        self._status = 200
-        self._reader: ResponseReader | None = None
-        self._plain_body = bytearray()
-        """The body of a response that holds no A2A results: a card, or the answer to an unknown method."""
-        self._is_readable = True
-        self._reply = Reply(MAX_VALUE * 2)
-        self._failure: _Failure | None = None
-        self._is_finished = False
+    def __init__(self, tracer: trace.Tracer, caller: Context, agent: str = "") -> None:
+        """`caller` is the context in which the call was made, and `agent` the origin that it went to."""
+        super().__init__()
+        self.span: Span = trace.INVALID_SPAN
+        self.task: TracedTask | None = None
+        self.is_deferred = False
+        self.is_finished = False
+        self._tracer = tracer
+        self._caller = caller
+        self._agent = agent
+        self._start_time = time.time_ns()
 
     @property
-    def method(self) -> str | None:
-        if not self.call:
-            return None
-        return self.call.method
+    def is_watched(self) -> bool:
+        """Whether the response is still of use."""
+        return not self.is_finished and (self.is_deferred or self.span.is_recording())
 
     @property
-    def is_over(self) -> bool:
-        """Whether the call has failed or its task has stopped, though the connection may still be open."""
-        has_task = self._reply.state is not None
-        return self._failure is not None or (has_task and self._reply.over)
+    def follows_from_outside(self) -> bool:
+        """Whether the call follows a known task, and was not made in that task's trace."""
+        if not self.task or self.method in methods.SENDING:
+            return False
+        return not self.task.has_in_its_trace(self._caller)
 
     @property
-    def document(self) -> Json:
-        """The body of a successful response that holds no A2A results."""
-        if self._status < 300:
-            return json_object(self._plain_body)
-        return {}
+    def may_join(self) -> bool:
+        """Whether the call may be put in its task's trace. A task's id alone must not be enough for that."""
+        return not self.is_refused
 
     def on_request(self, call: Call) -> None:
-        self.call = call
-        if call.method == CARD_METHOD or not self.span.is_recording():
+        super().on_request(call)
+        task = self.tasks.get(self.task_id or "")
+        if task and task.agent == self._agent:
+            self.task = task
+
+    def on_task(self, task_id: str) -> None:
+        """Each message gives its task a new trace. So does the first call about a task that is not known."""
+        if not self.span.is_recording() or (self.task and self.method not in methods.SENDING):
             return
-        self.span.update_name(call.method)
-        self._attributes[keys.METHOD] = call.method
-        self._attributes["a2a.protocol.version"] = call.version
-        # The server will refuse a request of the wrong shape, and the span then shows that error.
-        with suppress(Malformed):
-            self._note_params(read_params(call))
+        own = self.span.get_span_context()
+        if self.task and self.task.span.trace_id != own.trace_id:
+            self.span.add_link(self.task.span)
+        self.task = TracedTask(own, sessions.current(self._caller), self._agent)
+        self.tasks.put(task_id, self.task)
 
-    def on_headers(self, status: int, content_type: str) -> None:
-        self._status = status
-        is_redirect = 300 <= status < 400
-        if is_redirect:
-            self._is_readable = False
-        elif self.call and self.call.method != CARD_METHOD:
-            self._reader = ResponseReader(self.call.binding, status, content_type)
-
-    def on_piece(self, piece: bytes, *, is_compressed: bool = False) -> None:
-        if is_compressed:
-            self._is_readable = False
-        if self._reader and self._is_readable:
-            self._read(self._reader.feed(piece))
-        elif self._is_readable and len(self._plain_body) <= MAX_BODY:
-            self._plain_body += piece
-
-    def on_message(self, message: Json | None) -> None:
-        """Take a result that needs no parsing, as gRPC's do not. None stands for one that cannot be read."""
-        if message is None:
-            self._is_readable = False
-        elif self._is_readable:
-            self._read([message])
-
-    def on_body_end(self) -> None:
-        if not self.call:  # A call that is broken or unknown has no method, but its error should still show.
-            document = self.document
-            if "jsonrpc" in document and document.get("error"):
-                self._note_error(read_error(document, None, methods.JSON_RPC))
-        elif self._reader and self._is_readable:
-            self._read(self._reader.close())
-        if self._is_readable and self._lacks_outcome():
-            self.fail("incomplete_stream", "The stream ended before the task did.")
-
-    def fail(self, error_type: str, message: str) -> None:
-        """The first failure counts. As for the caller, none does once the outcome stands."""
-        if not self._failure and not self._reply.is_final(replies_to_task=self._replies_to_task):
-            self._failure = _Failure(error_type, message)
+    def start_span(self, links: Sequence[Link] = ()) -> Span:
+        name = self.method or "PushNotification"  # Nothing else follows a task and has no method.
+        return self._tracer.start_span(
+            name, kind=self.kind, attributes=self._known(), links=links, start_time=self._start_time
+        )
 
     def finish(self, *, left_early: bool = False, peer: str = "") -> None:
         """Write it all on the span. `left_early` means that the caller stopped listening."""
-        if self._is_finished:
-            return
-        self._is_finished = True
-        reply = self._reply
+        self.catch_up()
+        self.is_finished = True
+        failure = self._outcome()
+        has_news = self._tell_task(failure)
+        if not self.is_deferred:
+            self._write(self.span, failure, left_early, peer)
+        elif has_news:
+            span = self._start_deferred_span()
+            self._write(span, failure, left_early, peer)
+            span.end()
 
-        failure = self._failure
-        if not failure and self._status >= 400:
-            failure = _Failure(str(self._status), f"HTTP {self._status}")
-        if not failure and reply.state in states.FAILURES and self.method != "GetTask":
-            failure = _Failure(str(reply.state), reply.note or "The task failed.")
+    def _outcome(self) -> Failure | None:
+        if self.failure:
+            return self.failure
+        if self.status >= 400:
+            return Failure(str(self.status), f"HTTP {self.status}")
+        # To look up a task that failed earlier is no failure. To learn that a running task has failed is.
+        is_look_up = self.method == methods.POLL and not (self.task and self.task.state in states.RUNNING)
+        if self.reply.state in states.FAILURES and not is_look_up:
+            return Failure(str(self.reply.state), self.reply.note or "The task failed.")
+        return None
 
-        if failure:
-            self._attributes[keys.ERROR_TYPE] = failure.type
-            self.span.set_status(StatusCode.ERROR, f"{peer}: {failure.message}" if peer else failure.message)
-        elif reply.state == states.CANCELED or (left_early and not reply.over and not reply.has_stopped):
-            self._attributes[keys.CANCELLED] = True
-        if reply.state or reply.chunks:
-            self._attributes[keys.OUTPUT] = reply.said or None
-            self._attributes[keys.CHUNKS] = reply.chunks
-        self._attributes[keys.CONVERSATION] = self.context_id
-        self.span.set_attributes({key: value for key, value in self._attributes.items() if value is not None})
+    def _tell_task(self, failure: Failure | None) -> bool:
+        """Remember what the call has seen of its task, and say whether that is worth a span."""
+        task = self.task
+        state = self.reply.state
+        if self.method != methods.POLL:
+            if task and state in states.RUNNING:
+                task.state = state
+            elif task and state:
+                task.state = None  # The first poll that sees the answer is news, though this call saw it too.
+            return True
+        if not task or not (self.may_join or task.has_in_its_trace(self._caller)):
+            return failure is not None
 
-    def finish_served(self, request: sessions.RequestSession, *, left_early: bool) -> None:
-        """As `finish`, on a server. If the caller named no session, the span gets the `contextId`."""
-        self.finish(left_early=left_early)
-        sessions.adopt(self.context_id, request)
-        session_id = sessions.current().get(keys.SESSION)
-        if session_id:
-            self.span.set_attribute(keys.SESSION, session_id)
-
-    def _note_params(self, params: Json) -> None:
-        message = params["message"]
-        self._replies_to_task = bool(message.get("taskId"))
-        if isinstance(params["taskId"], str):
-            self._attributes[keys.TASK] = params["taskId"]
-        if isinstance(message.get("contextId"), str):
-            self.context_id = message["contextId"]
-        self._attributes["a2a.message.id"] = message.get("messageId")
-        self._attributes["a2a.message.reference_task_ids"] = message.get("referenceTaskIds")
-        self._attributes["a2a.tenant"] = params.get("tenant")
-        self._attributes[keys.INPUT] = text_of(message, "\n") or None
-
-    def _read(self, results: Iterable[Any]) -> None:
-        """After any of these errors the caller reads no further, and so neither does the hop."""
-        try:
-            for result in results:
-                if self.call and self.call.method in methods.WITH_REPLY:
-                    self._note_result(read_result(result, is_protobuf_0_3=self.call.is_protobuf_0_3))
-            return
-        except CallError as error:
-            self._note_error(error)
-        except Malformed as error:
-            if self.method in methods.WITH_REPLY:
-                self.fail("invalid_response", f"The response is no valid A2A. {error}")
-        except TooLarge:
-            pass  # The response passes through unread.
-        self._is_readable = False
-
-    def _note_result(self, result: Json) -> None:
-        reply = self._reply
-        had_chunks = bool(reply.chunks)
-        earlier_state = reply.state
-        reply.add(result)
-
-        self.context_id = reply.context_id or self.context_id
-        if reply.task_id:
-            self._attributes[keys.TASK] = reply.task_id
-        if reply.chunks and not had_chunks:
-            self._attributes[keys.FIRST_CHUNK_MS] = round((time.monotonic() - self._started) * 1000, 1)
-        if reply.state and reply.state != earlier_state:
-            self._attributes[keys.STATE] = reply.state
-            self.span.add_event("a2a.task.state_change", {keys.STATE: reply.state})
-
-    def _note_error(self, error: CallError) -> None:
-        error_type = error.reason or str(error.status or error.code or "error")
-        if error.status and not error.code:
-            self.fail(error_type, f"HTTP {error.status}: {error}")
-        else:
-            self.fail(error_type, str(error))
-
-    def _lacks_outcome(self) -> bool:
-        """Whether a response that has ended lacks its outcome. Only a stream must have the task's end."""
-        reply = self._reply
-        if self.method not in methods.WITH_REPLY or self._status >= 300:
+        task.polls += 1
+        if not failure and state in (task.state, None):
             return False
-        if self._reader:
-            is_stream = self._reader.is_stream
-        else:
-            is_stream = self.method in methods.STREAMING
-        return not reply.has_begun or (is_stream and reply.running and not reply.over)
+        self.attributes[keys.POLLS] = task.polls
+        task.polls = 0
+        task.state = state or task.state
+        return True
+
+    def _start_deferred_span(self) -> Span:
+        inside = self._caller
+        links = []
+        if self.task and self.follows_from_outside and self.may_join:
+            inside = self.task.context()
+            made_in = trace.get_current_span(self._caller).get_span_context()
+            if made_in.trace_flags.sampled:
+                links.append(Link(made_in))
+        with sessions.attached(inside):
+            return self.start_span(links)
+
+    def _write(self, span: Span, failure: Failure | None, left_early: bool, peer: str) -> None:
+        reply = self.reply
+        attributes = self.attributes
+        if failure:
+            attributes[keys.ERROR_TYPE] = failure.type
+            span.set_status(StatusCode.ERROR, f"{peer}: {failure.message}" if peer else failure.message)
+        elif reply.state == states.CANCELED or (left_early and not reply.over and not reply.has_stopped):
+            attributes[keys.CANCELLED] = True
+        if reply.state or reply.chunks:
+            attributes[keys.OUTPUT] = reply.said or None
+            attributes[keys.CHUNKS] = reply.chunks
+        attributes[keys.TASK] = self.task_id
+        attributes[keys.STATE] = reply.state
+        attributes[keys.CONVERSATION] = self.context_id
+        span.set_attributes(self._known())
+        for change in self.changes:
+            span.add_event("a2a.task.state_change", {keys.STATE: change.state}, change.time_ns)
+
+    def _known(self) -> dict[str, Any]:
+        return {key: value for key, value in self.attributes.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Switches on the hops in every client library, and in gRPC's servers. It imports none of them."""
+"""Switches on the hops in client libraries, gRPC's servers and web apps. It imports none of them."""
 
 from functools import partial
 from typing import Any
@@ -7,9 +7,10 @@ from opentelemetry.trace import Tracer
 
 from onetree.tracing import sessions
 from onetree.tracing.a2a_wire import methods
+from onetree.tracing.hops import asgi, wsgi
 from onetree.tracing.hops.client import ClientHops
 from onetree.tracing.hops.httpx_client import begin_hop
-from onetree.tracing.host import a2a, aiohttp, fasta2a, grpc, httpx, requests
+from onetree.tracing.host import a2a, aiohttp, apps, fasta2a, grpc, httpx, requests
 
 
 def trace_calls(tracer: Tracer) -> ClientHops:
@@ -24,6 +25,14 @@ def trace_calls(tracer: Tracer) -> ClientHops:
     a2a.report_http_json_addresses(to=hops.expect_http_json)
     a2a.skip_plugin_client_spans(_gets_hop)
     return hops
+
+
+def trace_requests(app: Any) -> Any:
+    """Switch on the tracing of one web app, and return the app to serve."""
+    if not apps.is_asgi(app):
+        return apps.in_front_of(app, wsgi.serve)
+    apps.add_innermost_middleware(app, asgi.HopMiddleware)
+    return apps.in_front_of(app, asgi.serve)
 
 
 def _gets_hop(binding: str) -> bool:

@@ -1,0 +1,104 @@
+"""Stands in front of a web app, and asks its framework what ASGI and WSGI do not say. It imports none."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial, update_wrapper
+from types import FunctionType
+from typing import Any
+
+_MARK = "onetree.traced"
+"""Marks the apps that asked to be traced, and the functions that see to it."""
+
+Serve = Callable[..., Any]
+"""Takes the app, what calls it untraced, and the arguments of ASGI or WSGI."""
+
+
+def is_asgi(app: Any) -> bool:
+    """Some ASGI apps are plain functions that return a coroutine. They take three arguments, WSGI's two."""
+    if inspect.iscoroutinefunction(app) or inspect.iscoroutinefunction(type(app).__call__):
+        return True
+    try:
+        inspect.signature(app).bind("environ", "start_response")
+    except TypeError:
+        return True
+    return False
+
+
+def in_front_of(app: Any, serve: Serve) -> Any:
+    """Have `serve` take the app's requests. An object is changed in place, and a function is wrapped.
+
+    A middleware would come too late, because FastAPI starts its own span before any middleware runs.
+    """
+    if _MARK in getattr(app, "__dict__", ()):
+        return app
+    stock = type(app).__call__
+    if not isinstance(stock, FunctionType) or not hasattr(app, "__dict__"):
+        return _marked(partial(serve, app, app), like=app, is_async=is_asgi(app))
+
+    def call(self: object, *args: Any, **kwargs: Any) -> Any:
+        if _MARK not in getattr(self, "__dict__", ()):
+            return stock(self, *args, **kwargs)
+        return serve(self, partial(stock, self), *args, **kwargs)
+
+    # Python looks for `__call__` on the class, so it is wrapped there. Other apps are left as they are.
+    if _MARK not in vars(stock):
+        type(app).__call__ = _marked(call, like=stock, is_async=is_asgi(app))
+    vars(app)[_MARK] = True
+    return app
+
+
+def _marked(function: Callable[..., Any], *, like: object, is_async: bool) -> Any:
+    """Servers tell ASGI by a coroutine function."""
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        return await function(*args, **kwargs)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    wrapper: Any = update_wrapper(call_async if is_async else call, like, updated=())  # type: ignore[arg-type]
+    vars(wrapper)[_MARK] = True
+    return wrapper
+
+
+def add_innermost_middleware(app: Any, middleware: type) -> None:
+    """Only Starlette and FastAPI have a list of middleware, and it counts only until the first request."""
+    if hasattr(app, "user_middleware") and not app.middleware_stack and not has_middleware(app, middleware):
+        app.user_middleware.append(sys.modules["starlette.middleware"].Middleware(middleware))
+
+
+def has_middleware(app: object, middleware: type) -> bool:
+    return any(each.cls is middleware for each in getattr(app, "user_middleware", ()))
+
+
+def has_http_instrumentation(app: object) -> bool:
+    """OpenTelemetry's instrumentors for Starlette and FastAPI set this flag."""
+    return hasattr(app, "user_middleware") and getattr(app, "_is_instrumented_by_opentelemetry", False)
+
+
+def asgi_route(app: Any, scope: Mapping[str, Any]) -> str | None:
+    """The pattern of the request's path, such as `/orders/{id}`, if the framework tells it."""
+    with suppress(Exception):  # Each framework has errors of its own for a path that it does not know.
+        if hasattr(app, "get_response_async"):
+            return _django_route(scope["path"])
+        for route in app.routes:
+            match, _ = route.matches(scope)
+            if match.name == "FULL":
+                return str(route.path)
+    return None
+
+
+def wsgi_route(app: Any, environ: Mapping[str, Any]) -> str | None:
+    """As `asgi_route`, for Django and Flask."""
+    with suppress(Exception):
+        if hasattr(app, "get_response"):
+            return _django_route(environ["PATH_INFO"])
+        rule, _ = app.url_map.bind_to_environ(environ).match(return_rule=True)
+        return str(rule.rule)
+    return None
+
+
+def _django_route(path: str) -> str:
+    return f"/{sys.modules['django.urls'].resolve(path).route}"

@@ -1,0 +1,94 @@
+"""A task is one trace, however it is followed, and in whatever kind of app it is served."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from inline_snapshot import snapshot
+
+from onetree import default_rules
+from onetree.analysis.checks import check
+from onetree.analysis.tree import Tree
+from onetree.testing import assert_one_tree, render
+from onetree.tracing import keys
+from onetree.tracing.a2a_wire import states
+from tests.harness.collector import Collector
+from tests.harness.processes import World
+
+pytestmark = pytest.mark.library
+
+PROGRAM = Path(__file__).with_name("programs") / "follow_tasks.py"
+FRAMEWORKS = [name for name in ("flask", "django", "fastapi") if find_spec(name)]
+KINDS = [*FRAMEWORKS, "wsgi_function", "asgi_function", "stock_instrumented", "starlette"]
+
+
+@pytest.fixture(scope="module")
+def spans(tmp_path_factory):
+    with Collector() as collector, World(tmp_path_factory.mktemp("tasks"), **collector.env) as world:
+        done = world.python(PROGRAM, KINDS=" ".join(KINDS))
+    assert done.returncode == 0, done.stderr
+    return collector.spans()
+
+
+def of_session(spans, session):
+    return [span for span in spans if span.attributes.get(keys.SESSION) == session]
+
+
+def tree_of(spans, session):
+    found = of_session(spans, session)
+    assert_one_tree(found)
+    assert [span for span in spans if span.trace_id == found[0].trace_id] == found
+    return render(found)
+
+
+def test_no_span_is_left_outside_the_questions(spans):
+    assert [span.name for span in spans if span.attributes.get(keys.SESSION) in (None, "c")] == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_untraced_callers_twelve_polls_are_one_span_in_its_messages_trace(spans, kind):
+    assert tree_of(spans, f"{kind} completed") == "SendMessage\n├─ invoke_agent slow\n└─ GetTask\n"
+    poll = of_session(spans, f"{kind} completed")[-1].attributes
+    assert (poll[keys.STATE], poll[keys.POLLS]) == (states.COMPLETED, 10)
+
+
+def test_polls_outside_any_span_and_session_join_the_message_on_both_sides(spans):
+    assert tree_of(spans, "no span completed") == snapshot()
+
+
+def test_the_poll_that_sees_the_task_fail_is_an_error_on_both_sides(spans):
+    assert tree_of(spans, "in a tool failed") == snapshot()
+
+
+@pytest.mark.parametrize("session", ["no span completed", "in a tool failed", "cancelled", "pushed"])
+def test_check_finds_no_gap_in_such_a_trace(spans, session):
+    codes = {found.code for found in check(Tree(of_session(spans, session)), default_rules(), lambda: spans)}
+    assert codes.isdisjoint({"split-task", "split-trace", "missing-side", "doubled-hop", "orphans"})
+
+
+def test_a_reply_is_a_new_trace_with_a_link_to_the_pause_which_is_no_error(spans):
+    paused = of_session(spans, "replied input-required")
+    assert "error" not in tree_of(spans, "replied input-required")
+    assert tree_of(spans, "the reply") == "SendMessage\n└─ SendMessage\n   └─ invoke_agent slow\n"
+    links = {span.kind: link.span_id for span in of_session(spans, "the reply") for link in span.links}
+    assert links == {span.kind: span.id for span in paused if span.name == "SendMessage"}
+
+
+def test_a_cancel_joins_its_task_and_a_refused_call_never_does(spans):
+    assert tree_of(spans, "cancelled") == snapshot()
+    assert render(of_session(spans, "refused")) == snapshot()
+
+
+def test_a_push_without_traceparent_joins_the_task_that_it_is_about(spans):
+    assert tree_of(spans, "pushed") == snapshot()
+
+
+@pytest.mark.parametrize("session", ["JSON-RPC at a path", "health"])
+def test_the_path_does_not_hide_a_call(spans, session):
+    assert tree_of(spans, session) == "SendMessage\n└─ SendMessage\n   └─ invoke_agent slow\n"
+    hops = [span for span in of_session(spans, session) if span.name == "SendMessage"]
+    assert [(span.attributes[keys.STATE], span.error) for span in hops] == [(states.WORKING, None)] * 2
+
+
+def test_any_other_request_is_named_after_its_route(spans):
+    assert tree_of(spans, "no call") == "POST /{rest:path}\n"
