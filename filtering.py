@@ -22,12 +22,14 @@ RULES = Rules(
     # FastAPI traces itself as well, so a mounted app reports each request a second time.
     drop("FastAPI's own spans", scope="fastapi"),
     drop("nested ASGI apps", scope=("*.starlette", "*.fastapi", "*.asgi"), kind="internal"),
+    # Flask's or Django's own instrumentor, inside the span that `instrument_app` has opened.
+    drop("nested WSGI apps", scope=("*.instrumentation.flask", "*.instrumentation.django"), kind="internal"),
     # A Node agent has one span for every layer that a request passes. `onetree collect` sees these.
     drop("Express middleware", scope=("*/instrumentation-express", "*/instrumentation-router")),
     # Anthropic's SDK traces itself inside Strands' `chat` span, which would double the tokens.
     drop("model calls reported twice", repeat=True),
     # Nobody asked a question here, so there should be no trace.
-    drop("health checks", path=("*/ping", "*/health", "*/healthz")),
+    drop("health checks", verb=("GET", "HEAD"), path=("*/ping", "*/health", "*/healthz")),
     drop("discovery outside a question", path="*/.well-known/agent*.json", root=True),
     drop("requests of Langfuse's SDK", path=LANGFUSE_API, kind="client", root=True),
     # The caller's GetAgentCard span says it all.

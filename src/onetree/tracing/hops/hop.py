@@ -13,7 +13,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode
 
-from onetree.tracing import keys, sessions
+from onetree.tracing import callers, keys, sessions
 from onetree.tracing.a2a_wire import methods, states
 from onetree.tracing.a2a_wire.methods import Call
 from onetree.tracing.guard import suppress_errors
@@ -131,7 +131,7 @@ class Hop(Exchange):
         if self.task and self.follows_from_outside and self.may_join:
             inside = self.task.context()
             made_in = trace.get_current_span(self._caller).get_span_context()
-            if made_in.trace_flags.sampled:
+            if callers.is_traced(made_in) and made_in.trace_flags.sampled:
                 links.append(Link(made_in))
         with sessions.attached(inside):
             return self.start_span(links)

@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace import NonRecordingSpan, SpanKind
 
-from onetree.tracing import keys, sessions
+from onetree.tracing import callers, keys, sessions
 from onetree.tracing.a2a_wire import methods, routes
 from onetree.tracing.a2a_wire.methods import Call, json_rpc_call
 from onetree.tracing.a2a_wire.reply import Reply
@@ -50,7 +50,7 @@ class ServedHop(Hop):
         sessions.adopt(self.context_id, self._session)
         if call.method == methods.POLL:
             # A poll of an unknown task stays in its caller's trace, but does not start one.
-            has_caller = trace.get_current_span(self._caller).get_span_context().is_valid
+            has_caller = callers.is_traced(trace.get_current_span(self._caller).get_span_context())
             if self.task or not has_caller:
                 self.is_deferred = withdraw(self.span, with_all_inside=True)
         elif self.follows_from_outside and not self.span.is_recording():

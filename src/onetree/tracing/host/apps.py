@@ -35,30 +35,42 @@ def in_front_of(app: Any, serve: Serve) -> Any:
         return app
     stock = type(app).__call__
     if not isinstance(stock, FunctionType) or not hasattr(app, "__dict__"):
-        return _marked(partial(serve, app, app), like=app, is_async=is_asgi(app))
-
-    def call(self: object, *args: Any, **kwargs: Any) -> Any:
-        if _MARK not in getattr(self, "__dict__", ()):
-            return stock(self, *args, **kwargs)
-        return serve(self, partial(stock, self), *args, **kwargs)
-
+        return _wrapped_function(app, serve)
     # Python looks for `__call__` on the class, so it is wrapped there. Other apps are left as they are.
     if _MARK not in vars(stock):
-        type(app).__call__ = _marked(call, like=stock, is_async=is_asgi(app))
+        type(app).__call__ = _wrapped_method(stock, serve, is_async=is_asgi(app))
     vars(app)[_MARK] = True
     return app
 
 
-def _marked(function: Callable[..., Any], *, like: object, is_async: bool) -> Any:
-    """Servers tell ASGI by a coroutine function."""
+# These spell out their arguments, because servers tell ASGI, WSGI and an app's factory apart by them.
+def _wrapped_function(app: Any, serve: Serve) -> Any:
+    async def asgi_app(scope: Any, receive: Any, send: Any) -> Any:
+        return await serve(app, app, scope, receive, send)
 
-    async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return await function(*args, **kwargs)
+    def wsgi_app(environ: Any, start_response: Any) -> Any:
+        return serve(app, app, environ, start_response)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
+    return _marked(asgi_app if is_asgi(app) else wsgi_app, like=app)
 
-    wrapper: Any = update_wrapper(call_async if is_async else call, like, updated=())  # type: ignore[arg-type]
+
+def _wrapped_method(stock: Any, serve: Serve, *, is_async: bool) -> Any:
+    def call(app: object, *request: Any) -> Any:
+        if _MARK not in getattr(app, "__dict__", ()):
+            return stock(app, *request)
+        return serve(app, partial(stock, app), *request)
+
+    async def call_asgi(self: object, scope: Any, receive: Any, send: Any) -> Any:
+        return await call(self, scope, receive, send)
+
+    def call_wsgi(self: object, environ: Any, start_response: Any) -> Any:
+        return call(self, environ, start_response)
+
+    return _marked(call_asgi if is_async else call_wsgi, like=stock)
+
+
+def _marked(wrapper: Any, *, like: Any) -> Any:
+    update_wrapper(wrapper, like, updated=())
     vars(wrapper)[_MARK] = True
     return wrapper
 

@@ -19,6 +19,7 @@ Patterns = str | tuple[str, ...]
 """One shell-style pattern (`*`, `?`), or several of which any may match."""
 
 _KINDS = ("internal", "server", "client", "producer", "consumer")
+_ON_ATTRIBUTES = ("path", "verb", "attributes")
 _URL_KEYS = ("url.path", "http.target", "url.full", "http.url")
 _URL_PATH = re.compile(r"(?:\w+://[^/?#]*)?([^?#]*)")
 
@@ -31,6 +32,8 @@ class Match(TypedDict, total=False):
     kind: Patterns
     path: Patterns
     """The path of an HTTP span's URL, under the old or the new conventions."""
+    verb: Patterns
+    """The method of an HTTP span's request, such as GET."""
     attributes: Mapping[str, Patterns | float | tuple[float, ...]]
     """A number or a boolean matches that value."""
     root: bool
@@ -82,7 +85,7 @@ class Rule:
     @cached_property
     def _condition(self) -> str:
         """A digest of what the rule asks of a span's attributes. It is empty if the rule asks nothing."""
-        asked = [(key, given) for key, given in sorted(self.match.items()) if key in ("path", "attributes")]
+        asked = [(key, given) for key, given in sorted(self.match.items()) if key in _ON_ATTRIBUTES]
         if not asked:
             return ""
         return blake2b(ascii(asked).encode(), digest_size=6).hexdigest()
@@ -90,6 +93,8 @@ class Rule:
     def _fits_attributes(self, attributes: Mapping[str, Any]) -> bool:
         match = self.match
         if "path" in match and not _fits(url_path(attributes), match["path"]):
+            return False
+        if "verb" in match and not _fits(http_verb(attributes), match["verb"]):
             return False
         return "attributes" not in match or all(
             key in attributes and _fits(as_text(attributes[key]), patterns)
@@ -123,6 +128,7 @@ class Rules:
         # The same scope, name and kind come up for every chunk of an answer, so their matches are cached.
         self._candidates = lru_cache(maxsize=2048)(self._find_candidates)
         self.drops_by_name = lru_cache(maxsize=2048)(self._drops_by_name)
+        self.drops_scope = lru_cache(maxsize=256)(self._drops_scope)
         self._by_origin = lru_cache(maxsize=256)(self._find_by_origin)
 
     def __iter__(self) -> Iterator[Rule]:
@@ -154,6 +160,17 @@ class Rules:
                 return False
             if rule.action == "drop" and rule.match.keys() <= {"scope", "name", "kind"}:
                 return not role_of(name, {})
+        return False
+
+    def _drops_scope(self, scope: str) -> bool:
+        """Whether a rule drops a library as a whole, and no earlier one might keep a span of it."""
+        for rule in self._rules:
+            if not _fits(scope, rule.match.get("scope")):
+                continue
+            if rule.action == "keep":
+                return False
+            if rule.action == "drop" and rule.match.keys() == {"scope"}:
+                return True
         return False
 
     def conditions_met(self, span: Span) -> list[str]:
@@ -194,6 +211,11 @@ def url_path(attributes: Mapping[str, Any]) -> str | None:
                 return None
             return found[1]
     return None
+
+
+def http_verb(attributes: Mapping[str, Any]) -> str:
+    """Some instrumentations name no method for a GET."""
+    return str(attributes.get("http.request.method") or attributes.get("http.method") or "GET")
 
 
 def _is_protected(span: Span, is_repeat: bool) -> bool:
