@@ -17,6 +17,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind
 
 from onetree.tracing import callers, sessions
 from onetree.tracing.guard import suppress_errors
+from onetree.tracing.host import a2a
 from onetree.tracing.host.opentelemetry import wrap_tracers
 from onetree.tracing.policy.rules import Rules, as_text, drops_whole_request
 from onetree.tracing.sdk_spans import KIND_NAMES
@@ -29,6 +30,7 @@ _deciding = suppress_errors("apply its rules to a starting span")
 def quieten_tracers(provider: TracerProvider, current_rules: Callable[[], Rules]) -> None:
     """Make all of a provider's tracers skip the spans that the rules drop."""
     wrap_tracers(provider, partial(QuietTracer, current_rules))
+    a2a.skip_wrappers(is_wanted=lambda: sessions.is_raw() or not current_rules().drops_scope(a2a.SCOPE))
 
 
 class QuietTracer:

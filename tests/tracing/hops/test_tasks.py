@@ -25,7 +25,7 @@ KINDS = [*FRAMEWORKS, "wsgi_function", "asgi_function", "stock_instrumented", "s
 @pytest.fixture(scope="module")
 def spans(tmp_path_factory):
     with Collector() as collector, World(tmp_path_factory.mktemp("tasks"), **collector.env) as world:
-        done = world.python(PROGRAM, KINDS=" ".join(KINDS))
+        done = world.python(PROGRAM, KINDS=" ".join(KINDS), ONETREE_AGENT_URLS=None)
     assert done.returncode == 0, done.stderr
     return collector.spans()
 
@@ -53,11 +53,24 @@ def test_an_untraced_callers_twelve_polls_are_one_span_in_its_messages_trace(spa
 
 
 def test_polls_outside_any_span_and_session_join_the_message_on_both_sides(spans):
-    assert tree_of(spans, "no span completed") == snapshot()
+    assert tree_of(spans, "no span completed") == snapshot("""\
+SendMessage
+├─ SendMessage
+│  ├─ invoke_agent slow
+│  └─ GetTask
+└─ GetTask
+""")
 
 
 def test_the_poll_that_sees_the_task_fail_is_an_error_on_both_sides(spans):
-    assert tree_of(spans, "in a tool failed") == snapshot()
+    assert tree_of(spans, "in a tool failed") == snapshot("""\
+execute_tool ask
+├─ SendMessage
+│  └─ SendMessage
+│     ├─ invoke_agent slow
+│     └─ GetTask (error)
+└─ GetTask (error)
+""")
 
 
 @pytest.mark.parametrize("session", ["no span completed", "in a tool failed", "cancelled", "pushed"])

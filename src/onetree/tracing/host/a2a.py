@@ -1,7 +1,12 @@
-"""What a2a-sdk knows sooner than the wire does, and its own plugin's second span for a call."""
+"""What a2a-sdk knows sooner than the wire does, and the spans that it would add to a hop."""
 
+import inspect
+import sys
 from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
+
+from wrapt import ObjectProxy, wrap_function_wrapper
 
 from onetree.tracing.host.patch import Patch, first_argument
 
@@ -12,6 +17,59 @@ ADDRESSES = Patch("hops for a task's calls before a message is sent", "a2a-sdk",
 PLUGIN = Patch(
     "one client span for a call with OpenTelemetryPlugin on", "a2a-sdk", "a2a.plugins.otel.plugin", since=1
 )
+WRAPPERS = Patch(
+    "skipping the tracing wrappers of a2a-sdk, which saves CPU", "a2a-sdk", "a2a.utils.telemetry"
+)
+
+SCOPE = "a2a-python-sdk"
+"""Of the spans that the SDK's wrappers make."""
+
+
+def skip_wrappers(is_wanted: Callable[[], bool]) -> None:
+    """The SDK wraps nearly all its methods, and several run for each chunk. Go round them unless `is_wanted`.
+
+    Its own switch is read once, at import, and so would leave nothing for a raw question to show.
+    """
+
+    def switch_methods(cls: type, telemetry: ModuleType) -> type:
+        with WRAPPERS:
+            for name, method in list(vars(cls).items()):
+                if _is_wrapper(method, telemetry):
+                    bare = inspect.unwrap(method, stop=lambda each: not _is_wrapper(each, telemetry))
+                    setattr(cls, name, _SwitchedMethod(method, bare, is_wanted))
+        return cls
+
+    def apply(telemetry: ModuleType) -> None:
+        def trace_class(stock: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+            decorate = stock(*args, **kwargs)
+            return lambda cls: switch_methods(decorate(cls), telemetry)
+
+        wrap_function_wrapper(telemetry, "trace_class", trace_class)
+        imported = [module for name, module in list(sys.modules.items()) if name.startswith("a2a.")]
+        for module in imported:
+            for value in list(vars(module).values()):
+                if isinstance(value, type) and value.__module__ == module.__name__:
+                    switch_methods(value, telemetry)
+
+    WRAPPERS.when_imported(apply)
+
+
+def _is_wrapper(method: object, telemetry: ModuleType) -> bool:
+    return type(method) is FunctionType and method.__globals__ is vars(telemetry)
+
+
+class _SwitchedMethod(ObjectProxy):  # type: ignore[type-arg]
+    """Chooses between a method's wrapper and the bare method, each time that an object is asked for it."""
+
+    def __init__(self, wrapper: Any, bare: Any, is_wanted: Callable[[], bool]) -> None:
+        super().__init__(wrapper)
+        self._self_bare = bare
+        self._self_is_wanted = is_wanted
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None or self._self_is_wanted():
+            return self.__wrapped__.__get__(instance, owner)
+        return self._self_bare.__get__(instance, owner)
 
 
 def report_context_ids(to: Callable[[object], None]) -> None:
