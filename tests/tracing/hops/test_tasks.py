@@ -83,17 +83,34 @@ def test_a_reply_is_a_new_trace_with_a_link_to_the_pause_which_is_no_error(spans
     paused = of_session(spans, "replied input-required")
     assert "error" not in tree_of(spans, "replied input-required")
     assert tree_of(spans, "the reply") == "SendMessage\n└─ SendMessage\n   └─ invoke_agent slow\n"
-    links = {span.kind: link.span_id for span in of_session(spans, "the reply") for link in span.links}
+    links = {span.kind: link.id for span in of_session(spans, "the reply") for link in span.links}
     assert links == {span.kind: span.id for span in paused if span.name == "SendMessage"}
 
 
 def test_a_cancel_joins_its_task_and_a_refused_call_never_does(spans):
-    assert tree_of(spans, "cancelled") == snapshot()
-    assert render(of_session(spans, "refused")) == snapshot()
+    assert tree_of(spans, "cancelled") == snapshot("""\
+SendMessage
+├─ SendMessage
+│  ├─ invoke_agent slow
+│  └─ CancelTask (cancelled)
+└─ CancelTask (cancelled)
+""")
+    assert render(of_session(spans, "refused")) == snapshot("""\
+CancelTask (error)
+GetTask (error)
+CancelTask (error)
+GetTask (error)
+POST /{rest:path} (error)
+""")
 
 
 def test_a_push_without_traceparent_joins_the_task_that_it_is_about(spans):
-    assert tree_of(spans, "pushed") == snapshot()
+    assert tree_of(spans, "pushed") == snapshot("""\
+SendMessage
+├─ SendMessage
+│  └─ invoke_agent slow
+└─ PushNotification
+""")
 
 
 @pytest.mark.parametrize("session", ["JSON-RPC at a path", "health"])

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from opentelemetry import trace
+from opentelemetry import baggage, trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode
 
@@ -130,6 +130,8 @@ class Hop(Exchange):
         links = []
         if self.task and self.follows_from_outside and self.may_join:
             inside = self.task.context()
+            if keys.CONTENT_OFF in sessions.current(self._caller):
+                inside = baggage.set_baggage(keys.CONTENT_OFF, "true", inside)
             made_in = trace.get_current_span(self._caller).get_span_context()
             if callers.is_traced(made_in) and made_in.trace_flags.sampled:
                 links.append(Link(made_in))
