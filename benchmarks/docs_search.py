@@ -1,4 +1,4 @@
-"""How often the built-in documentation search puts a right passage in its top three."""
+"""How often the first passage of the built-in documentation search is right. People see only that one."""
 
 import re
 import tempfile
@@ -12,17 +12,15 @@ QUESTIONS = tomllib.loads(Path(__file__).with_name("docs_questions.toml").read_t
 
 def misses(group: str, home: Path) -> list[str]:
     indexes = {library: Index(library, home) for library in ("strands", "langchain")}
-    return [
-        question["ask"]
-        for question in QUESTIONS[group]
-        if not any(
-            re.search(question["right"], p.source) for p in indexes[question["docs"]].search(question["ask"])
-        )
-    ]
+    missed = []
+    for question in QUESTIONS[group]:
+        found = indexes[question["docs"]].search(question["ask"], limit=1)
+        if not (found and re.search(question["right"], found[0].source)):
+            missed.append(question["ask"])
+    return missed
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         for group, questions in QUESTIONS.items():
-            missed = misses(group, Path(home))
-            print(f"{group}: {len(questions) - len(missed)} of {len(questions)}", *missed, sep="\n  missed: ")
+            print(f"{group}: {len(questions) - len(misses(group, Path(home)))} of {len(questions)}")

@@ -1,6 +1,7 @@
 """The children's MCP servers: the built-in search, and others in its place."""
 
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.docs_search import misses
 from onetree.agents.docs.index import Index
+from onetree.agents.docs.passages import KEYWORDS_FILE, LIBRARIES, read_library
 from tests.harness.client import Caller, text_of
 from tests.harness.processes import free_port
 from tests.harness.waiting import eventually
@@ -23,9 +25,23 @@ def index(offline):
     return Index("strands", offline.home)
 
 
-def test_a_right_passage_is_in_the_top_three_for_four_questions_in_five(offline):
-    assert len(misses("tuning", offline.home)) <= 4
+def test_the_first_passage_is_right_for_nine_in_ten_of_the_questions_that_it_was_tuned_on(offline):
+    assert len(misses("tuning", offline.home)) <= 3
     assert len(misses("regression", offline.home)) <= 8
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_each_entry_of_the_keywords_names_one_passage(library):
+    sources = [f".{passage.source}" for passage in read_library(library)]
+    ends = tomllib.loads(KEYWORDS_FILE.read_text(encoding="utf-8"))[library]
+    assert [end for end in ends if sum(source.endswith(f".{end}") for source in sources) != 1] == []
+
+
+def test_a_class_is_quoted_with_its_arguments_and_a_name_that_is_spelled_out_comes_first(index):
+    (passage,) = index.search("What is the host of OllamaModel?", 1)
+    assert passage.source == "strands.models.ollama.OllamaModel"
+    assert "host: The address of the Ollama server" in passage.text
+    assert index.search("How do I save history with LocalFileStorage?")[0].source.endswith("LocalFileStorage")
 
 
 @pytest.mark.parametrize(

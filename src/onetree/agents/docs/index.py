@@ -1,4 +1,4 @@
-"""Full-text search over passages, in SQLite FTS5."""
+"""Finds passages by the words of a question. SQLite's FTS5 says which passages have a word, in any form."""
 
 import hashlib
 import json
@@ -6,19 +6,22 @@ import math
 import os
 import re
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from onetree.agents.docs import words
-from onetree.agents.docs.passages import LIBRARIES, Passage, read_library
+from onetree.agents.docs.passages import KEYWORDS_FILE, LIBRARIES, Passage, read_library
 
-FORMAT = 2
+FORMAT = 3
 """Part of the file's name, so a change builds a new index."""
-_MIN_COVERAGE = 0.45
-_FULLY_NAMED = 2
-"""What `_naming` gives when the question has every word of a passage's name."""
+_PLACES = {"text": 1, "summary": 2, "label": 4}
+"""What a word counts for, by the best place in which a passage has it. A label is the name and keywords."""
+_MIN_COVERAGE = 0.3
+_PIECE_LENGTH = 900
+_IDENTIFIER = re.compile(r"\w*(?:[a-z][A-Z]|[A-Z]{2}[a-z]{2}|_)\w*", re.ASCII)
 # A sentence in quotes is an example's prompt, such as "What is the capital of France?", and not a topic.
 _QUOTED = re.compile(r"""(?<![\w"'])(["'])(?=\w)(?:(?!\1).)* (?:(?!\1).)*\1""")
 
@@ -26,7 +29,7 @@ _QUOTED = re.compile(r"""(?<![\w"'])(["'])(?=\w)(?:(?!\1).)* (?:(?!\1).)*\1""")
 class Index:
     def __init__(self, library: str, home: Path) -> None:
         """Open the index of the installed versions, building it the first time."""
-        versions = repr([FORMAT, *(version(name) for name in LIBRARIES[library])])
+        versions = repr([FORMAT, KEYWORDS_FILE.read_bytes(), *(version(name) for name in LIBRARIES[library])])
         path = home / "indexes" / f"{library}-{hashlib.sha256(versions.encode()).hexdigest()[:12]}.db"
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         try:
@@ -41,44 +44,58 @@ class Index:
                 self._save(path)
 
     def search(self, question: str, limit: int = 3) -> list[Passage]:
-        """The best passages, each from another source. Those that miss most of the question are left out."""
+        """The best passages. Those that miss most of the question are left out."""
         terms = words.terms(" ".join(map(self._respell, words.terms(question))))
-        queries = [" OR ".join(f'"{word}"' for word in words.spellings(term)) for term in terms]
         is_named = any(words.mentions(question, name) for name in words.FRAMEWORKS)
-        if not queries or not (is_named or any(map(self._is_topic, queries))):
+        if not terms or not (is_named or any(map(self._is_topic, terms))):
             return []
-        coverage = self._coverage(queries)
+        scores = self._scores(terms)
         rows = self._db.execute(
-            "SELECT rowid, -bm25(passages, 5, 2, 1), package, source, shown, weight FROM passages"
-            " WHERE passages MATCH ? ORDER BY 2 DESC LIMIT 500",
-            (" OR ".join(queries),),
-        ).fetchall()
-        asked = {word.rstrip("s") for term in terms for word in words.spellings(term)}
-        if words.mentions(question, "langgraph"):
-            named = "langgraph "
-        else:
-            named = ""
-        scored = []
-        openings = dict[str, Passage]()
-        for row_id, match, *fields in sorted(rows):  # By id, so the start of each source comes first.
-            if coverage[row_id] >= _MIN_COVERAGE:
-                passage = Passage(*fields)
-                naming = _naming(passage.source, asked)
-                score = match * passage.weight * coverage[row_id] ** 0.5 * naming
-                if naming == _FULLY_NAMED:  # Whoever asks for a thing by name wants the start of its text.
-                    passage = openings.setdefault(passage.source, passage)
-                scored.append((score if passage.package.startswith(named) else score / 2, passage))
-        best: dict[str, Passage] = {}
-        for _, passage in sorted(scored, reverse=True):
-            best.setdefault(passage.source, passage)
-        return list(best.values())[:limit]
+            "SELECT rowid, package, source, shown, keywords, weight FROM passages"
+            " WHERE rowid IN (SELECT value FROM json_each(?))",
+            (json.dumps([*scores]),),
+        )
+        passages = {row_id: Passage(*fields) for row_id, *fields in rows}
+        identifiers = set(_IDENTIFIER.findall(question[:2000]))
+        wants_langgraph = words.mentions(question, "langgraph")
+
+        def rank(row_id: int) -> tuple[float, ...]:
+            """A name that is spelled out comes first. All after the score only breaks ties."""
+            passage = passages[row_id]
+            name = passage.source.rpartition(".")[2]
+            return (
+                name in identifiers,
+                scores[row_id] * passage.weight,
+                passage.package.startswith("langgraph") == wants_langgraph,
+                -len(words.split_identifiers(name).split()),
+                len(passage.text),
+            )
+
+        best = [passages[row_id] for row_id in sorted(passages, key=rank, reverse=True)[:limit]]
+        return [passage._replace(text=_excerpt(passage.text, terms)) for passage in best]
+
+    def _scores(self, terms: list[str]) -> dict[int, float]:
+        """For each passage that has enough of the terms, their sum. A rare term counts for more."""
+        scores = defaultdict[int, float](float)
+        covered = defaultdict[int, float](float)
+        total = 0.0
+        for term in terms:
+            worths = {}
+            for place, worth in _PLACES.items():
+                worths.update(dict.fromkeys(self._matching(f'{place}: "{term}"'), worth))
+            rarity = math.log(1 + self._size / (len(worths) + 5))
+            total += rarity
+            for row_id, worth in worths.items():
+                scores[row_id] += rarity * worth
+                covered[row_id] += rarity
+        return {row_id: score for row_id, score in scores.items() if covered[row_id] >= _MIN_COVERAGE * total}
 
     def _matching(self, query: str) -> list[int]:
         return [row[0] for row in self._db.execute("SELECT rowid FROM passages(?)", (query,))]
 
-    def _is_topic(self, query: str) -> bool:
+    def _is_topic(self, term: str) -> bool:
         """A word that names nothing and is seldom used, such as "joke", is there only by chance."""
-        return bool(self._matching(f"{{name path}}: ({query})")) or len(self._matching(query)) >= 10
+        return bool(self._matching(f'label: "{term}"')) or len(self._matching(f'"{term}"')) >= 10
 
     def _respell(self, term: str) -> str:
         """A word that no passage has is taken for a typo of the commonest word that is one slip away."""
@@ -92,32 +109,25 @@ class Index:
             return str(found[0])
         return term
 
-    def _coverage(self, queries: list[str]) -> dict[int, float]:
-        """For each passage, the share of the question that it has. Rare terms count for more."""
-        shares: Counter[int] = Counter()
-        total = 0.0
-        for query in queries:
-            ids = self._matching(query)
-            rarity = round(100 * math.log(1 + self._size / (len(ids) + 10)))
-            shares.update(dict.fromkeys(ids, rarity))
-            total += rarity
-        return {row_id: share / total for row_id, share in shares.items()}
-
     def _count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM passages").fetchone()[0])
 
     def _build(self, library: str) -> None:
         self._db.execute(
-            "CREATE VIRTUAL TABLE passages USING fts5(name, path, text,"
-            " package UNINDEXED, source UNINDEXED, shown UNINDEXED, weight UNINDEXED, tokenize = porter)"
+            "CREATE VIRTUAL TABLE passages USING fts5(label, summary, text, package UNINDEXED,"
+            " source UNINDEXED, shown UNINDEXED, keywords UNINDEXED, weight UNINDEXED, tokenize = porter)"
         )
         self._db.execute("CREATE TABLE vocabulary (word TEXT PRIMARY KEY, uses INTEGER)")
         uses = Counter[str]()
         with self._db:
             for passage in read_library(library):
-                path, _, name = passage.source.removesuffix(".__init__").rpartition(".")
-                searched = *map(words.split_identifiers, (name, path)), _QUOTED.sub("", passage.text)
-                self._db.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)", (*searched, *passage))
+                name = words.split_identifiers(passage.source.rpartition(".")[2])
+                text = words.split_identifiers(_QUOTED.sub("", passage.text))
+                summary = text.partition("\n\n")[0][:300]
+                searched = (f"{name} {passage.keywords}", summary, text)
+                self._db.execute(
+                    "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*searched, *passage)
+                )
                 uses.update(re.findall("[a-z]+", " ".join(searched).lower()))
             self._db.executemany("INSERT INTO vocabulary VALUES (?, ?)", uses.items())
 
@@ -133,7 +143,29 @@ class Index:
             draft.unlink(missing_ok=True)
 
 
-def _naming(source: str, asked: set[str]) -> float:
-    """Up to double for a passage whose own name is in the question, as `tool` is in "custom tool"."""
-    name = words.split_identifiers(source.removesuffix(".__init__").rpartition(".")[2]).lower().split()
-    return 1 + (sum(word.rstrip("s") in asked for word in name) / len(name)) ** 2
+def _excerpt(text: str, terms: list[str]) -> str:
+    """The start of a text, and the later piece that has most of the terms that the start lacks."""
+    start, *later = _pieces(text)
+    lacking = [term for term in terms if term not in start.lower()]
+
+    def found_in(piece: str) -> int:
+        return sum(term in piece.lower() for term in lacking)
+
+    best = max(later, key=found_in, default="")
+    if not found_in(best):
+        return start
+    if best == later[0]:
+        return f"{start}\n\n{best}"
+    return f"{start}\n\n…\n\n{best}"
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut at blank lines, but never inside a code block or after a colon."""
+    piece = ""
+    for paragraph in text.split("\n\n"):
+        is_open = piece.count("```") % 2 or piece.endswith(":\n\n")
+        if len(piece) > 200 and len(piece) + len(paragraph) > _PIECE_LENGTH and not is_open:
+            yield piece.strip("\n")
+            piece = ""
+        piece += paragraph + "\n\n"
+    yield piece.strip("\n")

@@ -11,8 +11,8 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-def _table(entries: str) -> dict[str, list[str]]:
-    return {key: value.split("+") for key, _, value in (entry.partition("=") for entry in entries.split())}
+def _table(entries: str) -> dict[str, str]:
+    return dict(entry.split("=") for entry in entries.split())
 
 
 # Words that say nothing about the topic. The frameworks' names only choose who is asked.
@@ -43,16 +43,6 @@ _SMALL_TALK = re.compile(
     re.I,
 )
 
-_SYNONYMS = _table("""
-    create=build+define+make+decorator build=create make=create define=create+decorator write=create
-    initialize=init init=initialize persist=save+store+storage save=persist+store stop=cancel abort=cancel
-    custom=decorator expose=serve+server asynchronously=async asynchronous=async approve=approval+review
-    llm=model parse=parser summarize=summarization summarise=summarization+summarize summary=summarization
-    fall=fallback fails=fail+error+fallback memory=history connect=client+connection delete=remove
-    trace=telemetry+tracing tracing=trace+telemetry export=exporter overflowing=overflow parallel=concurrent
-    remember=persist+session+memory earlier=history+previous previous=history pause=interrupt
-""")
-
 _GLOSSARY = _table("""
     エージェント=agent ツール=tool モデル=model プロンプト=prompt テンプレート=template メッセージ=message
     セッション=session フック=hook グラフ=graph ノード=node エッジ=edge スウォーム=swarm サーバ=server
@@ -68,8 +58,16 @@ _GLOSSARY = _table("""
     作り=create 定義=define 実行=run 呼び出=call 保存=save 永続化=persist 削除=delete 追加=add 設定=config
     接続=connect 非同期=async 並列=parallel 状態=state 中断=interrupt 停止=stop 承認=approve 人間=human
     制限=limit 上限=limit 再試行=retry 例外=exception 画像=image 音声=audio 関数=function 応答=response
-    分割=split 初期化=initialize 公開=expose 認証=auth 条件=conditional 分岐=branch 複数=multi 記憶=memory
+    分割=split 初期化=initialize 公開=expose 認証=auth 条件=conditional 分岐=branch 複数=multiple 記憶=memory
     更新=update 変更=change 結果=result 一覧=list 変換=convert 送信=send 登録=register 再開=resume
+    自作=custom 独自=custom 回答=answer 返答=response 表示=display 可視化=visualize 図=diagram 構造=structure
+    リアルタイム=realtime 逐次=incremental 少しずつ=incremental 使用量=usage 料金=cost コスト=cost 費用=cost
+    協力=collaborate 連携=collaborate 順番=order 変数=variable 埋め込みたい=fill 埋め込む=fill 実行前=before
+    前に=before 後に=after 実行後=after 古い=old 長く=long 長い=long 減ら=reduce 最近=recent 直近=recent
+    ローカル=local 失敗=fail 別の=different 切り替=switch 個人情報=pii 隠=hide マスク=mask 覚え=remember
+    一時停止=pause 止め=stop ユーザ=user 確認を=confirm 許可=permission 回数=number 再起動=restart 次の=next
+    同時=parallel 並行=parallel ループ=loop テスト=test 長期=long 形式=schema 文書=document 監視=monitor
+    ワークフロー=workflow スレッド=thread リモート=remote 外部=external 過去=past 進捗=progress
 """)
 _JAPANESE = re.compile("|".join(sorted(_GLOSSARY, key=len, reverse=True)))
 _OTHER_WORD = re.compile(r"[ァ-ヺ][ァ-ヺー]+|[一-鿿]+|[^\W\x00-\x7fぁ-ヿ一-鿿]+")
@@ -86,7 +84,7 @@ def terms(question: str) -> list[str]:
     if _WHAT_IS_IT.fullmatch(text):
         return ["overview"]
     text = re.sub(r"(?i)strands[ -]?agents|langchain|langgraph", " ", text)
-    text = _JAPANESE.sub(lambda found: f" {_GLOSSARY[found[0]][0]} ", text)
+    text = _JAPANESE.sub(lambda found: f" {_GLOSSARY[found[0]]} ", text)
     english = [
         word
         for word in re.findall(r"[a-z0-9]+", split_identifiers(text).lower())
@@ -94,10 +92,6 @@ def terms(question: str) -> list[str]:
     ]
     found = english or [word for word in _OTHER_WORD.findall(text) if word not in _EMPTY]
     return list(dict.fromkeys(found))[:MAX_TERMS]
-
-
-def spellings(term: str) -> list[str]:
-    return [term, *_SYNONYMS.get(term, ())]
 
 
 def near(word: str) -> set[str]:

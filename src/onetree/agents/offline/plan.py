@@ -82,7 +82,7 @@ def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[PlannedCall]:
     listing = json.loads(turn.calls[0].result)
     cards = listing["agents"]
     sent = turn.made(_SEND)
-    if not (sent) and not words.is_small_talk(turn.question):
+    if not sent and not words.is_small_talk(turn.question):
         asked_last = next((t.made(_SEND) for t in reversed(earlier) if t.made(_SEND)), [])
         chosen = _route(turn.question, cards, {call.arguments["target_agent_url"] for call in asked_last})
         question = turn.question
