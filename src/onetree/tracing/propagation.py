@@ -17,6 +17,7 @@ from onetree.tracing.processor import replacement_for
 _BAGGAGE = "baggage"
 _MAX_BAGGAGE = 8192
 _PROPERTIES = re.compile(";[^,]*")
+_RANDOM_ID = re.compile("[0-9a-f]{12,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _IDS = (keys.SESSION, keys.USER, "langfuse_session_id", "langfuse_user_id")
 _SIGNS_OF_TRACING = frozenset({keys.SESSION, "langfuse_session_id", "langfuse_trace_id"})
 
@@ -191,11 +192,19 @@ def _impersonal(entries: Mapping[str, str], user: str | None) -> dict[str, str]:
     """The session's id and the trace's name, unless they show who is asking."""
     kept = {}
     for key in (keys.SESSION, sessions.TRACE_NAME):
-        value = entries.get(key, "")
-        shows_user = "@" in value or (user and user.casefold() in value.casefold())
-        if value and not shows_user:
-            kept[key] = value
+        if key in entries and not _shows_user(entries[key], user):
+            kept[key] = entries[key]
     return kept
+
+
+def _shows_user(text: str, user: str | None) -> bool:
+    if "@" in text:
+        return True
+    if not user:
+        return False
+    if len(user) < 8 and _RANDOM_ID.fullmatch(text):  # A user such as "7" is in most of these by chance.
+        return False
+    return user.casefold() in text.casefold()
 
 
 class _PercentSetter(textmap.Setter[Any]):

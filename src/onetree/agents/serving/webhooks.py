@@ -19,7 +19,7 @@ from onetree.agents.storage.database import Database, Unavailable, reaching
 from onetree.agents.storage.tables import WebhookRow
 from onetree.agents.storage.tasks import RUNNING
 from onetree.errors import UsageProblem
-from onetree.tracing import keys
+from onetree.tracing import keys, peers
 from onetree.tracing.a2a_wire.conversion import event_in_1_0
 from onetree.tracing.a2a_wire.states import read_state
 from onetree.urls import origin
@@ -148,7 +148,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
 
     async def _post(self, task: Task, config: PushNotificationConfig) -> None:
         headers = _headers(config)
-        propagate.inject(headers)
+        propagate.inject(headers, peers.to(peers.ANY_HOST))
         body = task.model_dump(mode="json", exclude_none=True)
         if isinstance(config, _StoredWebhook) and config.protocol_version == "1.0":
             body = event_in_1_0(body)

@@ -9,7 +9,7 @@ from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
 from onetree.analysis.text import counted, label
 from onetree.analysis.tree import Tree
-from onetree.tracing import keys
+from onetree.tracing import callers, keys
 from onetree.tracing.policy.rules import Rule
 from onetree.tracing.span import Span
 
@@ -80,12 +80,26 @@ def _orphans(tree: Tree, broken: list[TracedCall], programs: Programs) -> Findin
 def roots(tree: Tree) -> Iterator[Finding]:
     per_trace = Counter(root.trace_id for root in tree.roots)
     crowded = [root for root in tree.roots if per_trace[root.trace_id] > 1]
+    if any(root.parent_id for root in crowded):
+        cause = (
+            "A caller sent one traceparent several times. Its own spans are not here, and nothing showed "
+            "that it is traced, so each call was marked as a root."
+        )
+        remedy = (
+            "Have the caller export to the same place, and send session.id in baggage or "
+            f"`tracestate: {callers.TRACE_STATE}`."
+        )
+    else:
+        cause = "A trace id was reused or set by hand, or the span that held them together was dropped."
+        remedy = (
+            "Open one span around the whole request, and keep it. Pass on traceparent, not only the trace id."
+        )
     yield Finding(
         "several-roots",
         crowded,
         f"{len(crowded):,} roots share {counted(len({root.trace_id for root in crowded}), 'trace')}.",
-        "A trace id was reused or set by hand, or the span that held them together was dropped.",
-        "Open one span around the whole request, and keep it. Pass on traceparent, not only the trace id.",
+        cause,
+        remedy,
     )
     yield Finding(
         "cycle",
