@@ -9,6 +9,8 @@ from typing import Literal
 
 Language = Literal["en", "ja"]
 
+_DASH = "\N{HYPHEN}"
+"""Stands for a `-` that is said as "dash"."""
 _WORDS = {
     "!=": ("not equals", "ノットイコール"),
     "≠": ("not equals", "ノットイコール"),
@@ -28,6 +30,7 @@ _WORDS = {
     ">": ("greater than", "大なり"),
     "+": ("plus", "プラス"),
     "−": ("minus", "マイナス"),
+    _DASH: ("dash", "ハイフン"),
     "±": ("plus or minus", "プラスマイナス"),
     "×": ("times", "かける"),
     "÷": ("divided by", "わる"),
@@ -36,6 +39,7 @@ _WORDS = {
     "¬": ("not", "ノット"),
     "*": ("star", "アスタリスク"),
     "/": ("slash", "スラッシュ"),
+    "\\": ("backslash", "バックスラッシュ"),
     "%": ("percent", "パーセント"),
     "&": ("and", "アンド"),
     "|": ("pipe", "パイプ"),
@@ -60,13 +64,23 @@ _CODE = re.compile(r"`+([^`]*)`*")
 _POWER = re.compile(r"(?<=[\w)\]])( ?)\*\*\1(-?\w+(?:\.\w+)?|(?=\())", re.ASCII)
 _TIMES = re.compile(r"(?<=[\d)\]])( ?)\*\1(?=[\w(-])|(?<=\w)( ?)\*\2(?=-?[\d(])", re.ASCII)
 _NOT = re.compile(r"(?:^|(?<=[\s(=]))!(?=[\w(])", re.ASCII)
-_MINUS = re.compile(
+# The first branch that matches decides. A hyphen that may be a minus is never skipped: in doubt it is "dash".
+_HYPHEN = re.compile(
     r"""
-      (?<!\w) – (?=\d) | (?<=\d) - (?=[\d.]+\s?=)       # –1 as a word processor writes it, 3-1 = 2
-    | (?<![\w-]) - (?= \s?\.?\d | [a-z]\b | \( )       # -1, total - 1, -x
-    | (?: (?<=\b[a-z]) | (?<=\de) ) - (?=\d)           # n-1 and 1e-5, but neither UTF-8 nor a date
-    | (?<=[\w)\]]\s) - (?=\s[b-z]\b)                   # x - y, but no dash between words
-    | - (?==) | (?<=\w) - (?=-(?![\w-])) | (?<=\w-) - (?![\w-])      # x -= y, i--
+      -> | \b\d{4}-\d\d-\d\d\b                                # an arrow, a date
+    | \b (?i: utf | sha | iso | rfc | gpt | covid ) -\d       # a name such as UTF-8
+    | (?<![\w-]) --(?=[a-z]{2})                               # --force
+    | (?P<minus>
+          (?<!\w) – (?=\d) | (?<=\d) - (?=[\d.]+\s?=)         # –1 as a word processor writes it, 3-1 = 2
+        | (?<![\d-]) - (?=\s?\.?\d) | (?<![\w-]) - (?=[a-z]\b|\()    # items.length-1, total - 1, -x
+        | (?<=[)\]]) - | (?<=[)\]]\s) - | (?<=\b[a-z]\s) -    # len(a)-n, len(a) - count, b - a
+        | (?<=\b[a-z]) - (?=[a-z]\b)                          # b-a
+        | (?<=\w\s) - (?= \s[b-z]\b | \s\w+[_.(\[]\w )        # total - n, total - items.length
+        | - (?==) | (?<=\w) - (?=-(?![\w-])) | (?<=\w-) - (?![\w-])  # x -= y, i--
+      )
+    | (?<![\w.]) (?![a-z]-[a-z]\b) [A-Za-z]+ (?:-[A-Za-z]+)+ (?![\w(\[-]|\.\w)    # well-known
+    | (?<=\s) --? (?= \s (?i: an? | the | it | this | that | and | but | or | so | of ) \s\w )    # a pause
+    | (?P<unclear> - )
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -76,10 +90,19 @@ def pronounced(sentence: str, language: Language, before: str = "") -> str:
     """`before` is the sentence before this one, which tells a list's item from a negative number."""
     text = _without_markdown(sentence, before).translate(_HALF_WIDTH).replace("！=", "!=")
     text = _POWER.sub(lambda power: _to_the_power(power[2], language), text)
-    for pattern, sign in ((_TIMES, "×"), (_NOT, "¬"), (_MINUS, "−")):
-        text = pattern.sub(sign, text)
+    text = _TIMES.sub("×", text)
+    text = _NOT.sub("¬", text)
+    text = _HYPHEN.sub(_read_hyphen, text)
     text = _SIGN.sub(lambda sign: f" {_WORDS[sign[0]][language == 'ja']} ", text)
     return re.sub(r" (?=[.,;:!?](?: |$))", "", " ".join(text.split()))
+
+
+def _read_hyphen(found: re.Match[str]) -> str:
+    if found["minus"]:
+        return "−"
+    if found["unclear"]:
+        return _DASH
+    return found[0]
 
 
 def _without_markdown(text: str, before: str) -> str:

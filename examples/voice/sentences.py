@@ -35,10 +35,11 @@ _PARTICLES = "とっをがはのにもでやかへな、"
 _BRACKETS = {"「": "」", "『": "』", "（": "）"}
 _UP_TO_PAUSE = re.compile(r".{40,}(?:[、，]|[,;]\s)|.{40,}\s|.*", re.DOTALL)
 _WORD = re.compile(r"\S")
+_DECORATION = re.compile(r"(?:-{3,}+|\*{3,}+|_{3,}+|`{3,}+|~{3,}+|[.。…\s])*+")
 
 
 class Splitter:
-    """Pieces with nothing to pronounce, such as `---`, are left out."""
+    """A piece that is only a rule such as `---`, a code fence or dots is no sentence."""
 
     def __init__(self) -> None:
         self._rest = ""
@@ -93,4 +94,4 @@ def _ends_sentence(found: re.Match[str]) -> bool:
 
 
 def _spoken(pieces: Iterable[str]) -> list[str]:
-    return [" ".join(piece.split()) for piece in pieces if any(map(str.isalnum, piece))]
+    return [" ".join(piece.split()) for piece in pieces if not _DECORATION.fullmatch(piece)]

@@ -95,6 +95,8 @@ class Speaker:
 
     async def _synthesise(self, number: int, words: str) -> Audio | str:
         """The audio, or why there is none."""
+        if not any(character.isalnum() for character in words):
+            return "It has nothing that a voice can say."
         async with self._slots:
             if self._hang:
                 return explain(self._hang)
@@ -112,7 +114,8 @@ class Speaker:
                 if isinstance(error, VoiceHangs):
                     self._hang = error
                 span.set_attribute(keys.ERROR_TYPE, type(error).__name__)
-                span.set_status(trace.StatusCode.ERROR, reason := explain(error))
+                reason = explain(error)
+                span.set_status(trace.StatusCode.ERROR, reason)
                 return reason
             span.set_attribute(keys.OUTPUT, content.media_note("audio/wav", len(audio.wav)))
             return audio

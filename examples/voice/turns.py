@@ -67,7 +67,7 @@ class Turns:
     async def end(self, turn_id: str, ending: Ending) -> dict[str, Any]:
         """Answers with the trace: its id, its page in Langfuse, and its tree or why there is none."""
         span = self._close(turn_id, ending)
-        if not (span):
+        if not span:
             raise HTTPException(404, "There is no such turn, or it has ended.")
         if not span.get_span_context().trace_flags.sampled:
             return {"rows": [], "note": _NOT_TRACED}

@@ -1,8 +1,10 @@
 """What turns a sentence into WAV: VOICEVOX if VOICEVOX_URL is set, and otherwise the embedded engines."""
 
 import asyncio
+import io
 import math
 import os
+import wave
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -53,7 +55,8 @@ def load_voice() -> Voice:
 
 def _seconds(setting: str) -> float:
     with suppress(ValueError):
-        if 0 < (seconds := float(setting)) < math.inf:
+        seconds = float(setting)
+        if 0 < seconds < math.inf:
             return seconds
     raise UsageProblem("VOICEVOX_TIMEOUT is not valid. Set it to a number of seconds above 0.")
 
@@ -81,8 +84,13 @@ class Voicevox:
                 wav = await self._post("/synthesis", query)
         except TimeoutError:
             raise self._hangs() from None
-        if wav[8:12] != b"WAVE":
-            raise Problem(f"{self._url} sent no WAV audio. Check VOICEVOX_URL.")
+        try:
+            with wave.open(io.BytesIO(wav)) as sound:
+                samples = sound.readframes(sound.getnframes())
+        except (wave.Error, EOFError):
+            raise Problem(f"{self._url} sent no WAV audio. Check VOICEVOX_URL.") from None
+        if not any(samples):
+            raise Problem("VOICEVOX sent audio with no sound in it.")
         return Audio(wav, self.credit)
 
     async def _post(self, path: str, body: bytes = b"", **query: str) -> bytes:

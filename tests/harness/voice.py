@@ -26,10 +26,18 @@ def serve(world, file, **env):
 
 
 def wav_of(text):
-    """Noise that is the same for the same text: 0.3 s, or 60 s if the text says "long"."""
+    """Noise that is the same for the same text: 0.3 s, or 60 s if the text says "long".
+
+    There are no samples if it says "empty", and they are all zero if it says "silent".
+    """
+    samples = random.Random(text).randbytes(960_000 if "long" in text else 4800)
+    if "empty" in text:
+        samples = b""
+    if "silent" in text:
+        samples = bytes(4800)
     with wave.open(file := io.BytesIO(), "wb") as wav:
         wav.setparams((1, 2, 8000, 0, "NONE", ""))
-        wav.writeframes(random.Random(text).randbytes(960_000 if "long" in text else 4800))
+        wav.writeframes(samples)
     return file.getvalue()
 
 

@@ -9,11 +9,17 @@ const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((elemen
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const session = newId();
 let image = null;
+let arriving = null; // the promise of an image that is still being read or shrunk
 let current = null; // the AbortController of the latest turn
+let lastTurn = null; // a promise that is kept when that turn is over
 
-async function takeTurn(question) {
+function send(question) {
   current?.abort();
-  const turn = (current = new AbortController());
+  current = new AbortController();
+  lastTurn = takeTurn(question, arriving ?? image, current, lastTurn);
+}
+
+async function takeTurn(question, comingImage, turn, turnBefore) {
   const player = new Player(showSpeaking);
   turn.signal.addEventListener("abort", () => player.stop());
   const token = ui.token.value.trim();
@@ -23,12 +29,17 @@ async function takeTurn(question) {
   let root, isWhole;
   clear();
   try {
+    // A browser opens six connections to a server, and a turn needs up to three. Several turns at once could
+    // take them all, and none would be left to end a turn with.
+    await turnBefore;
+    const picture = await comingImage;
+    turn.signal.throwIfAborted();
     if (/[^!-~]/.test(token)) throw new Refused();
     root = await openRoot(question || "[image]", auth, holding);
     turn.signal.throwIfAborted();
     const headers = { ...auth, ...root?.headers };
     const ask = (agent, parts) => stream(`agents/${agent}`, { contextId: session, parts }, headers, turn.signal, showNote);
-    const text = image ? await comment(ask, question) : question;
+    const text = picture ? await comment(ask, picture, question) : question;
     turn.signal.throwIfAborted();
     isWhole = await speak(ask, text, player, ending);
   } catch (error) {
@@ -62,9 +73,9 @@ async function openRoot(question, auth, holding) {
   }
 }
 
-async function comment(ask, question) {
+async function comment(ask, picture, question) {
   ui.status.textContent = "Looking…";
-  const parts = [await filePart(image), ...(question ? [{ kind: "text", text: question }] : [])];
+  const parts = [await filePart(picture), ...(question ? [{ kind: "text", text: question }] : [])];
   for await (const answer of ask("comment", parts)) {
     ui.commented.hidden = false;
     ui.comment.append(...answer.map((part) => part.text ?? ""));
@@ -77,6 +88,7 @@ async function comment(ask, question) {
 async function speak(ask, text, player, ending) {
   ui.status.textContent = "Preparing speech…";
   const credits = new Set();
+  let firstFailure = "";
   let isWhole = true;
   for await (const [sentence, audio] of ask("speech", [{ kind: "text", text }])) {
     if (!sentence.text) continue; // the empty piece that closes the artifact
@@ -89,6 +101,7 @@ async function speak(ask, text, player, ending) {
     const fail = (reason) => {
       const isRepeated = item.previousSibling?.title === reason;
       item.title = reason;
+      firstFailure ||= reason;
       item.append(make("small", { textContent: isRepeated ? "Not spoken." : `Not spoken. ${reason}` }));
       isWhole = false;
     };
@@ -97,10 +110,15 @@ async function speak(ask, text, player, ending) {
       continue;
     }
     ui.status.textContent = "Speaking…";
-    ending.answer = `${ending.answer} ${sentence.text}`.trim();
     ui.credit.textContent = `Voice: ${[...credits.add(audio.metadata.credit)].join("; ")}`;
-    await player.add(audio.file.bytes, item).catch((error) => fail(error.message));
+    try {
+      await player.add(audio.file.bytes, item);
+      ending.answer = `${ending.answer} ${sentence.text}`.trim();
+    } catch (error) {
+      fail(error.message);
+    }
   }
+  if (!ending.answer) throw new Error(`Nothing was spoken. ${firstFailure}`);
   return isWhole;
 }
 
@@ -151,14 +169,15 @@ function showTrace({ id = "", url, rows, note }) {
   ui.trace.hidden = false;
 }
 
+/** Of several images on their way, the one that was given last stays. */
 async function attach(coming) {
-  try {
-    image = await coming;
-  } catch (error) {
-    ui.error.textContent = error.message;
-    return;
-  }
-  ui.error.textContent = "";
+  arriving = coming;
+  const [{ value, reason }] = await Promise.allSettled([coming]);
+  if (arriving !== coming) return;
+  arriving = null;
+  ui.error.textContent = reason?.message ?? "";
+  if (reason) return;
+  image = value;
   URL.revokeObjectURL(ui.preview.src);
   if (image) ui.preview.src = URL.createObjectURL(image);
   ui.preview.hidden = ui.remove.hidden = !image;
@@ -171,27 +190,38 @@ function receive(event, [file]) {
   attach(fitted(file));
 }
 
-/** The picture and the text both arrive, wherever the focus is. */
+/** A picture arrives wherever the focus is. Text that comes with it, or that is pasted outside a field, is the question. */
 function paste(event) {
   const [file] = event.clipboardData.files;
   const text = event.clipboardData.getData("text/plain");
-  if (event.target === ui.token) return;
+  if (!file && [ui.token, ui.text].includes(event.target)) return;
   if (file) attach(fitted(file));
-  if (text === file?.name) event.preventDefault(); // a copied file brings its name as text
-  else if (text) ui.text.focus(); // the browser then pastes the text there, and can undo that
+  // A copied file brings its name as text.
+  if (!text || text === file?.name) {
+    event.preventDefault();
+    return;
+  }
+  // The browser then pastes the text over the last question, and can undo that.
+  ui.text.focus();
+  ui.text.select();
 }
 
 ui.form.onsubmit = (event) => {
   event.preventDefault();
   const question = ui.text.value.trim().toWellFormed();
-  if (question || image) takeTurn(question);
+  if (question || image || arriving) send(question);
   else ui.error.textContent = "Add an image, or type something.";
 };
-ui.text.onkeydown = (event) => {
+ui.form.onkeydown = (event) => {
   // While Japanese is being composed, Enter confirms the conversion. Safari says so only by key code 229.
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
-  event.preventDefault();
-  ui.form.requestSubmit();
+  if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return;
+  if (event.target === ui.text && event.shiftKey) return; // a new line
+  if (event.repeat) {
+    event.preventDefault(); // a key that is held down sends once
+  } else if (event.target === ui.text) {
+    event.preventDefault();
+    ui.form.requestSubmit();
+  }
 };
 ui.stop.onclick = window.onpagehide = () => current?.abort();
 ui.capture.onclick = () => attach(captured());

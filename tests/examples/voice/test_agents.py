@@ -72,6 +72,10 @@ def test_the_image_reaches_the_model_and_is_kept_nowhere(world, models, provider
     assert re.fullmatch(r"\[IMAGE/JPG, \d+ bytes]", stored["history"][0]["parts"][1]["text"])
     assert encoded(PNG)[160:210].encode() not in on_disk(world)
 
+    caller.call("message/send", with_file(f"A WebP for {provider}", bytes=encoded(b"RIFF\0\0\0\0WEBPVP8 ")))
+    (request,) = models.about(f"A WebP for {provider}")
+    assert re.search(r'(image/|")webp', json.dumps(request.json))
+
 
 @pytest.mark.parametrize(
     ("file", "reason"),
@@ -157,8 +161,14 @@ def test_a_sentence_that_fails_is_reported_and_the_rest_go_on(voice):
 
 @pytest.mark.parametrize(
     ("text", "reason"),
-    [("All broken.", "HTTP 500"), ("... ---", "no words"), ("a" * 100_001, "1 to 100,000 characters")],
-    ids=["broken", "wordless", "too long"],
+    [
+        ("All broken.", "HTTP 500"),
+        ("It is empty. It is silent.", "no sound in it"),
+        ("... ---", "no words"),
+        ("});", "nothing that a voice can say"),
+        ("a" * 100_001, "1 to 100,000 characters"),
+    ],
+    ids=["broken", "soundless", "wordless", "only brackets", "too long"],
 )
 def test_a_task_fails_if_nothing_is_spoken(voice, text, reason):
     assert reason in failure(voice.speech.send(text))

@@ -191,6 +191,8 @@ def test_the_page_says_what_was_not_spoken(page):
     expect(page.locator("li small")).to_have_text([re.compile("HTTP 500"), "Not spoken."])
     expect(page.get_by_role("status")).to_have_text("Partly spoken")
     expect(page.locator("#left-out")).to_be_hidden()
+    send(page, "Use\n!=\n});")
+    expect(page.get_by_role("listitem")).to_have_text(["Use", "!=", re.compile("Not spoken. It has nothing")])
 
 
 def test_a_wait_for_the_model_is_shown_and_a_cut_comment_is_not_spoken(voice, page):
@@ -214,12 +216,53 @@ def test_text_and_a_picture_pasted_together_both_arrive(page):
       await navigator.clipboard.write([new ClipboardItem(both)]);
     }""")
     box = page.get_by_label("Question or text")
-    for focused in (box, page.get_by_role("heading").first):
-        box.clear()
+    for focused in (page.get_by_label("Token"), box, page.get_by_role("heading").first):
+        box.fill("The last question.")
         focused.click()
         page.keyboard.press("ControlOrMeta+V")
         expect(box).to_have_value("Pasted.")
         page.get_by_role("button", name="Remove image").click()
+    expect(page.get_by_label("Token")).to_have_value(f" {TOKEN} ")
+
+
+def test_a_turn_waits_for_an_image_that_is_still_being_read(voice, page):
+    page.evaluate("""() => {
+      const read = createImageBitmap;
+      const released = new Promise((resolve) => (window.release = resolve));
+      window.createImageBitmap = (file) => released.then(() => read(file));
+    }""")
+    page.locator("#file").set_input_files(IMAGE)
+    page.get_by_label("Question or text").fill("Wait for it.")
+    page.keyboard.press("Enter")
+    page.evaluate("release()")
+    expect(page.locator("#comment")).to_have_text("Wait for it.")
+    assert any(encoded(PNG) in json.dumps(request.json) for request in voice.parrot.requests[-2:])
+
+
+def test_enter_that_is_held_sends_once_and_many_sends_end_with_the_last(page):
+    turns = []
+    page.on("request", lambda request: request.url.endswith("/turns") and turns.append(request))
+    page.get_by_label("Question or text").fill("Held.")
+    for _ in range(30):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    expect(page.get_by_role("status")).to_have_text("Done")
+    assert len(turns) == 1
+
+    page.evaluate("for (let sent = 0; sent < 20; sent++) document.forms[0].requestSubmit()")
+    for _ in range(10):
+        page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Done")
+    expect(page.get_by_role("listitem")).to_have_text(["Held."])
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_turn_with_only_empty_sound_fails_also_in_the_trace(voice, page):
+    send(page, question := "It is empty.")
+    expect(page.get_by_role("status")).to_have_text("Failed")
+    expect(page.get_by_role("alert")).to_contain_text("no sound in it")
+    failed = [span.name for span in trace_of(voice, question, 7) if span.error]
+    assert {"[voice-page] turn", "[speech-agent] synthesise"} <= set(failed)
 
 
 def test_with_the_store_off_the_page_says_why_it_has_no_tree(voice, page):

@@ -1,5 +1,7 @@
 """What a voice is given for a written sentence."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,6 +21,12 @@ pytestmark = pytest.mark.fast
         ("If x < y, or x >= -1.", "If x less than y, or x greater than or equal to minus 1."),
         ("Use n-1, x - y, 1e-5 or len(a) - 1.", "Use n minus 1, x minus y, 1e minus 5 or len(a) minus 1."),
         ("3-1 = 2, √2 ≈ 1.4, –5", "3 minus 1 equals 2, root 2 about equals 1.4, minus 5"),
+        ("items.length-1", "items.length minus 1"),
+        ("b - a, b-a, MAX-1, f(x)-n", "b minus a, b minus a, MAX minus 1, f(x) minus n"),
+        ("Use total - items.length here.", "Use total minus items.length here."),
+        ("end - start, a.end-start, 10-3, -count", "end dash start, a.end dash start, 10 dash 3, dash count"),
+        ("!=", "not equals"),
+        ("f(x)->y", "f(x) arrow y"),
         ("x -= 2*y; i--", "x minus equals 2 times y; i minus minus"),
         ("Write `total - count`.", "Write total minus count."),
         ("if (!ok || a !== b)", "if ( not ok or a not equals equals b)"),
@@ -65,6 +73,16 @@ def test_no_two_operators_are_said_alike(language):
     operators = [*"+-*/%=<>&|^", "**", "//", "==", "===", "!=", "!==", "<=", ">=", "<<", ">>", "-=", "||"]
     said = {"".join(filter(str.isalnum, pronounced(f"x {each} y", language))) for each in ["", *operators]}
     assert len(said) == len(operators) + 1
+
+
+OPERANDS = st.sampled_from(["a", "b", "I", "1", "2.5", "n1", "total", "MAX", "a.b", "f(x)", "x[0]", "合計"])
+
+
+@given(OPERANDS, OPERANDS, st.sampled_from([" - ", " -", "-"]))
+def test_a_minus_is_skipped_only_where_it_looks_like_a_hyphenated_word(left, right, minus):
+    written = left + minus + right
+    if not re.fullmatch("[A-Za-z]+-[A-Za-z]+", written):
+        assert re.search("minus|dash", pronounced(written, "en"))
 
 
 @given(st.text("xZ3あ *`-<>!=#~(.", max_size=30), st.sampled_from(["en", "ja"]))

@@ -39,8 +39,9 @@ def test_a_text_is_split_at_the_marks(marked):
     assert split(text) == split(*text) == sentences
 
 
-def test_what_cannot_be_pronounced_is_left_out():
+def test_rules_fences_and_dots_are_no_sentences_but_other_signs_are():
     assert split("---\nYes.\n\n```\n。。。") == ["Yes."]
+    assert split("Use\n!=\nNot\n--\n});") == ["Use", "!=", "Not", "--", "});"]
 
 
 def test_a_sentence_is_given_as_soon_as_the_next_character_settles_it():
