@@ -121,6 +121,12 @@ def test_compare_writes_the_page_with_the_same_code(llm):
     assert ("Renamed from “POST" in page, "no rule" in page, "Added: " in page) == (True, False, False)
 
 
+def test_compare_writes_the_page_though_a_child_fails(llm):
+    done = llm.run("compare", "Please fail", "--html", "failed.html")
+    assert done.returncode == 1 and "Wrote failed.html." in done.stderr and "Cannot answer" in done.stderr
+    assert "First cause:" in (llm.folder / "failed.html").read_text()
+
+
 @pytest.fixture
 def reading(langfuse, monkeypatch):
     """Reads a trace from Langfuse in this process, in pages of two. It does not pause between reads."""

@@ -1,6 +1,7 @@
 """What one span says, in the order in which people look for it. The terminal and the page both show this."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from onetree.tracing.span import Span
 
 _ASKED = ("gen_ai.tool.call.arguments", keys.INPUT, "langfuse.observation.input")
 _ANSWERED = ("gen_ai.tool.call.result", keys.OUTPUT, "langfuse.observation.output")
+_ESCAPE = re.compile(r"\\r\\n|\\.")
+_LINE_BREAKS = {r"\n": "\n", r"\r\n": "\n"}
 
 
 class Details(NamedTuple):
@@ -57,22 +60,22 @@ def details(span: Span) -> Details:
 
 
 def readable(value: Any) -> str:
-    """Text as it is. JSON, also inside a text, is indented, with escaped characters decoded."""
-    if isinstance(value, str):
+    """Text as it is. JSON, also inside a text, is indented, and its line breaks are real ones."""
+    inner = parsed(value)
+    # Strands and LangChain wrap a tool's result in a list of parts.
+    if is_content(inner):
+        value = content_text(inner)
         inner = parsed(value)
-        if is_content(inner):  # Strands wraps a tool's result in a list of parts.
-            value = content_text(inner)
-            inner = parsed(value)
-        if not isinstance(inner, dict | list):
-            if isinstance(inner, str):
-                return inner
-            return str(value)
-        value = inner
+    if isinstance(inner, str):
+        return inner
+    if isinstance(value, str) and not isinstance(inner, dict | list):
+        return value
+    value = inner
     is_short_list = (
         isinstance(value, list) and len(value) < 9 and not any(isinstance(v, dict | list) for v in value)
     )
     try:
-        return json.dumps(
+        text = json.dumps(
             value,
             indent=None if is_short_list else 2,
             ensure_ascii=False,
@@ -80,6 +83,7 @@ def readable(value: Any) -> str:
         )
     except RecursionError:
         return "[nested too deeply to show]"
+    return _ESCAPE.sub(lambda found: _LINE_BREAKS.get(found[0], found[0]), text)
 
 
 def readable_message(message: Message) -> str:

@@ -150,7 +150,7 @@ def _row(tree: Tree) -> tuple[object, ...]:
     spans = tree.downwards
     start = tree.spans[0].start
     question = summary.first_question(spans)
-    answer = summary.first_answer(spans)
+    answer = summary.answer(tree)
     # An agent that was called counts even if it failed before it left a span of its own.
     called = (span for span in spans if span.attributes.get(keys.METHOD, CARD_METHOD) != CARD_METHOD)
     names = [tree.agents[run] for run in tree.agent_runs] + [agent_name(run) for run in tree.agent_runs]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from onetree.analysis.calls import is_whole
+from onetree.analysis.calls import is_server, is_whole
 from onetree.analysis.text import outcome
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
@@ -16,9 +16,37 @@ def first_question(spans: Iterable[Span]) -> str:
     return next(filter(None, map(question_of, spans)), "")
 
 
-def first_answer(spans: Iterable[Span]) -> str:
-    """Of spans that come parents first, so that it is the answer that the user got."""
-    return next(filter(None, map(answer_of, spans)), "")
+def answer(tree: Tree) -> str:
+    """What the user got. A span that records no answer is taken to pass on that of its last step.
+
+    A span that failed or was cancelled gave none, and what a tool returned is no answer.
+    """
+    tops = tree.roots
+    # Without its root, a trace has an answer only if it is the whole of a server's side.
+    if not tops and len(tree.orphans) == 1 and is_server(tree.orphans[0]):
+        tops = tree.orphans
+    at_work: set[Span | None] = set()
+    for span in reversed(tree.downwards):
+        says_something = keys.OUTPUT in span.attributes or keys.METHOD in span.attributes
+        if span in at_work or span in tree.roles or says_something:
+            at_work.update((span, tree.parent(span)))
+
+    candidates = tops
+    while candidates:
+        last = max(candidates, key=lambda span: (span in at_work, tree.roles.get(span) == "agent", span.end))
+        if outcome(last) or (tree.roles.get(last) == "tool" and last not in tops):
+            return ""
+        said = answer_of(last)
+        if said:
+            return said
+        candidates = tree.children(last)
+    return ""
+
+
+def steps(tree: Tree) -> set[Span]:
+    """The roots, agents, model calls, tools and hops. Their outcomes decide a trace's state."""
+    hops = (span for span in tree.spans if keys.METHOD in span.attributes)
+    return {*tree.roots, *tree.roles, *hops}
 
 
 def task_state(span: Span) -> str:
@@ -33,7 +61,7 @@ def state(tree: Tree) -> str:
     hops = [span for span in tree.spans if keys.METHOD in span.attributes]
     if not is_whole(tree):
         return "incomplete"
-    outcomes = {outcome(span) for span in (*tree.roots, *hops, *tree.roles)}
+    outcomes = {outcome(span) for span in steps(tree)}
     if "error" in outcomes:
         return "error"
     if "cancelled" in outcomes:

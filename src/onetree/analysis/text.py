@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
+from onetree.tracing.content import encodable
 from onetree.tracing.policy.redaction import Redactor
 from onetree.tracing.span import Span
 
@@ -28,6 +29,11 @@ def one_line(text: str) -> str:
 @cache
 def redactor() -> Redactor:
     return Redactor()
+
+
+def masked(text: str) -> str:
+    """A whole text from a trace, without credentials and control characters."""
+    return printable(redactor().mask(encodable(text)))
 
 
 def label(text: object, limit: int = 300) -> str:

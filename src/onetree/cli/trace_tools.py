@@ -136,7 +136,7 @@ def read_rules(path: Path | None) -> Rules:
     if path is None:
         return default_rules()
     path = path.expanduser()
-    if not (path).is_file():
+    if not path.is_file():
         raise UsageProblem(
             f"There is no file {path}. --rules takes a Python file with RULES, like filtering.py."
         )

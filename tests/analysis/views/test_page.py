@@ -16,6 +16,7 @@ from onetree.tracing.policy import Policy
 from onetree.tracing.span import Event
 from tests.harness.browser import chromium
 from tests.harness.traces import START, agent, chat, hop, node, post, stock_question, tool, trace
+from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.peer
 
@@ -149,9 +150,125 @@ def test_one_error_in_a_long_trace_is_one_click_away(opened, monkeypatch):
     expect(page.locator(".chosen")).to_be_in_viewport()
     expect(details.locator(".error")).to_have_text("Exceptiondisk full")
     expect(details).to_contain_text("And 59 more events")
-    page.get_by_role("searchbox").fill("STEP 1500")
+    page.get_by_role("searchbox").click()
+    page.keyboard.type("STEP 1500")
     expect(page.locator(".chosen .name")).to_have_text("step 1500")
     expect(page.locator(".chosen")).to_be_in_viewport()
+    expect(page.locator("nav")).to_contain_text("not searched: the content of 2,990 spans; 59 events.")
+
+
+def test_the_search_box_takes_keys_and_lets_the_focus_go(opened):
+    page, _ = shown(opened, trace(agent("a", tool("first"), tool("second"))))
+    box = page.get_by_role("searchbox")
+    box.click()
+    page.keyboard.type("_toolx")
+    expect(page.locator("output")).to_have_text("No span matches")
+    for key in ("Backspace", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("output")).to_have_text("2 of 2")
+    expect(page.locator(".not-searched")).to_be_hidden()
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Previous")).to_be_focused()
+
+
+def settled(page):
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
+def scroll_tree(page, pixels):
+    """With the wheel. Returns the row that is then near the top of the window."""
+    page.locator(".rows").last.scroll_into_view_if_needed()
+    box = page.locator(".rows").last.bounding_box()
+    point = [box["x"] + 300, 300]
+    page.mouse.move(*point)
+    page.mouse.wheel(0, pixels)
+    eventually(lambda: page.locator(".rows").last.evaluate("box => box.scrollTop"))
+    settled(page)
+    row_at = "([x, y]) => document.elementFromPoint(x, y).closest('.row')"
+    return eventually(lambda: page.evaluate_handle(row_at, point).as_element())
+
+
+@pytest.mark.parametrize("is_diff", [False, True])
+def test_a_click_a_fold_and_escape_leave_the_tree_where_it_is(opened, is_diff):
+    chain = node("leaf")
+    for number in range(40):
+        chain = node(f"inner {number} of a long name that may wrap " * 2, chain)
+    tree = Tree(trace(agent("a", *(node(f"step {number}", chain) for number in range(20)))))
+    if is_diff:
+        page = opened(difference_page(("a", "b"), Difference(tree, tree, default_rules())))
+    else:
+        page = opened(trace_page("t", tree, default_rules()))
+    row = scroll_tree(page, 9000)
+    place = row.bounding_box()
+    toggle = row.query_selector(".toggle").bounding_box()
+
+    page.mouse.click(place["x"] + place["width"] - 30, place["y"] + place["height"] / 2)
+    expect(page.get_by_label("Span details")).to_be_visible()
+    settled(page)
+    assert [each.bounding_box()["y"] for each in page.locator(".chosen").all()] == pytest.approx(
+        [place["y"]] * (1 + is_diff), abs=1
+    )
+    page.mouse.click(toggle["x"] + 8, toggle["y"] + 8)
+    settled(page)
+    assert (row.get_attribute("aria-expanded"), row.bounding_box()) == ("false", place)
+    page.keyboard.press("Escape")
+    expect(page.get_by_label("Span details")).to_be_hidden()
+    settled(page)
+    assert row.bounding_box() == place
+
+
+def test_twenty_thousand_spans_scroll_and_are_searched(opened):
+    steps = [node(f"step {number}", attributes={"note": f"<{number}>"}) for number in range(20_000)]
+    page, _ = shown(opened, trace(agent("a", *steps)))
+    assert 4000 < int(scroll_tree(page, 100_000).inner_text().split()[1]) < 5000
+    page.mouse.wheel(0, 1_000_000)
+    expect(page.get_by_text("step 19999")).to_be_in_viewport()
+    page.get_by_role("searchbox").click()
+    page.keyboard.type("<15000>")
+    expect(page.locator(".chosen .name")).to_have_text("step 15000")
+    settled(page)
+    expect(page.locator(".chosen")).to_be_in_viewport()
+    assert page.locator(".row").count() < 1000
+
+
+def test_a_cancellation_leads_with_who_and_what_and_has_no_answer(opened):
+    stopped = {"onetree.cancelled": True}
+    replied = tool("ask", hop("client", attributes={"output.value": "One child's reply."}))
+    hanging = agent("slow", chat(attributes=stopped), attributes=stopped, service="slow")
+    asking = tool("ask", hop("client", hanging, state="TASK_STATE_WORKING", attributes=stopped))
+    page, _ = shown(opened, trace(agent("parent", replied, asking, attributes=stopped)))
+    expect(page.get_by_label("Cancellation").locator("p")).to_have_text(
+        ["Cancelled by the user of parent after 13 ms. Still running:", "chat in slow, for 1 ms"]
+    )
+    expect(page.get_by_label("Answer")).to_have_count(0)
+
+
+def test_a_failed_request_in_a_good_trace_is_no_first_cause(opened):
+    missing = node("GET", attributes={"http.status_code": 404}, error="")
+    page, _ = shown(opened, trace(agent("a", tool("fetch", missing))))
+    expect(page.locator(".state")).to_have_text("ok")
+    expect(page.get_by_label("First cause")).to_have_count(0)
+    page.get_by_role("button", name="1 failed span").click()
+    expect(page.locator(".chosen .reason")).to_have_text("HTTP 404")
+
+
+def test_a_long_answer_can_be_read_a_remedy_copied_and_folded_orphans_keep_their_mark(opened):
+    answer = "\n".join(f"Line {number}" for number in range(30))
+    lost = [node("lost", parent_id="f" * 16)] * 6
+    page, details = shown(opened, trace(agent("a", *lost, attributes={"output.value": answer})))
+    page.get_by_role("button", name="Show the whole answer").click()
+    assert page.get_by_label("Answer").evaluate("answer => answer.clientHeight == answer.scrollHeight")
+    expect(page.locator(".run .mark")).to_have_text(["×6", "orphan"])
+
+    remedy = page.locator(".advice").first
+    remedy.scroll_into_view_if_needed()
+    box = remedy.bounding_box()
+    page.mouse.move(box["x"] + 1, box["y"] + 5)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] - 1, box["y"] + box["height"] - 5, steps=3)
+    page.mouse.up()
+    assert page.evaluate("getSelection().toString()") == remedy.inner_text()
+    expect(details).to_be_hidden()
 
 
 def test_a_folded_row_shows_what_it_hides_and_the_sum_of_its_times(opened):

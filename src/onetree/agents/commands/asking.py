@@ -70,11 +70,14 @@ async def _compare(parent: Parent, screen: Screen, question: str, save: Save | N
         with screen.streaming() as view:
             answer = await parent.ask(question, session, Exchange(view), raw=tag == "before", tag=tag)
         if answer.cancelled:
+            if save:
+                screen.warn("Cancelled, so no page was written.")
             raise typer.Exit(answer.exit_code)
-        if answer.troubles:
-            raise Problem(" ".join(answer.troubles))
         answers.append(answer)
-    screen.answer(answers[1].said)
+    if not answers[1].problem:
+        screen.answer(answers[1].said)
+    # A failure is worth comparing too, so it is reported last.
+    troubles = [trouble for answer in answers for trouble in answer.troubles]
 
     await asyncio.sleep(0.4)  # A raw request's last spans end after its answer has arrived.
     before, after = [await parent.tree(answer) for answer in answers]
@@ -84,6 +87,8 @@ async def _compare(parent: Parent, screen: Screen, question: str, save: Save | N
         screen.out.print("", difference_table(difference), "")
         if save:
             save((f"trace {answers[0].trace_id}", f"trace {answers[1].trace_id}"), difference)
+    elif save:
+        troubles.append("No page was written, since tracing or the store is off.")
     else:
         screen.note("There is nothing to compare here, since tracing or the store is off.")
     for label, answer in zip(("before:", "after: "), answers, strict=True):
@@ -96,3 +101,5 @@ async def _compare(parent: Parent, screen: Screen, question: str, save: Save | N
         screen.warn(warning)
     if not parent.settings.langfuse_public_key:
         screen.note("To see both in Langfuse, put your keys in .env (see .env.example).")
+    if troubles:
+        raise Problem(" ".join(dict.fromkeys(troubles)))

@@ -61,7 +61,8 @@ def rows(tree: Tree, *, fold: bool = True, members: bool = False) -> Iterator[Ro
         tops[top.trace_id].append(top)
     stack = [row for trace_id in tree.traces for row in grouped(0, tops[trace_id])][::-1]
     while stack:
-        yield (row := stack.pop())
+        row = stack.pop()
+        yield row
         if len(row.spans) == 1:
             stack += reversed(grouped(row.depth + 1, tree.children(row.spans[0])))
         elif members:

@@ -10,9 +10,9 @@ from onetree.analysis import causes, summary
 from onetree.analysis.checks import check
 from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
-from onetree.analysis.text import counted, duration, label
+from onetree.analysis.text import counted, duration, label, masked
 from onetree.analysis.tree import Tree
-from onetree.analysis.views.page_details import PageTexts, shown_text
+from onetree.analysis.views.page_details import PageTexts, shortened
 from onetree.analysis.views.page_rows import Side
 from onetree.analysis.views.reports import counts
 from onetree.analysis.views.sequence import exchange
@@ -71,15 +71,11 @@ def _changes(difference: Difference) -> dict[Span, str]:
             said[span] = f"Removed by the rule “{rule}”."
     moved = difference.moved()
     for old, new in difference.pairs.items():
-        is_renamed = old.name != new.name
-        if is_renamed:
+        if old.name == new.name:
+            said[old] = said[new] = "Kept, with the same name."
+        else:
             said[old] = f"Became “{new.name}”."
-        else:
-            said[old] = "Kept, with the same name."
-        if is_renamed:
             said[new] = f"Renamed from “{old.name}”."
-        else:
-            said[new] = "Kept, with the same name."
         if old in moved:
             was = difference.before.parent(old)
             now = difference.after.parent(new)
@@ -102,18 +98,20 @@ def _render(
         selections.append((sides.index(side), side.rows_of(spans)))
         return len(selections) - 1
 
+    waterfalls = [side.as_json(colours, texts) for side in sides]
     return _templates.get_template("page.html").render(
         **_outcome(last),
         sides=sides,
         last=last,
         figures=figures,
         removed=removed,
+        left_out=texts.left_out(),
         colours={label(agent, 40): colour for agent, colour in colours.items()},
         exchange=exchange(last.tree, longest_text=2000),
         selection=selection,
         # The template writes this last, when all its buttons have added their selections.
         data={
-            "sides": [side.as_json(colours, texts) for side in sides],
+            "sides": waterfalls,
             "texts": texts.listed,
             "selections": selections,
         },
@@ -121,34 +119,35 @@ def _render(
 
 
 def _outcome(side: Side) -> dict[str, Any]:
-    """What people look for first. Of several traces, only one can have its question at the top."""
+    """What people look for first."""
+    tree = side.tree
+    outcome: dict[str, Any] = {
+        "title": counted(len(side.traces), "trace"),
+        "answer": "",
+        "state": "",
+        "cancellation": None,
+        "cause": None,
+        "failures": causes.failures(tree),
+        "slowest": causes.slowest(tree, 3),
+    }
+    main = _main_trace(side)
+    if main:
+        outcome["title"] = label(summary.first_question(main.downwards) or main.downwards[0].name, 600)
+        outcome["answer"] = masked(summary.answer(main))
+        outcome["state"] = summary.state(main)
+        outcome["cancellation"] = causes.cancellation(main)
+    harmful = causes.harmful_failures(main or tree)
+    if harmful:
+        outcome["cause"] = harmful[0]
+        outcome["reason"] = shortened(masked(causes.reason(tree, harmful[0])), 1000)
+    return outcome
+
+
+def _main_trace(side: Side) -> Tree | None:
+    """Of several traces, one is the page's subject only if it alone has a question."""
+    if len(side.traces) == 1:
+        return side.tree
     asked = [tree for tree in side.traces.values() if summary.first_question(tree.downwards)]
     if len(asked) == 1:
-        main = asked[0]
-    else:
-        if len(side.traces) == 1:
-            main = side.tree
-        else:
-            main = None
-    if main:
-        spans = main.downwards
-    else:
-        spans = []
-    failures = causes.failures(side.tree)
-    title = summary.first_question(spans) or (spans[0].name if spans else counted(len(side.traces), "trace"))
-    # The first cause may say nothing, and leave that to a span above it.
-    reasons = map(causes.reason, failures[:1] and _upwards(side.tree, failures[0]))
-    return {
-        "title": label(title, 600),
-        "answer": shown_text(summary.first_answer(spans)),
-        "state": main and summary.state(main),
-        "failures": failures,
-        "reason": label(next(filter(None, reasons), "It gives no reason."), 1000),
-        "slowest": causes.slowest(side.tree, 3),
-    }
-
-
-def _upwards(tree: Tree, span: Span | None) -> Iterable[Span]:
-    while span and span.error is not None:
-        yield span
-        span = tree.parent(span)
+        return asked[0]
+    return None

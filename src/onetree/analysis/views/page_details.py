@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from onetree.analysis.causes import reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.details import details, readable, readable_message, readable_pairs
-from onetree.analysis.text import counted, duration, label, printable, redactor
+from onetree.analysis.text import counted, duration, label, masked
 from onetree.analysis.tree import Tree
-from onetree.tracing.content import encodable
 from onetree.tracing.policy.messages import Chat
 from onetree.tracing.span import Span
 
@@ -23,23 +23,39 @@ class PageTexts:
 
     def __init__(self) -> None:
         self.listed = [""]
+        self.spans_left_out = 0
+        self.events_left_out = 0
+        self._texts_shortened = 0
         self._numbers = {("", False): 0, ("", True): 0}
 
     def number_of(self, text: str, *, is_label: bool = False) -> int:
         if (text, is_label) not in self._numbers:
             self._numbers[text, is_label] = len(self.listed)
-            self.listed.append(label(text) if is_label else shown_text(text))
+            if is_label:
+                self.listed.append(label(text))
+            else:
+                whole = masked(text)
+                self._texts_shortened += len(whole) > _LONGEST_TEXT
+                self.listed.append(shortened(whole, _LONGEST_TEXT))
         return self._numbers[text, is_label]
 
+    def left_out(self) -> list[str]:
+        """What the page does not hold, so that its search can say so."""
+        parts = (
+            (self.spans_left_out, f"the content of {counted(self.spans_left_out, 'span')}"),
+            (self._texts_shortened, f"the middle of {counted(self._texts_shortened, 'long text')}"),
+            (self.events_left_out, counted(self.events_left_out, "event")),
+        )
+        return [words for count, words in parts if count]
 
-def shown_text(text: str) -> str:
-    """Masked, and without the middle if it is long. The end of a traceback or a log says the most."""
-    text = redactor().mask(encodable(text))
-    extra = len(text) - _LONGEST_TEXT
-    if (extra) > 0:
-        half = _LONGEST_TEXT // 2
-        text = f"{text[:half]}\n[… {extra:,} characters that `onetree show --span` has]\n{text[-half:]}"
-    return printable(text)
+
+def shortened(text: str, limit: int) -> str:
+    """A long text loses its middle, because the end of a traceback or a log says the most."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    note = f"[… {len(text) - limit:,} characters that `onetree show --span` has]"
+    return f"{text[:half]}\n{note}\n{text[-half:]}"
 
 
 def sections(tree: Tree, span: Span, texts: PageTexts) -> list[list[Any]]:
@@ -50,11 +66,11 @@ def sections(tree: Tree, span: Span, texts: PageTexts) -> list[list[Any]]:
             number(title, is_label=True),
             number(body) if isinstance(body, str) else [[number(key), number(v)] for key, v in body.items()],
         ]
-        for style, title, body in _sections(tree, span)
+        for style, title, body in _sections(tree, span, texts)
     ]
 
 
-def _sections(tree: Tree, span: Span) -> Iterator[_Section]:
+def _sections(tree: Tree, span: Span, texts: PageTexts) -> Iterator[_Section]:
     found = details(span)
     if any(span.tokens):
         used = "{:,} → {:,} tokens".format(*span.tokens)
@@ -62,8 +78,9 @@ def _sections(tree: Tree, span: Span) -> Iterator[_Section]:
         used = ""
     facts = (label(tree.agents[span]), duration(span.seconds), used, used and str(cost_of(tree, [span])))
     yield "facts", "", " · ".join(filter(None, facts))
-    if span.error:
-        yield "error", "Error", span.error
+    why = reason(tree, span)
+    if why and (span.error or not found.exceptions):
+        yield "error", "Error", why
     yield from (("error code", "Exception", exception) for exception in found.exceptions)
     if found.chat:
         yield from _chat(found.chat)
@@ -72,12 +89,13 @@ def _sections(tree: Tree, span: Span) -> Iterator[_Section]:
         yield "", "Attributes", readable_pairs(found.attributes)
     for name, time, attributes in found.events[:_MAX_EVENTS]:
         yield (
-            "",
+            "event",
             f"Event after {duration(max(time - span.start, 0) / 1e9)}: {name}",
             readable_pairs(attributes),
         )
     left_out = len(found.events[_MAX_EVENTS:])
     if left_out:
+        texts.events_left_out += left_out
         yield "facts", "", f"And {counted(left_out, 'more event')}, which `onetree show --span` has."
     origin = {
         "library": span.scope,

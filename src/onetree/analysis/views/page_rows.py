@@ -13,7 +13,7 @@ from onetree.analysis.views import folding
 from onetree.analysis.views.page_details import PageTexts, sections
 from onetree.tracing.span import Span
 
-_MAX_DETAILS = 10_000
+_MAX_DETAILS = 25_000
 """How many spans of one side have their details on the page. Those that failed always have."""
 _TICKS = 4
 
@@ -43,6 +43,7 @@ class Side:
         extents = folding.extents(self.tree)
         inside = folding.outcomes_inside(tree)
         detailed = self._detailed()
+        adrift = dict.fromkeys(tree.orphans, "orphan") | dict.fromkeys(tree.cycles, "cycle")
         places = {trace_id: place for place, trace_id in enumerate(self.traces)}
         rows = []
         for row in self._rows:
@@ -62,22 +63,19 @@ class Side:
             }
             if is_run:
                 found["run"] = len(row.spans)
+                marks = [adrift.get(span)]
             else:
-                if span in tree.cycles:
-                    adrift = "cycle"
+                found["id"] = span.id if span.id.isalnum() else label(span.id)
+                found["reason"] = texts.number_of(causes.own_reason(tree, span), is_label=True)
+                found["twin"] = self.twins.get(span)
+                marks = [outcome(span), adrift.get(span)]
+                if self.notes is not None:
+                    found["note"] = texts.number_of(self.notes[span])
+                if span in detailed:
+                    found["details"] = sections(tree, span, texts)
                 else:
-                    if span.parent_id and not row.depth:
-                        adrift = "orphan"
-                    else:
-                        adrift = ""
-                found |= {
-                    "id": span.id if span.id.isalnum() else label(span.id),
-                    "marks": [mark for mark in (outcome(span), adrift) if mark],
-                    "reason": texts.number_of(causes.own_reason(tree, span), is_label=True),
-                    "details": span in detailed and sections(tree, span, texts),
-                    "note": self.notes is not None and texts.number_of(self.notes[span]),
-                    "twin": self.twins.get(span),
-                }
+                    texts.spans_left_out += 1
+            found["marks"] = [mark for mark in marks if mark]
             found["gone"] = all(each in self.gone for each in row.spans)
             rows.append({key: value for key, value in found.items() if value or key == "depth"})
         return {

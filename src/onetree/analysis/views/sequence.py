@@ -32,44 +32,27 @@ class Diagram(NamedTuple):
     left_out: int
 
 
+class _Request(NamedTuple):
+    span: Span
+    caller: str
+    callee: str
+    text: str
+    served: Span
+    """The callee's span, or `span` if there is none."""
+    tool: Span | None = None
+    """The tool that sent an A2A message."""
+
+
 def exchange(tree: Tree, longest_text: int = 60) -> Diagram:
     """Each question, A2A call and MCP tool call, and any other request that reached a traced service."""
-    asked: list[tuple[Span, str, str, str]] = []
-    made = calls(tree)
-    at_work = {span.trace_id for span in (*tree.roles, *(c.client for c in made if c.protocol == "A2A"))}
-    for top in (*tree.roots, *filter(is_server, tree.orphans)):
-        if top.trace_id in at_work or len(tree.traces) == 1:
-            asked.append((top, _CALLER, tree.agents[top], question_of(top) or top.name))
-    for call in made:
-        if call.client.trace_id in at_work and (call.other_side or call.protocol != "HTTP"):
-            if call.other_side:
-                callee = tree.agents[call.other_side]
-            else:
-                callee = call.peer
-            if call.method != CARD_METHOD:
-                words = call.client.attributes.get(keys.INPUT)
-            else:
-                words = ""
-            asked.append(
-                (
-                    call.client,
-                    tree.agents[call.client],
-                    callee,
-                    f"{call.method}: {words}" if words else call.method,
-                )
-            )
-
-    served = {span: span for span, *_ in asked} | {
-        call.client: call.other_side for call in made if call.other_side
-    }
-    # A stock server's span says nothing of the task, so the agent that ran for it has to.
-    servers = set(served.values())
-    known = dict[Span, Span | None]()
-    runs = {tree.nearest(run, servers.__contains__, known): run for run in reversed(tree.agent_runs)}
+    requests = list(_requests(tree))
+    # Stock spans say nothing of the task. The agent that ran for it has to, or else the tool that sent it.
+    is_request = {request.span for request in requests}.__contains__
+    known: dict[Span, Span | None] = {}
+    runs = {tree.nearest(run, is_request, known): run for run in reversed(tree.agent_runs)}
     messages: list[Arrow] = []
-    for span, *rest in asked:
-        far = served[span]
-        messages += _pair(span, far, far if keys.STATE in far.attributes else runs.get(far, far), *rest)
+    for request in requests:
+        messages += _arrows(request, runs.get(request.span) or request.tool)
     messages.sort(key=lambda message: message.time)
     shown = [
         message._replace(
@@ -83,23 +66,60 @@ def exchange(tree: Tree, longest_text: int = 60) -> Diagram:
     return Diagram(list(names), shown, len(messages) - len(shown))
 
 
-def _pair(span: Span, served: Span, run: Span, caller: str, callee: str, text: str) -> Iterator[Arrow]:
+def _requests(tree: Tree) -> Iterator[_Request]:
+    made = calls(tree)
+    at_work = {span.trace_id for span in tree.roles}
+    at_work |= {call.client.trace_id for call in made if call.protocol == "A2A"}
+    for top in (*tree.roots, *filter(is_server, tree.orphans)):
+        if top.trace_id in at_work or len(tree.traces) == 1:
+            yield _Request(top, _CALLER, tree.agents[top], question_of(top) or top.name, top)
+
+    known: dict[Span, Span | None] = {}
+    for call in made:
+        client = call.client
+        if client.trace_id not in at_work or (call.protocol == "HTTP" and not call.other_side):
+            continue
+        callee = call.peer
+        if call.other_side:
+            callee = tree.agents[call.other_side]
+        text = call.method
+        words = client.attributes.get(keys.INPUT)
+        if words and call.method != CARD_METHOD:
+            text = f"{call.method}: {words}"
+        tool = None
+        if call.protocol == "A2A" and call.method != CARD_METHOD:
+            sender = tree.nearest(client, tree.roles.__contains__, known)
+            if sender and tree.roles[sender] == "tool":
+                tool = sender
+        yield _Request(client, tree.agents[client], callee, text, call.other_side or client, tool)
+
+
+def _arrows(request: _Request, work: Span | None) -> Iterator[Arrow]:
+    span = request.span
+    result = _result(request, work)
     # A stock client span ends with the response's headers, when a streamed answer has only begun.
-    end = max(span.start, span.end, served.end)
-    state = summary.task_state(span) or summary.task_state(served)
-    outcomes = set(map(outcome, (span, served, run)))
-    failed = "error" in outcomes or state in ("failed", "rejected")
-    if failed:
-        if state == "rejected":
-            result = "rejected"
-        else:
-            result = "failed"
-    elif state == "canceled" or ("cancelled" in outcomes and state != "completed"):
-        result = "cancelled"
-    else:
-        result = state or "done"
-    yield Arrow(span.start, caller, callee, text, is_reply=False)
-    yield Arrow(end, callee, caller, f"{result}, {duration((end - span.start) / 1e9)}", True, failed)
+    end = max(span.start, span.end, request.served.end)
+    reply = f"{result}, {duration((end - span.start) / 1e9)}"
+    failed = result in ("failed", "rejected")
+    yield Arrow(span.start, request.caller, request.callee, request.text, is_reply=False)
+    yield Arrow(end, request.callee, request.caller, reply, is_reply=True, failed=failed)
+
+
+def _result(request: _Request, work: Span | None) -> str:
+    state = summary.task_state(request.span) or summary.task_state(request.served)
+    outcomes = {outcome(request.span), outcome(request.served)}
+    if work and not state:
+        # A stock server reports an error when its caller hangs up in order to cancel.
+        if outcome(work) == "cancelled" and not outcome(request.span):
+            return "cancelled"
+        outcomes.add(outcome(work))
+    if state == "rejected":
+        return state
+    if state == "failed" or "error" in outcomes:
+        return "failed"
+    if state == "canceled" or ("cancelled" in outcomes and state != "completed"):
+        return "cancelled"
+    return state or "done"
 
 
 def mermaid(tree: Tree) -> str:
@@ -109,11 +129,10 @@ def mermaid(tree: Tree) -> str:
     for message in messages:
         if message.failed:
             arrow = "--x"
+        elif message.is_reply:
+            arrow = "-->>"
         else:
-            if message.is_reply:
-                arrow = "-->>"
-            else:
-                arrow = "->>"
+            arrow = "->>"
         lines.append(f"{ids[message.sender]}{arrow}{ids[message.receiver]}: {_literal(message.text)}")
     if left_out:
         lines.append(f"Note over p0: and {left_out:,} more messages")

@@ -5,12 +5,12 @@ from textwrap import indent
 
 from rich.text import Text
 
+from onetree.analysis.causes import reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.details import details, readable_message, readable_pairs
 from onetree.analysis.summary import local_time
-from onetree.analysis.text import duration, label, outcome, printable, redactor
+from onetree.analysis.text import duration, label, masked, outcome
 from onetree.analysis.tree import Tree
-from onetree.tracing.content import encodable
 from onetree.tracing.policy.messages import Chat
 from onetree.tracing.span import Span
 
@@ -29,8 +29,9 @@ def span_report(tree: Tree, span: Span) -> Iterator[Text]:
         used = ""
     facts = (label(span.service), f"{local_time(span.start):%Y-%m-%d %H:%M:%S}", duration(span.seconds), used)
     yield Text(", ".join(filter(None, (*facts, str(cost_of(tree, [span]))))), "dim")
-    if span.error:
-        yield from _section("error", span.error, "red")
+    why = reason(tree, span)
+    if why and (span.error or not found.exceptions):
+        yield from _section("error", why, "red")
     for exception in found.exceptions:
         yield from _section("exception", exception, "red")
     if found.chat:
@@ -65,4 +66,4 @@ def _section(heading: str, text: str, style: str = "") -> Iterator[Text]:
     yield Text(f"\n{label(heading)}", f"bold {style}")
     if text:
         # The indent keeps a line of the content from passing for a heading.
-        yield Text(indent(printable(redactor().mask(encodable(text))), "  "))
+        yield Text(indent(masked(text), "  "))

@@ -1,72 +1,160 @@
-// Draws one waterfall. Only a window of its rows is in the document, so that any size of trace stays quick.
-const WINDOW = 600;
+// Draws one waterfall. Its rows are kept in blocks, and only the blocks near the view have lines in the document,
+// so that any size of trace scrolls. A line is never replaced while it is in view, which keeps the scroll position.
+const ROWS_IN_A_BLOCK = 100;
+const USUAL_ROW_HEIGHT = 23;
 
 class Waterfall {
   constructor(section, { rows, traces }, onChoose) {
-    Object.assign(this, { rows, traces, onChoose, box: section.querySelector(".rows") });
+    this.rows = rows;
+    this.traces = traces;
+    this.onChoose = onChoose;
+    this.box = section.querySelector(".rows");
+    this.list = this.box.firstElementChild;
     this.matches = new Set();
     this.current = rows[0];
-    this.first = 0;
-    this.last = WINDOW;
+    this.blocks = new Map();
+
     const above = [];
+    let block;
     rows.forEach((row, index) => {
       above[row.depth] = row;
       row.parent = above[row.depth - 1];
       row.hasChildren = rows[index + 1]?.depth > row.depth;
+      row.startsTrace = index === 0 || rows[index - 1].trace !== row.trace;
       row.folded = Boolean(row.run);
+      if (index % ROWS_IN_A_BLOCK === 0) {
+        block = { rows: [], element: this.list.appendChild(element("div", "")) };
+        this.blocks.set(block.element, block);
+      }
+      block.rows.push(row);
+      row.block = block;
     });
-    section.querySelector(".fold").onclick = () => this.foldAll(true);
-    section.querySelector(".unfold").onclick = () => this.foldAll(false);
-    this.box.onkeydown = (event) => this.press(event);
     this.draw();
+
+    const nearView = new IntersectionObserver((changes) => this.follow(changes), { root: this.box, rootMargin: "100%" });
+    for (const each of this.blocks.keys()) nearView.observe(each);
+    section.querySelector(".fold").addEventListener("click", () => this.foldAll(true));
+    section.querySelector(".unfold").addEventListener("click", () => this.foldAll(false));
+    this.box.addEventListener("keydown", (event) => this.press(event));
+  }
+
+  // Fills the blocks that come near the view, and empties those that leave it.
+  follow(changes) {
+    for (const { target, isIntersecting } of changes) {
+      const block = this.blocks.get(target);
+      if (isIntersecting) this.fill(block);
+      else if (block !== this.current.block) this.empty(block);
+    }
+  }
+
+  // Gives each visible row of the block a line, and leaves the lines that are already there in place.
+  fill(block) {
+    block.isFilled = true;
+    block.element.style.height = "";
+    let previous = null;
+    for (const row of block.rows) {
+      if (!row.isVisible) {
+        row.line?.remove();
+        row.line = null;
+        continue;
+      }
+      if (!row.line) {
+        row.line = this.line(row);
+        block.element.insertBefore(row.line, previous ? previous.nextSibling : block.element.firstChild);
+        if (row.startsTrace) row.line.before(this.heading(this.traces[row.trace ?? 0]));
+      }
+      this.update(row);
+      previous = row.line;
+    }
+  }
+
+  empty(block) {
+    if (!block.isFilled) return;
+    block.isFilled = false;
+    block.element.style.height = `${block.element.getBoundingClientRect().height}px`;
+    block.element.replaceChildren();
+    for (const row of block.rows) row.line = null;
+  }
+
+  // Brings the document in line with what is folded, chosen and matched.
+  draw() {
+    for (const row of this.rows) row.isVisible = !row.parent || (row.parent.isVisible && !row.parent.folded);
+    for (const block of this.blocks.values()) {
+      const count = block.rows.filter((row) => row.isVisible).length;
+      block.element.hidden = count === 0;
+      if (block.isFilled || block === this.current.block) this.fill(block);
+      else if (count !== block.count) block.element.style.height = `${count * USUAL_ROW_HEIGHT}px`;
+      block.count = count;
+    }
   }
 
   foldAll(folded) {
     for (const row of this.rows) row.folded = folded;
     while (folded && this.current.parent) this.current = this.current.parent;
-    this.reveal(this.current);
+    this.list.style.minHeight = "";
+    this.draw();
   }
 
-  // Marks these rows, and unfolds what hides them.
-  select(rows) {
-    this.matches = new Set(rows);
-    const opened = new Set();
-    for (let row of rows) {
-      while ((row = row.parent) && !opened.has(row)) opened.add(row);
+  toggle(row) {
+    // If the list got shorter than the part that is in view, the browser would scroll it.
+    this.list.style.minHeight = `${this.box.scrollTop + this.box.clientHeight}px`;
+    row.folded = row.hasChildren && !row.folded;
+    this.makeCurrent(row);
+  }
+
+  unfoldAbove(rows) {
+    const seen = new Set();
+    for (const row of rows) {
+      for (let above = row.parent; above && !seen.has(above); above = above.parent) {
+        seen.add(above);
+        above.folded = false;
+      }
     }
-    for (const row of opened) row.folded = false;
-    this.draw();
   }
 
-  // Makes the row the current one, and brings it into view inside the box.
-  reveal(row) {
-    for (let above = row.parent; above; above = above.parent) above.folded = false;
+  // The current row is the one that the keys act on.
+  makeCurrent(row) {
+    this.unfoldAbove([row]);
     this.current = row;
-    const hadFocus = this.box.contains(document.activeElement);
     this.draw();
-    const { offsetTop, offsetHeight } = row.line;
-    const margin = Math.min(72, this.box.clientHeight / 4);
-    const lowest = offsetTop + offsetHeight + margin - this.box.clientHeight;
-    this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, lowest), offsetTop - margin);
-    if (hadFocus) this.focus();
   }
 
   focus() {
     this.current.line.focus({ preventScroll: true });
-    this.box.scrollIntoView({ block: "nearest" });
   }
 
-  toggle(row) {
-    row.folded = row.hasChildren && !row.folded;
-    this.reveal(row);
+  scrollToCurrent() {
+    this.fillAroundCurrent();
+    this.current.line.scrollIntoView({ block: "nearest" });
+  }
+
+  // Scrolls this box alone, so that its current row is level with that of the other waterfall, or else in the box.
+  alignWith(other) {
+    this.fillAroundCurrent();
+    const box = this.box.getBoundingClientRect();
+    const line = this.current.line.getBoundingClientRect();
+    const level = other.current.line.getBoundingClientRect().top;
+    this.box.scrollTop += line.top - Math.max(Math.min(level, box.bottom - line.height), box.top);
+  }
+
+  // The height of an empty block is a guess. If it were filled after a jump, it would push the row out of view.
+  fillAroundCurrent() {
+    const visible = this.rows.filter((row) => row.isVisible);
+    const at = visible.indexOf(this.current);
+    const near = visible.slice(Math.max(at - ROWS_IN_A_BLOCK, 0), at + ROWS_IN_A_BLOCK);
+    for (const block of new Set(near.map((row) => row.block))) this.fill(block);
   }
 
   press(event) {
-    if (event.altKey || event.ctrlKey || event.metaKey || !event.target.matches(".row")) return;
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
     const row = this.current;
-    const at = this.visible.indexOf(row);
+    const visible = this.rows.filter((each) => each.isVisible);
+    const at = visible.indexOf(row);
+    const isOpen = row.hasChildren && !row.folded;
     const move = (to) => {
-      this.reveal(this.visible[Math.min(Math.max(to, 0), this.visible.length - 1)]);
+      this.makeCurrent(visible[Math.min(Math.max(to, 0), visible.length - 1)]);
+      this.focus();
+      this.scrollToCurrent();
       if (!aside.hidden && !this.current.run) this.onChoose(this, this.current);
     };
     const actions = {
@@ -76,49 +164,22 @@ class Waterfall {
       PageUp: () => move(at - 20),
       Home: () => move(0),
       End: () => move(Infinity),
-      ArrowRight: () => row.hasChildren && (row.folded ? this.toggle(row) : move(at + 1)),
-      ArrowLeft: () =>
-        row.hasChildren && !row.folded ? this.toggle(row) : move(this.visible.indexOf(row.parent ?? row)),
+      ArrowRight: () => (row.folded ? this.toggle(row) : move(isOpen ? at + 1 : at)),
+      ArrowLeft: () => (isOpen ? this.toggle(row) : move(visible.indexOf(row.parent ?? row))),
       " ": () => this.toggle(row),
-      Enter: () => (row.run ? this.toggle(row) : (this.onChoose(this, row), aside.focus())),
+      Enter: () => {
+        this.activate(row);
+        if (!row.run) aside.focus({ preventScroll: true });
+      },
     };
     if (!actions[event.key]) return;
     event.preventDefault();
     actions[event.key]();
   }
 
-  draw() {
-    let hiddenBelow = Infinity;
-    this.visible = this.rows.filter((row) => {
-      if (row.depth > hiddenBelow) return false;
-      hiddenBelow = row.folded ? row.depth : Infinity;
-      return true;
-    });
-    const at = this.visible.indexOf(this.current);
-    if (at < this.first || at >= this.last) {
-      this.first = Math.max(at - WINDOW / 2, 0);
-      this.last = this.first + WINDOW;
-    }
-    const lines = document.createDocumentFragment();
-    let trace = -1;
-    for (const row of this.visible.slice(this.first, this.last)) {
-      if (trace !== (row.trace ?? 0)) lines.append(this.heading(this.traces[(trace = row.trace ?? 0)]));
-      lines.append(this.updated(row));
-    }
-    if (this.first) lines.prepend(this.more(this.first, "earlier", () => (this.first = Math.max(this.first - WINDOW, 0))));
-    if (this.last < this.visible.length) {
-      lines.append(this.more(this.visible.length - this.last, "later", () => (this.last += WINDOW)));
-    }
-    const top = this.box.scrollTop;
-    this.box.replaceChildren(lines);
-    this.box.scrollTop = top;
-  }
-
-  more(count, where, widen) {
-    const button = element("button", "link more", `Show more of ${count.toLocaleString("en")} ${where} rows`);
-    button.tabIndex = -1; // The arrow keys go on past the window by themselves.
-    button.onclick = () => (widen(), this.draw());
-    return button;
+  activate(row) {
+    if (row.run) this.toggle(row);
+    else this.onChoose(this, row);
   }
 
   heading({ title, state, facts, ticks }) {
@@ -128,14 +189,13 @@ class Waterfall {
     return element("div", "trace", name, element("p", "dim", facts), axis);
   }
 
-  updated(row) {
-    const line = (row.line ??= this.line(row));
+  update(row) {
+    const { line } = row;
     line.tabIndex = row === this.current ? 0 : -1;
     line.ariaSelected = row === this.chosen;
     line.classList.toggle("chosen", row === this.chosen);
     line.classList.toggle("match", this.matches.has(row));
     if (row.hasChildren) line.ariaExpanded = !row.folded;
-    return line;
   }
 
   line(row) {
@@ -159,11 +219,13 @@ class Waterfall {
     line.classList.toggle("error", marks.includes("error"));
     line.classList.toggle("gone", Boolean(row.gone));
     Object.assign(line, { role: "treeitem", ariaLevel: row.depth + 1 });
-    line.onclick = (event) => {
-      if (row.run || (row.hasChildren && event.target === toggle)) this.toggle(row);
-      else this.onChoose(this, row);
+    line.addEventListener("click", (event) => {
+      const isSelectingText = !getSelection().isCollapsed && line.contains(getSelection().focusNode);
+      if (row.hasChildren && event.target === toggle) this.toggle(row);
+      else if (isSelectingText) this.makeCurrent(row);
+      else this.activate(row);
       this.focus();
-    };
+    });
     return line;
   }
 }
