@@ -1,5 +1,6 @@
 """The model that ONETREE_MODEL names. Each provider's SDK is imported only when it is chosen."""
 
+import mimetypes
 import os
 import re
 import threading
@@ -123,6 +124,9 @@ def _openai(model_id: str) -> Model:
 
     class Responses(WatchedModel, OpenAIResponsesModel):
         pass
+
+    # Strands looks an image's type up in `mimetypes`, which has WebP only from Python 3.13 on.
+    mimetypes.add_type("image/webp", ".webp")
 
     # One client for all calls keeps its connections.
     http = DefaultAsyncHttpxClient(**http_options())
