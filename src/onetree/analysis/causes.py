@@ -23,7 +23,7 @@ class Cancellation(NamedTuple):
 
 
 def reason(tree: Tree, span: Span) -> str:
-    """Why a span failed. An MCP server gives only `tool_error`, and the tool that called it has the message."""
+    """Why a span failed. An MCP server gives only `tool_error`, and its caller has the message."""
     if span.error is None:
         return ""
     near = span
