@@ -28,6 +28,8 @@ _TYPES: dict[str, Role] = {
     **dict.fromkeys(("generation", "embedding", "llm", "chat", "chat_model", "completion"), "model"),
     "agent": "agent",
     "tool": "tool",
+    # These add up the calls inside them, and may name those calls' model too.
+    **dict.fromkeys(("chain", "workflow"), ""),
 }
 
 
@@ -48,7 +50,7 @@ def role_of(name: str, attributes: Mapping[str, Any]) -> Role:
         return ""
     for key in sorted(_TYPE_KEYS.intersection(attributes)):
         role = _TYPES.get(str(attributes[key]).strip('"').lower())
-        if role:
+        if role is not None:
             return role
     usage = read_usage(attributes)
     if usage.model and usage.total:

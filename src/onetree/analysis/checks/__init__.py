@@ -23,6 +23,7 @@ def check(tree: Tree, rules: Rules, nearby_spans: Callable[[], Iterable[Span]] =
         *shape.roots(tree),
         *sessions.sessions(tree, cut_off),
         *content.tokens(tree),
+        *content.incomplete_tokens(tree),
         *shape.noise(tree, Plan(tree, rules).dropped),
         *content.namesakes(tree),
         *content.hidden_failures(tree),

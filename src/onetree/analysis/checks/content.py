@@ -49,6 +49,19 @@ def tokens(tree: Tree) -> Iterator[Finding]:
         )
 
 
+def incomplete_tokens(tree: Tree) -> Iterator[Finding]:
+    spans = list(tree.incomplete)
+    yield Finding(
+        "tokens-incomplete",
+        spans,
+        f"The total of {counted(tree.tokens, 'token')} is incomplete, because of {counted(len(spans), 'call')}: "
+        f"{some(span.name for span in spans)}.",
+        f"Their counts cannot be read, or contradict each other: {some(tree.incomplete.values(), 2)}.",
+        f"Have the library write {keys.INPUT_TOKENS}, with the cache, and {keys.OUTPUT_TOKENS}, "
+        "with the reasoning.",
+    )
+
+
 def namesakes(tree: Tree) -> Iterator[Finding]:
     """Agents in different processes of one trace need services and names of their own."""
     by_service: dict[tuple[str, str], dict[str, Span]] = defaultdict(dict)

@@ -76,8 +76,11 @@ def moment(value: str | datetime) -> int:
     return nanoseconds((time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1), 1000)
 
 
-def any_time(value: str | float) -> int:
-    """In nanoseconds, from ISO 8601 or from a number in any usual unit."""
+def any_time(value: Any) -> int:
+    """In nanoseconds, from ISO 8601, a number in any usual unit, or JavaScript's seconds and nanoseconds."""
+    match value:
+        case [seconds, rest] | {"0": seconds, "1": rest}:
+            return nanoseconds(int(seconds) * 10**9 + int(rest))
     if isinstance(value, str) and not _NUMBER.fullmatch(value):
         return moment(value)
     return nanoseconds(Decimal(str(value)) * unit_of(value))

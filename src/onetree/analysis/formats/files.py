@@ -11,12 +11,14 @@ from typing import IO, Any
 
 from google.protobuf.message import DecodeError
 
-from onetree.analysis.formats import console, fields, jaeger, langfuse, otlp_json, records, zipkin
+from onetree.analysis.formats import console, fields, jaeger, langfuse, langsmith, otlp_json, records, zipkin
 from onetree.analysis.monocle import in_usual_terms
 from onetree.analysis.text import label
 from onetree.errors import Problem
 from onetree.export.otlp import from_otlp
+from onetree.tracing import keys
 from onetree.tracing.conventions import parsed
+from onetree.tracing.policy.corrections import mark_failure
 from onetree.tracing.span import Span
 
 MAX_BYTES = 500_000_000
@@ -26,13 +28,13 @@ _BYTES_PER_OBJECT = 10
 """The least that a trace has, on average, for each JSON object or list. Each takes 70 bytes of memory."""
 
 _FORMATS = (
-    "onetree reads OTLP (JSON or protobuf), the JSON of Jaeger, Zipkin, Langfuse, Phoenix, CloudWatch and "
-    "Python's console exporter, and flat lists of spans."
+    "onetree reads OTLP (JSON or protobuf), the JSON of Jaeger, Zipkin, Langfuse, Phoenix, MLflow, "
+    "LangSmith, CloudWatch, JavaScript's spans and Python's console exporter, and flat lists of spans."
 )
 _MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _COLLECTOR_DEBUG = re.compile(r"ResourceSpans #\d")
-_WRAPPERS = {*otlp_json.REQUEST_KEYS, "data", "trace", "traces", "result", "results", "events"}
+_WRAPPERS = {*otlp_json.REQUEST_KEYS, "data", "trace", "traces", "result", "results", "events", "runs"}
 _SPACE = re.compile(r"\s*")
 
 
@@ -66,6 +68,7 @@ def read(stream: IO[bytes] | gzip.GzipFile, name: str) -> list[Span]:
         raise Problem(f"{name} holds no spans.")
     for span in spans:
         span.scope = span.scope or fields.guess_scope(span)
+        mark_failure(span)
     return zipkin.one_span_for_each_id(list(map(in_usual_terms, spans)))
 
 
@@ -197,6 +200,11 @@ def _spans_in(document: Any) -> Iterator[Span]:
         match found := stack.pop():
             case Span():
                 yield found
+            case [{"field": str(), "value": _}, *_]:
+                # This is a row of CloudWatch's Logs Insights, which may be a line of any log.
+                row = {cell["field"]: cell.get("value") for cell in found}
+                if records.in_columns(row) or records.is_span(row, None):
+                    stack.append(row)
             case list():
                 stack += reversed(found)
             case dict() if not otlp_json.RESOURCE_KEYS.isdisjoint(found):
@@ -205,6 +213,12 @@ def _spans_in(document: Any) -> Iterator[Span]:
                 yield from jaeger.trace(found)
             case {"context": {"span_id": _}}:
                 yield records.span(found, trace_id)
+            case {"post": _} | {"patch": _}:
+                stack.append(langsmith.joined([*(found.get("post") or ()), *(found.get("patch") or ())]))
+            case {"run_type": _}:
+                yield from map(records.span, langsmith.as_records(found))
+            case {"info": dict(info), "data": {"spans": spans}}:
+                yield from _mlflow_trace(info, spans)
             case {"observations": _}:
                 yield from langfuse.download(found)
             case {"id": _, "type": _} if "startTime" in found or "start_time" in found:
@@ -217,17 +231,13 @@ def _spans_in(document: Any) -> Iterator[Span]:
             case {"severityNumber": _} | {"observedTimeUnixNano": _}:
                 # CloudWatch keeps log records beside the spans.
                 pass
+            case dict() if records.in_columns(found):
+                stack.append(records.in_columns(found))
             case dict() if records.is_span(found, trace_id):
                 yield records.span(found, trace_id)
-            case (
-                {"@message": record}
-                | {"field": "@message", "value": record}
-                | {"message": record, "ingestionTime": _}
-            ):
-                # These are CloudWatch's wrappers, as its console, its queries and its log streams have them.
+            case {"@message": record} | {"message": record, "ingestionTime": _}:
+                # CloudWatch's console and its log streams have these around a record of any other format.
                 stack.append(parsed(record))
-            case {"field": str(), "value": _}:
-                pass
             case dict() if wrappers := found.keys() & _WRAPPERS:
                 stack += [found[key] or [] for key in wrappers]
             case dict() if found.keys() <= {"resource", "schemaUrl", "resourceMetrics", "resourceLogs"}:
@@ -235,6 +245,16 @@ def _spans_in(document: Any) -> Iterator[Span]:
                 pass
             case _:
                 raise _Unknown
+
+
+def _mlflow_trace(info: dict[str, Any], spans: Iterable[dict[str, Any]]) -> Iterator[Span]:
+    """MLflow keeps the session and the user beside the spans."""
+    metadata = info.get("trace_metadata") or info.get("request_metadata") or {}
+    for span in map(records.span, spans):
+        for name, key in (("mlflow.trace.session", keys.SESSION), ("mlflow.trace.user", keys.USER)):
+            if metadata.get(name):
+                span.attributes.setdefault(key, metadata[name])
+        yield span
 
 
 class _Unknown(ValueError):
