@@ -5,11 +5,19 @@ import shlex
 
 import pytest
 
+from onetree.tracing.span import Span
 from tests.harness.langfuse import PROJECT
 from tests.harness.processes import free_port
 
 TRACE = "0123456789abcdef" * 2
 QUESTION = "What day is it today?"  # The parent answers this without a child.
+
+
+@pytest.fixture
+def langfuse(langfuse):
+    """It has one trace, which is in no store."""
+    langfuse.spans.append(Span(TRACE, "ab" * 8, None, "invoke_agent parent", 1, 2))
+    return langfuse
 
 
 def scores(langfuse):
@@ -77,13 +85,21 @@ def test_a_score_that_was_not_sent_comes_with_the_command_that_sends_it(world, l
     assert scores(langfuse) == [(TRACE, 0, "-1: it's $HOME, password=[redacted]")]
 
 
-def test_without_keys_the_chat_goes_on_and_a_later_score_warns_of_the_missing_trace(world, langfuse):
+def test_without_keys_the_chat_goes_on_and_a_trace_that_langfuse_lacks_is_not_scored(world, langfuse):
     done = world.run("parent", stdin=f"{QUESTION}\n/good\n{QUESTION}")
     first, _ = re.findall(r"^trace (\w{32})", done.stdout, re.M)
     assert re.fullmatch(
         rf"The score was not sent\. .* Then run: onetree feedback {first} good\n", done.stderr
     )
-    assert "may lack the trace" in world.run("feedback", first, "good", **langfuse.env).stdout
+    later = world.run("feedback", first, "good", **langfuse.env)
+    assert (later.returncode, later.stdout, langfuse.scores) == (1, "", {})
+    assert f"has no trace {first}" in later.stderr
+
+
+def test_langfuse_3_gets_the_score_though_it_cannot_tell_whether_it_has_the_trace(world, langfuse):
+    langfuse.version = 3
+    said = world.run("feedback", TRACE, "good", **langfuse.env).stdout
+    assert (said.startswith("Sent the score good, but"), scores(langfuse)) == (True, [(TRACE, 1, "")])
 
 
 @pytest.mark.parametrize("arguments", [("last", "good"), (TRACE, "fine"), (TRACE, "bad", "x" * 3001)])

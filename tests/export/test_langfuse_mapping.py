@@ -119,6 +119,35 @@ def test_a_root_above_failed_calls_is_a_warning_unless_it_failed_itself():
     ]
 
 
+def test_a_span_keeps_our_name_and_gets_its_agents_tag_which_reading_back_removes():
+    row = observation(sent(chat(attributes={"logfire.msg": "chat gpt", "langfuse.trace.tags": ["child"]})))
+    assert (row["name"], row["tags"]) == ("chat", ["child", "agent:parent"])
+    assert read(json.dumps([row]))[0].attributes["langfuse.trace.tags"] == ["child"]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"gen_ai.response.finish_reasons": ["length"]}, "cut at its token limit"),
+        ({"gen_ai.response.finish_reasons": ["MAX_TOKENS"]}, "cut at its token limit"),
+        ({"llm.finish_reason": "max_output_tokens"}, "cut at its token limit"),
+        ({OUT: "many"}, f"Its tokens may be incomplete: {OUT} cannot be read as a count."),
+        ({"gen_ai.response.finish_reasons": ["stop"]}, ""),
+    ],
+)
+def test_a_call_that_was_cut_or_has_unreadable_counts_is_a_warning(attributes, message):
+    row = observation(sent(chat(attributes=attributes)))
+    assert (row["statusMessage"], row["level"] == "WARNING") == (message, bool(message))
+
+
+def test_a_root_under_a_platforms_span_reads_back_as_a_root():
+    row = observation(
+        sent(agent("a", parent_id="ab" * 8, attributes={"langfuse.internal.is_app_root": True}))
+    )
+    del row["metadata"]
+    assert read(json.dumps([row]))[0].is_root
+
+
 _WORDS = st.sampled_from(["role", "user", "parts", "type", "text", "content", "tool_calls", "name", "\ud800"])
 _JSON = st.recursive(
     st.none() | st.integers() | _WORDS,

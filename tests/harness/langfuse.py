@@ -21,6 +21,10 @@ _OPENINFERENCE_TYPES = {
     "LLM": "GENERATION",
     **{kind: kind for kind in ("AGENT", "TOOL", "CHAIN", "EMBEDDING")},
 }
+_KNOWN_COUNTS = {
+    *(f"{name}_tokens" for name in ("input", "output", "prompt", "completion", "total")),
+    *("cache_read.input_tokens", "cache_read_input_tokens", "cache_creation.input_tokens", "cost"),
+}
 _EXPERIMENT = ("id", "name", "dataset.id", "item.id", "item.root_observation_id")
 
 
@@ -196,7 +200,7 @@ def observation(span):
         "latency": round(span.seconds, 3),
         "timeToFirstToken": started and datetime.fromisoformat(started).timestamp() - span.start / 1e9,
         "type": kind,
-        "name": given.get("gen_ai.tool.name", span.name),
+        "name": first("gen_ai.tool.name", "logfire.msg") or span.name,
         "level": given.get("langfuse.observation.level", "DEFAULT" if span.error is None else "ERROR"),
         "statusMessage": given.get("langfuse.observation.status_message", span.error or ""),
         "environment": given.get("langfuse.environment")
@@ -282,8 +286,8 @@ def _usage(given):
         "output": used.get("output_tokens", 0),
         **{key: count for key, count in cached.items() if count},
     }
-    if "cache_write_input_tokens" in used:  # it takes this one for more input
-        usage["cache_write_input_tokens"] = used["cache_write_input_tokens"]
+    # It takes any count that it does not know for one more kind of usage.
+    usage |= {key: count for key, count in used.items() if key not in _KNOWN_COUNTS}
     return {**usage, "total": used.get("total_tokens", sum(usage.values()))}
 
 

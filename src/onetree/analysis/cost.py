@@ -10,7 +10,7 @@ from onetree.analysis.tree import Tree
 from onetree.tracing.span import Span
 from onetree.tracing.usage import first_text
 from onetree.tracing.usage_sources import MODEL_NAMES, PROVIDER_NAMES
-from onetree.urls import is_loopback
+from onetree.urls import is_private
 
 _ON_BEDROCK = re.compile(r"(?:[a-z0-9-]+\.)?[a-z][a-z0-9]+\.[a-z]")
 """As in "us.anthropic.claude-…" or "amazon.nova-…"."""
@@ -107,7 +107,7 @@ def _runs_locally(models: tuple[str, ...], providers: tuple[str, ...], addresses
 
 def _is_local(address: str) -> bool:
     host = re.sub(r"^\w+://|(:\d+)?/.*", "", address)
-    return is_loopback(host)
+    return is_private(host)
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """A person's verdict on an answer, as a score on its trace in Langfuse."""
 
 import shlex
+import time
 from contextlib import suppress
 
 from onetree.analysis import sources
@@ -17,6 +18,8 @@ from onetree.tracing.span import Span
 
 _NAME = "user-feedback"
 _MAX_COMMENT = 3000
+_WAITS = (0, 1, 3)
+"""Seconds before each look for a trace. Langfuse shows one some seconds after it was sent."""
 
 
 def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, comment: str) -> str:
@@ -37,6 +40,12 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
     }
     try:
         _require_langfuse(settings)
+        is_there = _is_in_langfuse(settings, trace_id, first)
+        if is_there is False:
+            raise Problem(
+                f"Langfuse at {settings.langfuse_url} has no trace {trace_id}. "
+                "Check the id, and that the keys are those of its project."
+            )
         langfuse_api.put_score(settings, score)
     except Problem as problem:
         if masked:
@@ -48,12 +57,25 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
         again = shlex.join(["onetree", "feedback", trace_id, verdict, *words])
         kind = UsageProblem if isinstance(problem, UsageProblem) else Problem
         raise kind(f"The score was not sent. {problem} Then run: {again}") from problem
-    said = [f"Scored trace {trace_id} as {verdict}."]
+    if is_there:
+        said = [f"Scored trace {trace_id} as {verdict}."]
+    else:
+        said = [f"Sent the score {verdict}, but this Langfuse cannot tell whether it has trace {trace_id}."]
     if comment and not masked:
         said.append("The comment was left out, because ONETREE_CAPTURE_CONTENT is false.")
-    if first and first.resource.get(keys.LANGFUSE_PROJECT) not in {d.id for d in destinations(settings)}:
-        said.append("Langfuse may lack the trace itself, which was not recorded for this project.")
     return " ".join(said)
+
+
+def _is_in_langfuse(settings: TracingSettings, trace_id: str, stored: Span | None) -> bool | None:
+    """Langfuse takes a score for any id. A stored trace that is bound for this project will get there."""
+    if stored and stored.resource.get(keys.LANGFUSE_PROJECT) in {each.id for each in destinations(settings)}:
+        return True
+    for seconds in _WAITS:
+        time.sleep(seconds)
+        is_there = langfuse_api.has_trace(settings, trace_id)
+        if is_there is not False:
+            return is_there
+    return False
 
 
 def _require_langfuse(settings: TracingSettings) -> None:

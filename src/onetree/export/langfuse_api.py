@@ -43,6 +43,18 @@ def observations(settings: TracingSettings, trace_id: str) -> list[dict[str, Any
     return _all_pages(settings, {"traceId": trace_id, "fields": _FIELDS})
 
 
+def has_trace(settings: TracingSettings, trace_id: str) -> bool | None:
+    """Whether a span of the trace has arrived. None if the server cannot tell, as Langfuse 3."""
+    try:
+        reply = _call(settings, "v2/observations", {"traceId": trace_id, "fields": "core", "limit": "1"})
+    except _NotFound:
+        return None
+    match reply:
+        case {"data": list(page), "meta": dict(meta)}:
+            return bool(page or meta.get("cursor"))
+    return None
+
+
 def trace_ids(settings: TracingSettings, wanted: dict[str, str]) -> set[str]:
     """The traces that have a span with that `userId` or `sessionId`."""
     rows = _all_pages(settings, wanted | {"fields": "core,basic"})

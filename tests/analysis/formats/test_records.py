@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from base64 import b64encode
 
 import pytest
 
@@ -113,6 +114,40 @@ def flat(own, parent, name, ms, attributes, error):
     }
 
 
+def javascript(own, parent, name, ms, attributes, error):
+    return {
+        "name": name,
+        "_spanContext": {"traceId": TRACE, "spanId": own, "traceFlags": 1},
+        **({"parentSpanContext": {"traceId": TRACE, "spanId": parent}} if parent else {}),
+        "kind": 2 if parent else 0,
+        "startTime": [START // 10**9, ms * MS],
+        "_duration": [2, 0],
+        "status": {"code": 2, "message": error} if error else {"code": 0},
+        "attributes": attributes,
+        "events": [{"name": "sent", "time": [START // 10**9, 5]}],
+        "resource": {"_rawAttributes": [["service.name", "shop"]]},
+        "instrumentationScope": {"name": "shop-sdk"},
+        "_ended": True,
+    }
+
+
+def mlflow(own, parent, name, ms, attributes, error):
+    given = {"mlflow.spanType": "AGENT", "mlflow.spanInputs": "Where is it?", **attributes}
+    if parent:
+        usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+        given = {"mlflow.spanType": "CHAT_MODEL", "mlflow.chat.tokenUsage": usage}
+    return {
+        "trace_id": b64encode(bytes.fromhex(TRACE)).decode(),
+        "span_id": b64encode(bytes.fromhex(own)).decode(),
+        "parent_span_id": parent and b64encode(bytes.fromhex(parent)).decode(),
+        "name": name,
+        "start_time_unix_nano": START + ms * MS,
+        "end_time_unix_nano": START + (ms + 2000) * MS,
+        "status": {"code": "STATUS_CODE_ERROR" if error else "STATUS_CODE_OK", "message": error or ""},
+        "attributes": {key: json.dumps(value) for key, value in given.items()},
+    }
+
+
 def each(form):
     return [form(*span) for span in SPANS]
 
@@ -134,6 +169,10 @@ FILES = {
         "status": "Complete",
     },
     "the Logs Insights page": [{"@timestamp": "", "@message": json.loads(m)} for m in MESSAGES],
+    "a query that names its column": [{"time": "", "record": json.loads(m)} for m in MESSAGES],
+    "the same from the AWS CLI": {"results": [[{"field": "record", "value": m}] for m in MESSAGES]},
+    "JavaScript": each(javascript),
+    "MLflow": {"info": {"trace_metadata": {"mlflow.trace.session": "s1"}}, "data": {"spans": each(mlflow)}},
     "Zipkin": [each(zipkin)],
     "integers": {"spans": each(integers)},
     "a flat list": {"trace_id": TRACE, "spans": each(flat)},
@@ -166,6 +205,73 @@ def test_phoenixs_kinds_and_its_lists_of_messages():
     model, looking = read(json.dumps([row, row | {"span_kind": "TOOL", "context.span_id": ROOT}]))
     assert (model.role, looking.role) == ("model", "tool")
     assert [(message.role, message.text) for message in read_chat(model.attributes).input] == [("user", "hi")]
+
+
+def test_javascript_numbers_its_kinds_from_zero():
+    spans = tree_of(FILES["JavaScript"]).spans
+    assert [(span.kind, span.service, span.scope, span.events[0].time - START) for span in spans] == [
+        ("internal", "shop", "shop-sdk", 5),
+        ("client", "shop", "shop-sdk", 5),
+    ]
+
+
+def test_mlflows_question_and_session_are_plain():
+    root, call = tree_of(FILES["MLflow"]).spans
+    assert (root.attributes["input.value"], root.session, call.session) == ("Where is it?", "s1", "s1")
+
+
+def langsmith_runs():
+    """A chain with the server's sum of its tokens, and its model call as LangChain reports it."""
+    order = "20260101T000000000000Zroot-id"
+    model = {"metadata": {"ls_model_name": "gpt-5", "thread_id": "s1"}}
+    usage = {"input_tokens": 100, "output_tokens": 10, "input_token_details": {"cache_read": 30}}
+    chain = {"id": "root-id", "name": "graph", "run_type": "chain", "dotted_order": order, "extra": model}
+    chain |= {"start_time": iso(0), "end_time": iso(900), "prompt_tokens": 100, "completion_tokens": 10}
+    started = {"id": "call-id", "name": "ChatOpenAI", "run_type": "llm", "parent_run_id": "root-id"}
+    started |= {
+        "start_time": iso(1),
+        "dotted_order": f"{order}.20260101T000000001000Zcall-id",
+        "extra": model,
+    }
+    ended = {"dotted_order": started["dotted_order"], "end_time": iso(800), "error": "Cut off"}
+    ended["outputs"] = {"generations": [[{"message": {"kwargs": {"usage_metadata": usage}}}]]}
+    return {
+        "the API's list": {"runs": [chain, started | ended]},
+        "nested": chain | {"child_runs": [started | ended]},
+        "a client's batch": {"post": [chain, started], "patch": [ended]},
+    }
+
+
+@pytest.mark.parametrize("form", langsmith_runs())
+def test_langsmiths_runs(form):
+    tree = tree_of(langsmith_runs()[form])
+    chain, call = tree.spans
+    assert (tree.parent(call), chain.role, call.role, call.error) == (chain, "", "model", "Cut off")
+    assert (tree.tokens, call.usage[:5], call.seconds) == (110, ("gpt-5", 70, 30, 0, 10), 0.799)
+    assert (list(tree.traces), call.session, findings(tree.spans)) == (["root-id"], "s1", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "attributes"),
+    [
+        ('{"gen_ai.user.message": {"content": "a: {b}"}}', "gen_ai.user.message", {"content": "a: {b}"}),
+        ('"retry":{"n":2}', "retry", {"n": 2}),
+        ('retry: {"n":2}', "retry", {"n": 2}),
+        ('retry|{"n":2}|0', "retry", {"n": 2}),
+        ("cache: {miss}", "cache: {miss}", {}),
+    ],
+    ids=["Python", "Java", "Go", "the Collector", "plain text"],
+)
+def test_zipkins_events_keep_their_attributes(text, name, attributes):
+    record = zipkin(*SPANS[0]) | {"annotations": [{"timestamp": START // 1000, "value": text}]}
+    assert tree_of([record]).spans[0].events == ((name, START, attributes),)
+
+
+def test_an_error_type_without_a_status_is_a_failure():
+    typed = flat(ROOT, None, "tools/call find", 0, {"error.type": "tool_error"}, None)
+    (failed,) = tree_of({"trace_id": TRACE, "spans": [typed]}).spans
+    (good,) = tree_of({"trace_id": TRACE, "spans": [typed | {"status": "OK"}]}).spans
+    assert (failed.error, good.error) == ("tool_error", None)
 
 
 def test_zipkins_shared_ids_and_reports_in_parts():

@@ -54,8 +54,8 @@ def incomplete_tokens(tree: Tree) -> Iterator[Finding]:
     yield Finding(
         "tokens-incomplete",
         spans,
-        f"The total of {counted(tree.tokens, 'token')} is incomplete, because of {counted(len(spans), 'call')}: "
-        f"{some(span.name for span in spans)}.",
+        f"The total of {counted(tree.tokens, 'token')} is incomplete. It is in doubt for "
+        f"{counted(len(spans), 'call')}: {some(span.name for span in spans)}.",
         f"Their counts cannot be read, or contradict each other: {some(tree.incomplete.values(), 2)}.",
         f"Have the library write {keys.INPUT_TOKENS}, with the cache, and {keys.OUTPUT_TOKENS}, "
         "with the reasoning.",

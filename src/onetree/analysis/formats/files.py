@@ -69,6 +69,7 @@ def read(stream: IO[bytes] | gzip.GzipFile, name: str) -> list[Span]:
     for span in spans:
         span.scope = span.scope or fields.guess_scope(span)
         mark_failure(span)
+    langsmith.remove_sums(spans)
     return zipkin.one_span_for_each_id(list(map(in_usual_terms, spans)))
 
 

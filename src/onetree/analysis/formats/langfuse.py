@@ -82,6 +82,9 @@ def _undo_mapping(found: Span) -> None:
         given[keys.OPERATION] = given.pop(f"{METADATA}operation")
     if given.get(f"{METADATA}agent") == found.service:
         del given[f"{METADATA}agent"]
+    # The metadata may have the mark of a root as text.
+    if given.get(keys.ROOT) == "true":
+        given[keys.ROOT] = True
     tags = parsed(given.pop(keys.TAGS, None))
     if isinstance(tags, list) and tags != [agent_tag(found)]:
         given[keys.TAGS] = [tag for tag in tags if tag != agent_tag(found)]
@@ -102,6 +105,7 @@ def _add_columns(found: Span, row: dict[str, Any], trace: dict[str, Any]) -> Non
     columns = {
         keys.SESSION: not found.session and (row.get("sessionId") or trace.get("sessionId")),
         keys.USER: row.get("userId") or trace.get("userId"),
+        keys.ROOT: found.parent_id is not None and row.get("isRootObservation") is True,
         keys.INPUT: _text(row.get("input")),
         keys.OUTPUT: _text(row.get("output")),
         keys.CANCELLED: (row.get("level"), row.get("statusMessage")) == ("WARNING", "cancelled"),

@@ -1,11 +1,14 @@
-"""Makes LangSmith's runs into records that `records.py` reads. A run may come in two parts, or hold others."""
+"""Makes LangSmith's runs into records that `records.py` reads. A run may be in parts, or hold others."""
 
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onetree.analysis.formats.spellings import LANGSMITH_ATTRIBUTES
+from onetree.tracing.span import Span
+from onetree.tracing.usage import NO_USAGE, write_usage
 
+_SCOPE = "LangSmith"
 _KEPT_FIELDS = ("name", "run_type", "parent_run_id", "start_time", "end_time", "events")
 
 
@@ -26,6 +29,7 @@ def as_records(top: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for run in runs:
         record = {name: run[name] for name in _KEPT_FIELDS if name in run}
         record["trace_id"] = trace_id
+        record["scope"] = _SCOPE
         record["id"] = _run_id(run)
         record["attributes"] = _attributes(run)
         if run.get("error") or run.get("status") == "error":
@@ -33,6 +37,14 @@ def as_records(top: dict[str, Any]) -> Iterator[dict[str, Any]]:
             record["status_message"] = run.get("error")
         yield record
         runs += [{**child, "parent_run_id": record["id"]} for child in run.get("child_runs") or ()]
+
+
+def remove_sums(spans: list[Span]) -> None:
+    """LangSmith's server gives each chain the sum of the tokens below it. No library reported those twice."""
+    parents = {span.parent_id for span in spans if span.scope == _SCOPE}
+    for span in spans:
+        if span.scope == _SCOPE and span.id in parents and not span.is_model_call:
+            write_usage(span.attributes, NO_USAGE)
 
 
 def _run_id(run: dict[str, Any]) -> Any:

@@ -121,10 +121,7 @@ def _flat(given: dict[str, Any]) -> dict[str, Any]:
 def _plan(names: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """Which of a record's names is which field, and which become attributes."""
     known = {
-        field: name
-        for field, spellings in FIELDS.items()
-        for name in reversed(spellings)
-        if name in names
+        field: name for field, spellings in FIELDS.items() for name in reversed(spellings) if name in names
     }
     others = [name for name in names if name not in _SPELLED and not _UNUSED.fullmatch(name)]
     has = known.keys() | {"attributes" for name in names if name == "tags" or name.startswith(_COLUMN)}
@@ -195,7 +192,12 @@ def _resource(given: Any, service: Any) -> dict[str, Any]:
 
 def _event(given: dict[str, Any], start: int) -> Event:
     name = given.get("name") or given.get("event_name") or given.get("value") or ""
-    time = given.get("timestamp") or given.get("timeUnixNano") or given.get("time_unix_nano") or given.get("time")
+    time = (
+        given.get("timestamp")
+        or given.get("timeUnixNano")
+        or given.get("time_unix_nano")
+        or given.get("time")
+    )
     attributes = _flattened(given.get("attributes") or {})
     if given.get("body"):
         attributes["body"] = given["body"]

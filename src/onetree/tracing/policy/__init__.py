@@ -35,8 +35,8 @@ class Policy:
         """Make a kept span true and readable. Raw spans do not get this."""
         new_name = self.rules.renamed(span, is_repeat=node.is_repeat)
         node.write_usage(span)
-        node.add_what_relatives_know(span)
         corrections.correct(span)
+        node.add_what_relatives_know(span)
         if new_name != span.name:
             span.attributes[keys.ORIGINAL_NAME] = span.name
             span.name = new_name

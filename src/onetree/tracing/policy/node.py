@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire import states
 from onetree.tracing.policy import tokens
+from onetree.tracing.policy.exchange import Exchange
 from onetree.tracing.policy.rules import Rule, Rules, drops_whole_request
 from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
@@ -40,6 +41,7 @@ class Node:
         """By URL. All nodes of a tree share this dictionary."""
         if above:
             self._hang_from(above)
+        self._exchange: Exchange = above._exchange if above and self._kept_above else Exchange()
         if span.name.startswith("invoke_agent"):
             self._agent_attributes = span.attributes
 
@@ -66,6 +68,8 @@ class Node:
         self.reports = self._tally.close(ended, recent_calls)
         if self.reports and not self.request_dropped_by:
             self.dropped_by = None
+        if not self.dropped_by:
+            self._exchange.note(ended)
         if self.span.kind == "client" and keys.METHOD in ended.attributes:
             self._note_call(ended.attributes)
 
@@ -80,6 +84,9 @@ class Node:
             calls = list(self._failed_calls.values())
             names = [call.address if call.agent in ("", span.service) else call.agent for call in calls]
             span.attributes.setdefault(keys.FAILED_AGENTS, list(dict.fromkeys(names)))
+
+        if span.is_root and span.role == "agent":
+            self._exchange.complete(span)
 
         # Strands lists the tools on offer on the agent's span. They belong to its model calls.
         tools = self._agent_attributes.get(keys.TOOL_DEFINITIONS)
