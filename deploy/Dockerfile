@@ -1,4 +1,5 @@
 # From the project's root: docker build -f deploy/Dockerfile -t onetree .
+# For Bedrock AgentCore, add --platform linux/arm64, and --target agentcore or --target agentcore-adot.
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
@@ -11,7 +12,11 @@ RUN uv pip install --constraint requirements.lock --requirements pyproject.toml 
 COPY . .
 RUN uv pip install --no-deps .
 
-FROM ${BASE}
+# ADOT pins older releases of PyYAML and protobuf, so it has a folder of its own, which comes first.
+FROM build AS build-adot
+RUN uv pip install --requirement tests/environments/adot.lock --target /opt/adot
+
+FROM ${BASE} AS installed
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/onetree onetree
 COPY --from=build /opt/onetree /opt/onetree
 ENV PATH=/opt/onetree/bin:$PATH ONETREE_HOME=/var/lib/onetree
@@ -25,5 +30,22 @@ RUN for library in strands langchain; do \
 EXPOSE 9000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["python", "-c", \
   "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9000); c.request('GET', '/ping'); assert c.getresponse().status == 200"]
+
+# An AgentCore runtime takes no command, so the variable CHILD chooses the agent.
+# The platform checks callers before they reach the container.
+FROM installed AS agentcore
+ENV CHILD=strands
+CMD ["sh", "-c", "exec onetree child $CHILD --agentcore --host 0.0.0.0 --allow-unauthenticated"]
+
+FROM agentcore AS agentcore-adot
+COPY --from=build-adot /opt/adot /opt/adot
+# /ping cannot flush the documentation server's exporter, so that sends every 0.2 s.
+ENV PATH=$PATH:/opt/adot/bin PYTHONPATH=/opt/adot AGENT_OBSERVABILITY_ENABLED=true \
+    OTEL_PYTHON_DISTRO=aws_distro OTEL_PYTHON_CONFIGURATOR=aws_configurator OTEL_BSP_SCHEDULE_DELAY=200
+ENTRYPOINT ["opentelemetry-instrument"]
+CMD ["sh", "-c", "exec onetree child $CHILD --agentcore --host 0.0.0.0 --allow-unauthenticated"]
+
+# The last stage is the one that is built when no target is named.
+FROM installed
 ENTRYPOINT ["onetree"]
 CMD ["child", "strands", "--host", "0.0.0.0", "--port", "9000"]
