@@ -8,6 +8,9 @@ from onetree.analysis import causes, summary
 from onetree.analysis.details import readable
 from onetree.analysis.tree import Tree
 from onetree.analysis.views.sequence import exchange
+from onetree.analysis.views.terminal import waterfall
+from onetree.testing import render
+from onetree.tracing import keys
 from tests.harness.traces import MS, agent, chat, hop, node, post, tool, trace
 
 pytestmark = pytest.mark.fast
@@ -101,3 +104,14 @@ def test_a_raw_call_to_an_untraced_agent_has_its_tools_outcome():
 )
 def test_a_tools_result_has_real_line_breaks(result, shown):
     assert readable(result) == shown
+
+
+def test_a_total_that_leaves_a_call_out_has_a_plus():
+    tree = Tree(trace(agent("a", chat(), chat("many", "some"))))
+    assert "110+ tokens" in next(waterfall(tree, 100)).plain
+
+
+def test_a_root_under_a_platforms_span_is_not_called_an_orphan():
+    spans = trace(agent("a", parent_id="f" * 16, attributes={keys.ROOT: True}))
+    assert render(spans) == "invoke_agent a\n"
+    assert "orphan" not in "".join(line.plain for line in waterfall(Tree(spans), 100))

@@ -39,6 +39,7 @@ def test_a_filtered_trace_has_no_findings_locally_or_read_back(llm, asked):
         "traces": 1,
         "roots": 1,
         "orphans": 0,
+        "incomplete_calls": 0,
         "tokens": 5 * TOKENS_PER_CALL,
         "findings": [],
     }

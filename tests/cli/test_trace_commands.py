@@ -112,7 +112,15 @@ def test_the_manuals_commands_and_rules_work(world):
     report = world.run("check", "clean.jsonl", "--json")
     assert (report.returncode, json.loads(report.stdout)) == (
         0,
-        {"spans": 7, "traces": 1, "roots": 1, "orphans": 0, "tokens": 330, "findings": []},
+        {
+            "spans": 7,
+            "traces": 1,
+            "roots": 1,
+            "orphans": 0,
+            "tokens": 330,
+            "incomplete_calls": 0,
+            "findings": [],
+        },
     )
     assert re.sub(r"bytes.*\n", "", lines(world.run("diff", "trace.json", "clean.jsonl").stdout)) == snapshot("""\
                           before   after

@@ -82,6 +82,22 @@ def outcome(span: Span) -> str:
     return "cancelled"
 
 
+def adrift(tree: Tree) -> dict[Span, str]:
+    """The mark of each span that is drawn at the top though it is no root."""
+    return dict.fromkeys(tree.orphans, "orphan") | dict.fromkeys(tree.cycles, "cycle")
+
+
+def token_total(tree: Tree, spans: Iterable[Span]) -> str:
+    """Such as "1,200". A "+" says that the counts of some model call cannot be read."""
+    total = 0
+    mark = ""
+    for span in spans:
+        total += tree.counted.get(span, 0)
+        if span in tree.incomplete:
+            mark = "+"
+    return f"{total:,}{mark}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
@@ -91,9 +107,10 @@ def duration(seconds: float) -> str:
 def stable_lines(tree: Tree) -> Iterator[str]:
     """Without ids or times. Siblings that ran at once may start in either order, so they are sorted."""
     shapes: dict[Span, list[tuple[int, str]]] = {}
+    rootless = adrift(tree)
     walked = list(tree.walk())
     for depth, span in reversed(walked):
-        marks = [outcome(span), "orphan" if span.parent_id and not depth else ""]
+        marks = [outcome(span), "orphan" if span in rootless else ""]
         shapes[span] = [(depth, one_line(span.name) + "".join(f" ({mark})" for mark in marks if mark))]
         children = [child for child in tree.children(span) if child in shapes and child is not span]
         for run in _concurrent_runs(children):

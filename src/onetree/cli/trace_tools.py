@@ -56,9 +56,12 @@ def check(source: str | None, rules_file: Path | None, as_json: bool) -> int:
     loaded = _load(source)
     findings = checks.check(loaded.tree, rules, lambda: sources.nearby_spans(loaded))
     if as_json:
-        print(
-            json_text({**reports.counts(loaded.tree), "findings": [found.as_json() for found in findings]}, 2)
-        )
+        report = {
+            **reports.counts(loaded.tree),
+            "incomplete_calls": len(loaded.tree.incomplete),
+            "findings": [found.as_json() for found in findings],
+        }
+        print(json_text(report, 2))
     else:
         printing.show(reports.findings_report(loaded.tree, findings))
     return int(any(found.is_fault for found in findings))

@@ -10,11 +10,10 @@ from onetree.analysis import causes, summary
 from onetree.analysis.checks import check
 from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
-from onetree.analysis.text import counted, duration, label, masked
+from onetree.analysis.text import counted, duration, label, masked, token_total
 from onetree.analysis.tree import Tree
 from onetree.analysis.views.page_details import PageTexts, shortened
 from onetree.analysis.views.page_rows import Side
-from onetree.analysis.views.reports import counts
 from onetree.analysis.views.sequence import exchange
 from onetree.tracing.policy.rules import Rules
 from onetree.tracing.span import Span
@@ -31,13 +30,17 @@ _templates.filters.update(counted=counted, duration=duration, label=label)
 
 def trace_page(name: str, tree: Tree, rules: Rules, nearby_spans: NearbySpans = list) -> str:
     side = Side("Trace", name, tree, check(tree, rules, nearby_spans))
-    figures = {
-        title: [f"{count:,}"] for title, count in counts(tree).items() if count > 1 and title != "roots"
-    }
+    figures: dict[str, list[str]] = {}
     if len(tree.traces) == 1:
-        figures = {
-            "time": [duration((max(span.end for span in tree.spans) - tree.spans[0].start) / 1e9)]
-        } | figures
+        end = max(span.end for span in tree.spans)
+        figures["time"] = [duration((end - tree.spans[0].start) / 1e9)]
+    figures["spans"] = [f"{len(tree.spans):,}"]
+    if len(tree.traces) > 1:
+        figures["traces"] = [f"{len(tree.traces):,}"]
+    if tree.orphans:
+        figures["orphans"] = [f"{len(tree.orphans):,}"]
+    if tree.tokens or tree.incomplete:
+        figures["tokens"] = [token_total(tree, tree.spans)]
     cost = str(cost_of(tree))
     if cost:
         figures["cost"] = [cost]

@@ -7,7 +7,7 @@ from typing import Any
 
 from onetree.analysis import causes, summary
 from onetree.analysis.checks import Finding
-from onetree.analysis.text import counted, duration, label, outcome
+from onetree.analysis.text import adrift, counted, duration, label, outcome
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import folding
 from onetree.analysis.views.page_details import PageTexts, sections
@@ -43,7 +43,7 @@ class Side:
         extents = folding.extents(self.tree)
         inside = folding.outcomes_inside(tree)
         detailed = self._detailed()
-        adrift = dict.fromkeys(tree.orphans, "orphan") | dict.fromkeys(tree.cycles, "cycle")
+        rootless = adrift(tree)
         places = {trace_id: place for place, trace_id in enumerate(self.traces)}
         rows = []
         for row in self._rows:
@@ -63,12 +63,12 @@ class Side:
             }
             if is_run:
                 found["run"] = len(row.spans)
-                marks = [adrift.get(span)]
+                marks = [rootless.get(span)]
             else:
                 found["id"] = span.id if span.id.isalnum() else label(span.id)
                 found["reason"] = texts.number_of(causes.own_reason(tree, span), is_label=True)
                 found["twin"] = self.twins.get(span)
-                marks = [outcome(span), adrift.get(span)]
+                marks = [outcome(span), rootless.get(span)]
                 if self.notes is not None:
                     found["note"] = texts.number_of(self.notes[span])
                 if span in detailed:

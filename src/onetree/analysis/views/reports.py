@@ -9,7 +9,7 @@ from rich.text import Text
 
 from onetree.analysis.checks import Finding
 from onetree.analysis.cost import Cost
-from onetree.analysis.text import counted, label
+from onetree.analysis.text import counted, label, token_total
 from onetree.analysis.tree import Tree
 from onetree.analysis.views.tables import plain_table
 
@@ -28,7 +28,8 @@ def counts(tree: Tree) -> dict[str, int]:
 
 
 def findings_report(tree: Tree, findings: Sequence[Finding]) -> Iterator[RenderableType]:
-    yield Text(", ".join(counted(count, name[:-1]) for name, count in counts(tree).items()), "bold")
+    figures = [counted(count, name[:-1]) for name, count in counts(tree).items() if name != "tokens"]
+    yield Text(", ".join([*figures, f"{token_total(tree, tree.spans)} tokens"]), "bold")
     for finding in findings:
         table = Table.grid(Column(width=9, no_wrap=True), Column(overflow="fold"))
         table.add_row(

@@ -12,7 +12,7 @@ from rich.text import Text
 from onetree.analysis.causes import own_reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
-from onetree.analysis.text import branches, counted, duration, label, one_line, outcome
+from onetree.analysis.text import adrift, branches, counted, duration, label, one_line, outcome, token_total
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import folding
 from onetree.tracing.span import Span
@@ -29,14 +29,15 @@ def tree_table(tree: Tree) -> Table:
     table.add_column()
     table.add_column(justify="right", style="dim", no_wrap=True)
     table.add_column(style="dim", no_wrap=True)
+    rootless = adrift(tree)
     for branch, span in branches(tree.walk()):
         name = Text(no_wrap=True, overflow="ellipsis")
         name.append(branch, "dim").append(one_line(span.name), colours[span.service])
         mark = outcome(span)
         if mark:
             name.append(f" {mark}", "bold red" if mark == "error" else "yellow")
-        if span.parent_id and not branch:
-            name.append(" orphan", "bold red")
+        if span in rootless:
+            name.append(f" {rootless[span]}", "bold red")
         table.add_row(name, duration(span.seconds), _tokens(span))
     return table
 
@@ -60,22 +61,24 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = F
     if 3 * max((row.depth for row in shown), default=0) > room * 0.55:
         drawn = [(branch and f"{branch[-3::-3][::-1]} ", row) for branch, row in drawn]
     inside = folding.outcomes_inside(tree)
+    rootless = adrift(tree)
     names = [
-        _name(tree, branch, row, inside, colours[tree.agents[row.spans[0]]], room) for branch, row in drawn
+        _name(tree, branch, row, inside, rootless, colours[tree.agents[row.spans[0]]], room)
+        for branch, row in drawn
     ]
     room = max((name.cell_len for name in names), default=0)
     for trace_id, lines in groupby(
         zip(shown, names, tokens, strict=True), lambda line: line[0].spans[0].trace_id
     ):
         spans = tree.traces[trace_id]
-        (start, length) = extents[trace_id]
-        total = sum(tree.counted.get(span, 0) for span in spans)
-        facts = [
-            counted(len(spans), "span"),
-            duration(length / 1e9),
-            *[counted(total, "token")][: bool(total)],
-            *filter(None, [str(cost_of(tree, spans))]),
-        ]
+        start, length = extents[trace_id]
+        facts = [counted(len(spans), "span"), duration(length / 1e9)]
+        total = token_total(tree, spans)
+        if total != "0":
+            facts.append(f"{total} tokens")
+        cost = str(cost_of(tree, spans))
+        if cost:
+            facts.append(cost)
         yield Text.assemble((f"trace {label(trace_id)}", "bold"), (f"  {', '.join(facts)}", "dim"))
         for row, name, used in lines:
             span = row.spans[0]
@@ -113,7 +116,13 @@ def _telling_digits(tree: Tree) -> int:
 
 
 def _name(
-    tree: Tree, branch: str, row: folding.Row, inside: dict[Span | None, Counter[str]], colour: str, room: int
+    tree: Tree,
+    branch: str,
+    row: folding.Row,
+    inside: dict[Span | None, Counter[str]],
+    rootless: dict[Span, str],
+    colour: str,
+    room: int,
 ) -> Text:
     span = row.spans[0]
     marks = Text()
@@ -124,10 +133,11 @@ def _name(
             marks.append(f" +{below:,} inside", "dim")
         for hidden in folding.hidden_outcomes(row, inside):
             marks.append(f", {hidden}", "bold red" if "error" in hidden else "yellow")
-    elif mark := outcome(span):
+    elif outcome(span):
+        mark = outcome(span)
         marks.append(f" {mark}", "bold red" if mark == "error" else "yellow")
-    if span.parent_id and not row.depth:
-        marks.append(" cycle" if span in tree.cycles else " orphan", "bold red")
+    if span in rootless:
+        marks.append(f" {rootless[span]}", "bold red")
     name = label(span.name)
     space = max(room - len(branch) - marks.cell_len, 6)
     keep = space - 1
