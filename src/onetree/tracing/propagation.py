@@ -50,7 +50,7 @@ class Options:
     """What `setup()` has decided for this process."""
 
     service: str
-    own_entries: Mapping[str, str]
+    own_entries: dict[str, str]
     """The entries from this process's settings: its environment, its release and content-off."""
     mask_id: Callable[[str], str]
     has_sampler: bool
