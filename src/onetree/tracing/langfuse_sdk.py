@@ -59,7 +59,7 @@ _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 def propagated(inside: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     """What the SDK has put into a context, as the baggage entries that it would make of it."""
     for key in _BY_CONTEXT_KEY.keys() & inside.keys():
-        value = inside[key]
+        value = inside.get(key)  # A context that was lent to a thread answers only this truly.
         if isinstance(value, list):
             value = ",".join(map(str, value))
         if isinstance(value, str):
