@@ -1,10 +1,13 @@
 """What can be run of deploy/ without a Docker engine: the secrets, and the proxy in front of real replicas."""
 
+import json
+import os
 import re
 import shutil
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -91,6 +94,22 @@ def test_one_port_is_published_on_loopback_and_git_ignores_the_secrets(tmp_path,
     shutil.copy(ROOT / ".gitignore", tmp_path)
     for command in (["init"], ["check-ignore", f"deploy/{stack}/.env"]):
         subprocess.run(["git", *command, "--quiet"], cwd=tmp_path, check=True)
+
+
+def test_the_agentcore_images_start_a_child_without_being_given_a_command(world):
+    text = (DEPLOY / "Dockerfile").read_text()
+    stages = dict(re.findall(r"(?ms)^FROM \S+ AS (\S+)$(.*?)(?=^FROM)", text))
+    targets = ("agentcore", "agentcore-adot")
+    (command,) = {re.search(r"(?m)^CMD (.*)", stages[target])[1] for target in targets}
+    port = free_port()
+    child = world.start(
+        *json.loads(command.replace("0.0.0.0", "127.0.0.1")),
+        port=port,
+        PATH=f"{Path(sys.executable).parent}:{os.defpath}",
+        CHILD=re.search(r"ENV CHILD=(\S+)", stages["agentcore"])[1],
+        A2A_PORT=port,
+    ).ready()
+    assert Caller(child.url).send("What is a hook?")["status"]["state"] == "completed"
 
 
 def test_the_proxy_spreads_questions_and_takes_a_cancel_to_the_replica_that_runs_it(world, langfuse, models):

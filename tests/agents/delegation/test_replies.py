@@ -1,4 +1,4 @@
-"""The parent's tool against agents that answer in every way that docs/a2a.md lists, over HTTP."""
+"""The parent's tool against agents that answer in the many ways that A2A allows, over HTTP."""
 
 import asyncio
 import json
