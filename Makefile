@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BENCH ?= overhead experts limits masking memory collect trace_tools first_audio docs_search
+BENCH ?= rivals overhead experts limits masking memory collect trace_tools first_audio docs_search
 BIN := $(VENV)/bin
 # The lock file pins every version. Used as constraints, it installs only what is asked for.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
@@ -70,7 +70,7 @@ lint-types: $(VENV)/.dev $(VENV)/.speech
 lint-windows: $(VENV)/.dev $(VENV)/.speech
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 src
 
-bench: $(VENV)/.dev $(VENV)/.voice .venv-scrubbers/.ready  ## Measure all that docs/performance.md reports. BENCH=overhead for one part
+bench: $(VENV)/.dev $(VENV)/.voice .venv-scrubbers/.ready .venv-a2a1/.library  ## Measure all that docs/performance.md reports. BENCH=overhead for one part
 	@for part in $(BENCH); do echo; echo "## $$part"; $(BIN)/python -m benchmarks.$$part || exit; done
 
 lock: $(BIN)/uv  ## Pin again after a change to pyproject.toml

@@ -27,6 +27,7 @@ class Expert:
         self.sink, self.traced = stack.enter_context(Sink()), traced
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         env = {**models.env(), **self.sink.env, "OTEL_SDK_DISABLED": not traced}
+        env["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = traced
         world = stack.enter_context(World(folder, **env))
         port = free_port()
         child = world.start(*ONETREE, "child", "langchain", "--runtime", runtime, "--port", port, port=port)

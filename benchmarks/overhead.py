@@ -40,7 +40,7 @@ class Child:
         self.sink = stack.enter_context(Sink())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         world, port = World(folder, **self.sink.env), free_port()
-        world.env["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = str(tracing != "switch")
+        world.env["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = str(tracing not in ("none", "switch"))
         command = sys.executable, CHILD, self.server, tracing, str(port)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         env = world.environment(PYTHONPATH=ROOT)
