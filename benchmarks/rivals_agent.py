@@ -1,4 +1,4 @@
-"""An agent or a caller on a2a-sdk 1.x, which `rivals.py` measures: `python rivals_agent.py SIDE TRACING PORT`.
+"""An agent or a caller on a2a-sdk 1.x, for `rivals.py`: `python rivals_agent.py SIDE TRACING PORT`.
 
 The agent makes four spans, and streams as many words as the question asks for. For a blank line on standard
 input, either side exports what is pending and prints its CPU seconds. For any other, the caller asks that.
@@ -78,6 +78,9 @@ def serve():
         name="shop",
         description="Talks.",
         version="1",
+        default_input_modes=["text"],
+        default_output_modes=["text"],
+        skills=[types.AgentSkill(id="talk", name="talk", description="Talks.", tags=["talk"])],
         capabilities=types.AgentCapabilities(streaming=True),
         supported_interfaces=[
             types.AgentInterface(url=URL, protocol_binding="JSONRPC", protocol_version="1.0")
