@@ -47,8 +47,9 @@ def test_names_events_links_and_the_resource_are_masked_too(world, langfuse):
 
 
 def test_without_content_capture_no_marker_is_in_any_byte(world, langfuse, models):
-    world.env |= langfuse.env | models.env() | {"ONETREE_CAPTURE_CONTENT": "false"}
+    world.env |= langfuse.env | models.env()
     world.langfuse, (child,) = langfuse, world.children("strands")
+    world.env["ONETREE_CAPTURE_CONTENT"] = "false"  # for the parent alone
     answer = world.ask("PLANTED hooks")
     chat = "PLANTED fail\nPLANTED vague\nPLANTED reply\n"
     world.run("parent", stdin=f"{chat}/raw\nPLANTED hooks\n{chat}")
