@@ -63,9 +63,9 @@ def test_every_observation_has_the_session_the_user_and_its_agent(offline, asked
         (SESSION, USER, "parent")
     }
     assert {(row["metadata"]["agent"], *row["tags"]) for row in rows} == {
-        ("parent", "parent"),
-        ("strands-expert", "child"),
-        ("strands-docs", "child"),
+        ("parent", "parent", "agent:parent"),
+        ("strands-expert", "child", "agent:strands-expert"),
+        ("strands-docs", "child", "agent:strands-docs"),
     }
 
 

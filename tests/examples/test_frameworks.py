@@ -14,7 +14,7 @@ from tests.harness.collector import Collector
 from tests.harness.environments import python_of
 from tests.harness.frameworks import AGENTS, SETTINGS, FrameworkModels
 from tests.harness.langfuse import Langfuse
-from tests.harness.models import TOKENS_PER_CALL
+from tests.harness.models import CACHED_INPUT, FRESH_INPUT, OUTPUT, TOKENS_PER_CALL
 from tests.harness.processes import ROOT, World, http
 from tests.harness.traces import findings
 from tests.harness.waiting import eventually
@@ -128,6 +128,7 @@ def test_each_question_is_one_tree_with_one_session_and_the_true_tokens(either, 
         assert hop.get("user.id") == named.get("user.id")
         assert tree.tokens == sum(tree.reported.values()) == 2 * TOKENS_PER_CALL
         assert findings(spans) == []
+        assert {span.usage[1:5] for span in tree.counted} == {(FRESH_INPUT, CACHED_INPUT, 0, OUTPUT)}
     models = [span for span, role in tree.roles.items() if role == "model"]
     assert all(QUESTION in span.attributes["gen_ai.input.messages"] for span in models)
     assert not re.search("onetree|Traceback|instrument", either.children[framework].log)
@@ -176,7 +177,12 @@ def test_a_remote_agent_of_adk_is_in_its_parents_tree(lines):
                ├─ [adk_expert] execute_tool search_docs
                └─ [adk_expert] generate_content test-model
 """)
-    assert spans[0].attributes["user.id"] == "reader"
+    root = spans[0].attributes
+    assert (root["user.id"], root["input.value"], root["output.value"]) == (
+        "reader",
+        QUESTION,
+        "w0 w1 w2 w3 w4",
+    )
     assert (Tree(spans).tokens, findings(spans)) == (3 * TOKENS_PER_CALL, [])
 
 

@@ -6,7 +6,7 @@ import shutil
 import uuid
 
 from tests.harness.environments import python_of
-from tests.harness.models import CACHED_INPUT, FRESH_INPUT, OUTPUT, TOKENS_PER_CALL, Models, _read
+from tests.harness.models import CACHED_INPUT, FRESH_INPUT, OUTPUT, REASONING, TOKENS_PER_CALL, Models, _read
 from tests.harness.processes import ROOT, free_port
 
 EXAMPLES = ROOT / "examples" / "frameworks"
@@ -97,5 +97,6 @@ def _completion(calls, words):
             "completion_tokens": OUTPUT,
             "total_tokens": TOKENS_PER_CALL,
             "prompt_tokens_details": {"cached_tokens": CACHED_INPUT},
+            "completion_tokens_details": {"reasoning_tokens": REASONING},
         },
     }

@@ -118,6 +118,8 @@ class Models(Double):
         ending = [turn.option(name, "") for name in ("stop", "omit") if is_expert and not calls]
         kind = "application/vnd.amazon.eventstream" if speak is _bedrock else "text/event-stream"
         headers = {"content-type": kind, "transfer-encoding": "chunked"}  # or boto3 would wait for the end
+        if route in ("completions", "messages"):
+            speak = partial(speak, model=body["model"])
         request.stream(_chunked(speak(calls, turn.paced(words), *ending)), headers=headers)
 
 
@@ -155,9 +157,9 @@ def _read(body):
     return turn
 
 
-def _openai(calls, words, reason="", omit=""):
+def _openai(calls, words, reason="", omit="", model="test-model"):
     def chunk(choices, **more):
-        body = {"id": "c1", "object": "chat.completion.chunk", "created": 0, "model": "test-model"}
+        body = {"id": "c1", "object": "chat.completion.chunk", "created": 0, "model": model}
         return f"data: {json.dumps({**body, 'choices': choices, **more})}\n\n".encode()
 
     def delta(finish_reason=None, **fields):
@@ -180,13 +182,13 @@ def _openai(calls, words, reason="", omit=""):
         yield b"data: [DONE]\n\n"
 
 
-def _anthropic(calls, words, reason="", omit=""):
+def _anthropic(calls, words, reason="", omit="", model="test-model"):
     def event(kind, **fields):
         return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
     # Unlike OpenAI's, this input count leaves the cache out.
     usage = {"input_tokens": FRESH_INPUT, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 10}
-    message = {"id": "m1", "type": "message", "role": "assistant", "model": "test-model", "content": []}
+    message = {"id": "m1", "type": "message", "role": "assistant", "model": model, "content": []}
     yield event("message_start", message={**message, "usage": {**usage, "output_tokens": 1}})
     if not calls:
         yield event("content_block_start", index=0, content_block={"type": "text", "text": ""})

@@ -123,10 +123,8 @@ def test_the_environment_and_the_tags_reach_a_child_and_do_not_stay_there(app):
         seen.append(
             sorted({(row["environment"], *row["tags"]) for row in app.langfuse.observations(trace_id)})
         )
-    assert seen == snapshot(
-        [
-            [("staging", "beta", "it's 日本語", "child"), ("staging", "beta", "it's 日本語", "parent")],
-            [("canary", "gamma", "child"), ("canary", "gamma", "parent")],
-            [("default", "child"), ("default", "parent")],
-        ]
-    )
+    agents = [("child", "agent:strands-docs"), ("child", "agent:strands-expert"), ("parent", "agent:parent")]
+    assert seen == [
+        [(*shared, *own) for own in agents]
+        for shared in (("staging", "beta", "it's 日本語"), ("canary", "gamma"), ("default",))
+    ]

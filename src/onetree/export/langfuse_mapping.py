@@ -4,19 +4,17 @@ This runs in the sender's thread, on spans of any origin. A span's result depend
 that is sent again is the same. `analysis/formats/langfuse.py` undoes the changes.
 """
 
-import json
 import re
 from datetime import UTC, datetime
 
 from onetree.export.langfuse_chat import chat_attributes
 from onetree.export.otlp import from_otlp, to_otlp
 from onetree.tracing import keys
-from onetree.tracing.conventions import LANGFUSE_TYPE, MODEL_KEYS, number, parsed
+from onetree.tracing.conventions import LANGFUSE_TYPE, number
 from onetree.tracing.guard import suppress_errors
+from onetree.tracing.policy.langfuse_costs import add_usage_and_tag, is_generation
 from onetree.tracing.policy.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, read_chat
 from onetree.tracing.span import Span
-from onetree.tracing.usage import REPEATED, langfuse_details
-from onetree.tracing.usage_sources import LANGFUSE_DETAILS
 
 METADATA = "langfuse.observation.metadata."
 _LEVEL = "langfuse.observation.level"
@@ -42,11 +40,6 @@ def for_langfuse(body: bytes) -> bytes:
     return to_otlp(spans)
 
 
-def agent_tag(span: Span) -> str:
-    """Langfuse can group cost by tags, but not by metadata."""
-    return f"agent:{span.service}"
-
-
 def _map(span: Span) -> None:
     attributes = span.attributes
     if not span.is_model_call:
@@ -58,48 +51,24 @@ def _map(span: Span) -> None:
 
     # Langfuse would take Pydantic AI's message for the span's name.
     attributes.pop("logfire.msg", None)
-    _write_usage(span)
+    add_usage_and_tag(span)
     if attributes.get(keys.OPERATION) == "invoke_agent":
         _map_agent(span)
     elif keys.TOOL in attributes:
         # Langfuse would name the span after the tool alone, which hides whose tool it is.
         _move(span, keys.TOOL, f"{METADATA}tool")
         attributes[LANGFUSE_TYPE] = "tool"
-    elif _is_generation(span):
+    elif is_generation(span):
         _map_model_call(span)
     for theirs, ours in _PLAIN.items():
         _move(span, ours, theirs)
     if "service.name" in span.resource:
         attributes[f"{METADATA}agent"] = span.service
-        _add_tag(span, agent_tag(span))
 
     warning = _warning(span)
     if warning:
         attributes[_LEVEL] = "WARNING"
         attributes[_STATUS] = warning
-
-
-def _write_usage(span: Span) -> None:
-    """With this key, Langfuse ignores all other counts, and does not estimate any from the content."""
-    usage = span.usage
-    is_unfinished = span.error is not None or span.attributes.get(keys.CANCELLED)
-    is_repeated = span.attributes.get(keys.USAGE_NOTE) == REPEATED
-    if usage.total or is_repeated or (is_unfinished and _is_generation(span)):
-        span.attributes.setdefault(LANGFUSE_DETAILS, json.dumps(langfuse_details(usage)))
-
-
-def _add_tag(span: Span, tag: str) -> None:
-    given = span.attributes.get(keys.TAGS) or span.attributes.get("langfuse.tags") or []
-    tags = parsed(given)
-    if not isinstance(tags, list):
-        tags = [each.strip() for each in str(given).split(",")]
-    if tag not in tags:
-        span.attributes[keys.TAGS] = [*tags, tag]
-
-
-def _is_generation(span: Span) -> bool:
-    """Langfuse also takes any other span that names a model for a generation."""
-    return span.is_model_call or (not span.role and not MODEL_KEYS.isdisjoint(span.attributes))
 
 
 def _map_agent(span: Span) -> None:

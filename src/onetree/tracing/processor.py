@@ -18,9 +18,10 @@ from onetree.tracing import callers, keys, langfuse_sdk, sdk_spans, sessions, st
 from onetree.tracing.conventions import operation
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host.forks import ForkAware, unforked
-from onetree.tracing.host.opentelemetry import announce_ending, notes_on
+from onetree.tracing.host.opentelemetry import announce_ending, endpoints, notes_on
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
+from onetree.tracing.policy.langfuse_costs import add_usage_and_tag
 from onetree.tracing.policy.node import STRANDS_SCOPE, Node
 from onetree.tracing.policy.rules import Rules, drop
 from onetree.tracing.policy.twins import RecentCalls
@@ -28,6 +29,7 @@ from onetree.tracing.settings import read_tracing_settings
 from onetree.tracing.span import Span
 
 _NO_RULES = Rules()
+_LANGFUSE_ROUTE = "/api/public/otel"
 _WITHDRAWN = drop("withdrawn after its start")
 _starting = suppress_errors("process a starting span")
 _ending = suppress_errors("process a finished span, which is withheld because it may not be masked")
@@ -283,7 +285,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         for processor in node.route or self.downstream:
             with _passing_on:
                 if not isinstance(processor, RecordProcessor):
-                    processor.on_end(sdk_spans.readable_span(span, live))
+                    processor.on_end(sdk_spans.readable_span(_adapted_to(processor, span), live))
                 elif live.context.trace_flags.sampled:  # Some samplers record spans that they do not sample.
                     processor.on_record(span)
 
@@ -345,6 +347,15 @@ def replacement_for(span: trace.Span) -> SpanContext | None:
         if isinstance(node, _LiveNode) and node.dropped_by:
             return sdk_spans.parent_context(node.span, span.get_span_context())
     return None
+
+
+def _adapted_to(processor: SpanProcessor, span: Span) -> Span:
+    """Content stays under its own keys here, where the masking of Langfuse's SDK expects it."""
+    if keys.RAW in span.attributes or not any(_LANGFUSE_ROUTE in url for url in endpoints(processor)):
+        return span
+    adapted = span.copy()
+    add_usage_and_tag(adapted)
+    return adapted
 
 
 def _end_as_cancelled(spans: list[LiveSpan]) -> None:

@@ -10,7 +10,8 @@ from opentelemetry import trace
 
 import onetree
 
-QUESTION = [{"role": "user", "content": "Hello"}]
+# OpenInference writes two attributes for each message, which is more than the SDK keeps by default.
+QUESTION = [{"role": "user", "content": "Hello"}] * 100
 
 
 def ask_openai():
@@ -30,7 +31,7 @@ def ask_anthropic():
 def ask_bedrock():
     client = boto3.client("bedrock-runtime", region_name="us-east-1")
     messages = [{"role": "user", "content": [{"text": "Hello"}]}]
-    list(client.converse_stream(modelId="global.anthropic.claude-sonnet-4-6", messages=messages)["stream"])
+    list(client.converse_stream(modelId="us.anthropic.claude-sonnet-4-6", messages=messages)["stream"])
 
 
 def ask_langchain():
@@ -62,13 +63,18 @@ def instrumented(vendor, library):
 
 
 onetree.setup("lab", store=True)
+
+both = [instrumented("openinference", "OpenAI"), instrumented("openinference", "LangChain")]
+ask("side-by-side openai", ask_langchain)
+with onetree.session("without-a-parent openai"):
+    ask_langchain()
+for instrumentor in both:
+    instrumentor.uninstrument()
+
+# OpenLLMetry comes last, as some of its patches stay.
 for vendor in VENDORS:
     for library, calls in LIBRARIES.items():
         instrumentor = instrumented(vendor, library)
         for api, call in calls.items():
             ask(f"{vendor} {api}", call)
         instrumentor.uninstrument()
-
-instrumented("openinference", "OpenAI")
-instrumented("openinference", "LangChain")
-ask("side-by-side openai", ask_langchain)

@@ -7,9 +7,10 @@ from sys import intern
 from typing import Any
 
 from onetree.analysis.formats import fields
-from onetree.export.langfuse_mapping import METADATA, agent_tag
+from onetree.export.langfuse_mapping import METADATA
 from onetree.tracing import keys
 from onetree.tracing.conventions import LANGFUSE_TYPE, parsed
+from onetree.tracing.policy.langfuse_costs import agent_tag
 from onetree.tracing.span import Span
 from onetree.tracing.usage import read_usage, write_usage
 from onetree.tracing.usage_sources import LANGFUSE_DETAILS
