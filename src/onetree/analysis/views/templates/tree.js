@@ -31,7 +31,7 @@ class Waterfall {
     });
     this.draw();
 
-    const nearView = new IntersectionObserver((changes) => this.follow(changes), { root: this.box, rootMargin: "100%" });
+    const nearView = new IntersectionObserver((changes) => this.follow(changes), { root: this.box, rootMargin: "300%" });
     for (const each of this.blocks.keys()) nearView.observe(each);
     section.querySelector(".fold").addEventListener("click", () => this.foldAll(true));
     section.querySelector(".unfold").addEventListener("click", () => this.foldAll(false));
