@@ -40,6 +40,6 @@ def test_a_langfuse_client_with_its_own_provider_is_masked_and_stays_apart(world
     assert done.stderr == ""
     assert [json.loads(line) for line in done.stdout.splitlines()] == [
         [["[app] early", "chat", "Use [redacted]"]],
-        [["[app] late", "private", None]],
-        [["[app] global", "chat", None]],
+        [["[app] late", "private", None], ["[app] joined", None, None]],
+        [["[app] global", "chat", None], ["[app] joined", None, None]],
     ]

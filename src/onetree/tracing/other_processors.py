@@ -52,7 +52,10 @@ class OtherProcessors:
 
     @suppress_errors("take over a span processor")
     def _adopt(self, processor: SpanProcessor) -> None:
-        if isinstance(processor, FilteringSpanProcessor):
+        if isinstance(processor, _SeparateProvider):
+            for each in processor.rejoin():
+                self._adopt(each)
+        elif isinstance(processor, FilteringSpanProcessor):
             self.beside.append(processor)
             self._add(processor)
         else:
@@ -79,9 +82,16 @@ class _SeparateProvider(SpanProcessor):
     def __init__(self, provider: TracerProvider, ours: FilteringSpanProcessor) -> None:
         self._ours = ours
         self._theirs: list[SpanProcessor] = []
-        add = provider.add_span_processor
+        self._add = provider.add_span_processor
         patches.divert_processors(provider, self._theirs.append)
-        add(self)
+        self._add(self)
+
+    def rejoin(self) -> list[SpanProcessor]:
+        """The program has made that provider the global one after all. Returns its processors."""
+        theirs = self._theirs
+        self._theirs = []
+        self._add(self)  # The client keeps the tracer that it has.
+        return theirs
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         self._ours.on_start(span, parent_context, route=self._theirs)

@@ -12,6 +12,7 @@ import onetree
 
 url, secret = sys.argv[1:]
 exporters = {name: InMemorySpanExporter() for name in ("early", "late", "global")}
+providers = {name: TracerProvider() for name in ("early", "late")}
 
 
 def client(name):
@@ -19,7 +20,7 @@ def client(name):
         public_key=f"pk-lf-{name}",
         secret_key="sk-lf-made-up",
         base_url=url,
-        tracer_provider=TracerProvider(),
+        tracer_provider=providers[name],
         span_exporter=exporters[name],
         should_export_span=onetree.should_export_span,
     )
@@ -32,6 +33,8 @@ with onetree.session("chat"), early.start_as_current_observation(name="early", i
     trace.get_tracer("app").start_span("global").end()
 with onetree.session("private", content=False):
     late.start_observation(name="late", input="a question").end()
+trace.set_tracer_provider(providers["late"])
+late.start_observation(name="joined").end()
 onetree.flush()
 shown = ("session.id", "langfuse.observation.input")
 for exporter in exporters.values():
