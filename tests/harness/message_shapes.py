@@ -2,7 +2,7 @@
 
 import json
 
-from onetree.tracing.policy.messages import Message, Tool, ToolCall
+from onetree.tracing.policy.message_parts import Message, Tool, ToolCall
 
 SCHEMA = {"type": "object"}
 ARGUMENTS = '{"city": "東京"}'

@@ -15,7 +15,7 @@ from onetree.export.otlp import to_otlp
 from onetree.testing import from_otlp
 from onetree.tracing.policy import Policy
 from onetree.tracing.usage import Usage, langfuse_details, read_usage, write_usage
-from onetree.tracing.usage_sources import DEPARTING_SCOPES, LANGFUSE_DETAILS
+from onetree.tracing.usage_sources import DEPARTING_SCOPES, LANGFUSE_DETAILS, TELLING_KEYS
 from tests.harness.langfuse import observation
 from tests.harness.traces import IN, MS, OUT, agent, chat, findings, node, tool, trace
 
@@ -185,6 +185,27 @@ def test_doubtful_counts_make_the_total_incomplete_also_after_cleaning(attribute
         assert str(cost_of(tree)).endswith("+")
 
 
+_ODD = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "7", "{", "\ud800", b"7"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["input", "total", "cached_tokens", "input_tokens"]), inner, max_size=2
+        )
+    ),
+    max_leaves=4,
+)
+
+
+@given(st.dictionaries(st.sampled_from(sorted(TELLING_KEYS)), _ODD, max_size=6))
+def test_any_attributes_give_a_sound_record_which_writing_does_not_change(attributes):
+    usage = read_usage(attributes)
+    assert min(usage[1:6]) >= 0
+    assert usage.reasoning <= usage.output
+    write_usage(attributes, usage)
+    assert read_usage(attributes).total == usage.total
+
+
 @pytest.mark.parametrize(
     "top",
     [
@@ -242,6 +263,15 @@ def test_two_reports_side_by_side_count_once_only_if_they_are_of_one_call(spans,
     assert Tree(spans).tokens == sum(Tree(after).reported.values()) == tokens
     assert sum(details.get("total", 0) for details in in_langfuse(after)) == tokens
     assert sum("gen_ai.usage.cost" in span.attributes for span in after) == tokens // 120
+
+
+def test_of_two_reports_one_inside_the_other_only_one_count_of_reasoning_leaves():
+    said = openinference(1000, 5000, completion_details__reasoning=4800)
+    after = cleaned(
+        trace(node("outer", node("inner", attributes=said, scope="b"), attributes=said, scope="a"))
+    )
+    assert [n for span in after for key, n in span.attributes.items() if "reasoning" in key] == [4800]
+    assert sum(details["total"] for details in in_langfuse(after)) == 6000
 
 
 def test_a_unit_of_the_programs_own_still_reaches_langfuse():

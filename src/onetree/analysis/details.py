@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from onetree.tracing import keys
 from onetree.tracing.content import encodable
 from onetree.tracing.conventions import parsed
-from onetree.tracing.policy.messages import Chat, Message, content_text, is_content, read_chat
+from onetree.tracing.policy.message_parts import Message, content_text, is_content
+from onetree.tracing.policy.messages import Chat, read_chat
 from onetree.tracing.policy.redaction import MASK, is_credential
 from onetree.tracing.span import Span
 

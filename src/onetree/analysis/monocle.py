@@ -3,7 +3,7 @@
 from onetree.tracing import keys
 from onetree.tracing.conventions import parsed
 from onetree.tracing.span import Span
-from onetree.tracing.usage_sources import BARE_KEYS, CACHE_READ, USAGE_KEYS
+from onetree.tracing.usage_sources import BARE_KEYS, CACHE_READ, CACHE_WRITE, REASONING, USAGE_KEYS
 
 # For each type of span: its operation, and the attribute that the name of an entity stands for.
 _TYPES = {
@@ -18,6 +18,9 @@ _USAGE = {
     "completion_tokens": keys.OUTPUT_TOKENS,
     "output_tokens": keys.OUTPUT_TOKENS,
     "cached_tokens": CACHE_READ,
+    "cache_read_input_tokens": CACHE_READ,
+    "cache_creation_input_tokens": CACHE_WRITE,
+    "reasoning_tokens": REASONING,
     "total_tokens": "gen_ai.usage.total_tokens",
 }
 _PREFIXED = USAGE_KEYS - BARE_KEYS

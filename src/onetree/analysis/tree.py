@@ -208,7 +208,3 @@ def _roots_among(tops: list[Span]) -> list[Span]:
 
 def agent_name(span: Span) -> str:
     return str(span.attributes.get(keys.AGENT) or span.name.removeprefix("invoke_agent "))
-
-
-def process(span: Span) -> tuple[str, str]:
-    return span.process

@@ -3,24 +3,22 @@
 import json
 from typing import Any
 
-from onetree.tracing.policy.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, Chat, Message, Tool
+from onetree.tracing.policy.message_parts import Message, Tool
+from onetree.tracing.policy.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, Chat
 
 
 def chat_attributes(chat: Chat) -> dict[str, str]:
     """The input and the output as JSON. A call that failed has no output."""
     halves: dict[str, Any] = {}
     if chat.input or chat.tools:
-        if chat.tools:
-            offered = {"tools": [_tool(tool) for tool in chat.tools]}
-        else:
-            offered = {}
-        halves[LANGFUSE_INPUT] = {"messages": [_message(each) for each in chat.input], **offered}
+        halves[LANGFUSE_INPUT] = {"messages": [_message(each) for each in chat.input]}
+    if chat.tools:
+        halves[LANGFUSE_INPUT]["tools"] = [_tool(tool) for tool in chat.tools]
     answers = [_message(each) for each in chat.output]
-    if answers:
-        if len(answers) == 1:
-            halves[LANGFUSE_OUTPUT] = answers[0]
-        else:
-            halves[LANGFUSE_OUTPUT] = answers
+    if len(answers) == 1:
+        halves[LANGFUSE_OUTPUT] = answers[0]
+    elif answers:
+        halves[LANGFUSE_OUTPUT] = answers
     return {key: json.dumps(half, ensure_ascii=False, default=str) for key, half in halves.items()}
 
 

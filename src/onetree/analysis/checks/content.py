@@ -8,7 +8,7 @@ from typing import Any
 from onetree.analysis.calls import is_server
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.text import counted, redactor
-from onetree.analysis.tree import Tree, agent_name, process
+from onetree.analysis.tree import Tree, agent_name
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire import states
 from onetree.tracing.policy.redaction import MASK, is_credential, may_hold_secret
@@ -71,7 +71,7 @@ def namesakes(tree: Tree) -> Iterator[Finding]:
     for run in tree.agent_runs:
         by_service[run.trace_id, run.service].setdefault(agent_name(run), run)
         by_name[run.trace_id, agent_name(run)].setdefault(run.service, run)
-        places[run.trace_id, run.service].add((process(run), tree.nearest(run, is_server, servers)))
+        places[run.trace_id, run.service].add((run.process, tree.nearest(run, is_server, servers)))
     shared = [
         run
         for key, runs in by_service.items()

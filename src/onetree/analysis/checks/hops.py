@@ -10,7 +10,7 @@ from onetree.analysis.checks import remedies
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
 from onetree.analysis.text import counted
-from onetree.analysis.tree import Tree, agent_name, process
+from onetree.analysis.tree import Tree, agent_name
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire import states
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
@@ -46,7 +46,7 @@ def splits(
     entries = _Entries([*tree.roots, *(Tree(nearby_spans()).roots if is_suspect else ())])
     taken = {call: entries.take(call) for call in one_sided}
     found = {call: root for call, root in taken.items() if root}
-    homes = {call.peer: process(call.other_side) for call in asking if call.other_side}
+    homes = {call.peer: call.other_side.process for call in asking if call.other_side}
     ends = {root.trace_id: root.end for root in tree.roots}
     for card in cards:
         trace_id = card.client.trace_id
@@ -152,13 +152,13 @@ def doubled(tree: Tree) -> Iterator[Finding]:
         parent = tree.parent(span)
         if keys.POLLS in span.attributes:  # It may hang from the first poll of its task.
             continue
-        if parent and (parent.kind, process(parent)) == (span.kind, process(span)):
+        if parent and (parent.kind, parent.process) == (span.kind, span.process):
             if parent.attributes.get(keys.METHOD) == method or (
                 is_server(parent) and a2a_method(parent) == method
             ):
                 pairs[span] = parent
         elif span.attributes.get(_MESSAGE_ID):
-            position = (span.trace_id, span.parent_id, span.kind, process(span))
+            position = (span.trace_id, span.parent_id, span.kind, span.process)
             alike[position, address(span), str(span.attributes[_MESSAGE_ID])].append(span)
     for spans in alike.values():
         pairs |= {b: a for a, b in pairwise(spans) if b.start < a.end and a.scope != b.scope}
@@ -177,14 +177,14 @@ def doubled(tree: Tree) -> Iterator[Finding]:
 def untraced_agents(tree: Tree, made: list[TracedCall], programs: Programs) -> Iterator[Finding]:
     """An agent that answered a message, and has no agent or model span in that trace."""
     models = (span for span, role in tree.roles.items() if role == "model")
-    at_work = {(span.trace_id, process(span)) for span in (*tree.agent_runs, *models)}
+    at_work = {(span.trace_id, span.process) for span in (*tree.agent_runs, *models)}
     torn = {span.trace_id for span in tree.orphans}
     served = dict.fromkeys(span for span in tree.spans if is_server(span) and a2a_method(span) in SENDING)
     served |= {call.other_side: None for call in made if call.method in SENDING and call.other_side}
     idle = [
         span
         for span in served
-        if (span.trace_id, process(span)) not in at_work and span.trace_id not in torn and _did_answer(span)
+        if (span.trace_id, span.process) not in at_work and span.trace_id not in torn and _did_answer(span)
     ]
     yield Finding(
         "untraced-agent",
@@ -250,7 +250,7 @@ def _could_serve(root: Span, call: TracedCall) -> bool:
         return False
     if is_server(root) and address(call.client) and address(root):
         return _port(root) == _port(call.client) and (url_path(asked) or "/") == (url_path(served) or "/")
-    return call.is_unanswered and process(root) != process(call.client)
+    return call.is_unanswered and root.process != call.client.process
 
 
 def _is_agent_of(root: Span, card: TracedCall, home: object) -> bool:
@@ -258,10 +258,10 @@ def _is_agent_of(root: Span, card: TracedCall, home: object) -> bool:
 
     `home` is the agent's process, if another call shows it.
     """
-    if process(root) == process(card.client):
+    if root.process == card.client.process:
         return False
     names = root.service, agent_name(root), root.name.removeprefix("invoke_agent ")
-    is_named = card.peer in names or process(root) == home
+    is_named = card.peer in names or root.process == home
     if root.role == "agent":
         return is_named
     return a2a_method(root) in SENDING and (is_named or _port(root) == _port(card.client) != "")

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from onetree.analysis.calls import is_server
 from onetree.analysis.text import label
-from onetree.analysis.tree import process
 from onetree.tracing import keys
 from onetree.tracing.span import Span
 
@@ -37,9 +36,9 @@ class Programs:
             if span.scope == "onetree" or (
                 keys.TRACE_NAME in span.attributes and keys.AGENT in span.attributes
             ):
-                self._with_onetree.add(process(span))
+                self._with_onetree.add(span.process)
             if is_server(span):
-                self._serving.add(process(span))
+                self._serving.add(span.process)
 
     def of(self, span: Span) -> Program:
         given = str(span.resource.get("telemetry.sdk.language") or "python").lower()
@@ -47,8 +46,8 @@ class Programs:
             language = ""
         else:
             language = _LANGUAGES.get(given) or label(given.capitalize(), 20)
-        has_onetree = not language and process(span) in self._with_onetree
-        return Program(label(span.service, 80), language, has_onetree, process(span) in self._serving)
+        has_onetree = not language and span.process in self._with_onetree
+        return Program(label(span.service, 80), language, has_onetree, span.process in self._serving)
 
 
 def joined(sentences: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from onetree.analysis.checks import remedies
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
 from onetree.analysis.text import counted
-from onetree.analysis.tree import Tree, process
+from onetree.analysis.tree import Tree
 from onetree.tracing import keys
 from onetree.tracing.span import Span
 
@@ -33,10 +33,10 @@ def sessions(tree: Tree, cut_off: Collection[str]) -> Iterator[Finding]:
         return
     programs = Programs(tree.spans)
     # The process in which a question begins is the one to name its session.
-    askers = {root.trace_id: process(root) for root in tree.roots}
+    askers = {root.trace_id: root.process for root in tree.roots}
 
     def remedy(spans: list[Span], *, is_set: bool) -> str:
-        owners = {(span.trace_id, process(span)): span for span in spans}
+        owners = {(span.trace_id, span.process): span for span in spans}
         steps = []
         for (trace_id, owner), span in owners.items():
             is_asker = askers.get(trace_id, owner) == owner

@@ -1,18 +1,25 @@
-"""Reads what a model was told and what it answered, from any of the common shapes, into one form.
+"""Finds what a model was told and what it answered, wherever a span holds that.
 
 A span holds its messages in one of three places: as JSON in a pair of attributes, flattened into numbered
-keys, or as events. Whatever the place, each message is then read by the same code.
+keys, or as events. Whatever the place, each message is then read by `message_parts.py`.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from onetree.tracing import keys
 from onetree.tracing.conventions import parsed
+from onetree.tracing.policy.message_parts import (
+    Message,
+    Tool,
+    listed_messages,
+    read_message,
+    read_tool,
+    split_message,
+)
 from onetree.tracing.span import Event, Span
 
 LANGFUSE_INPUT = "langfuse.observation.input"
@@ -33,42 +40,9 @@ _FLAT_PREFIXES = tuple(_FLAT)
 _ADK_REQUEST = "gcp.vertex.agent.llm_request"
 _ADK_RESPONSE = "gcp.vertex.agent.llm_response"
 _WRAPPERS = frozenset({"message", "message_content", "tool_call", "tool"})
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
 _ADDED_BY_ADK = "For context:"
 """ADK puts what other agents did after the user's text, or in further parts, each starting like this."""
-_MEDIA_SIZE = re.compile(r"\[[\w ./+-]+, (\d+ bytes)\]")
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
-
-
-class ToolCall(NamedTuple):
-    id: str
-    name: str
-    arguments: str
-    """JSON, unless the model wrote something else."""
-
-
-@dataclass(frozen=True)
-class Message:
-    role: str
-    """Usually "system", "user", "assistant" or "tool". Each result of a tool is a message of its own."""
-    text: str
-    """Media are short notes in it. A part of an unknown kind is its JSON, so that nothing is lost."""
-    tool_calls: tuple[ToolCall, ...] = ()
-    call_id: str = ""
-    """For a tool's result, the call that it answers."""
-    words: str = field(default="", compare=False)
-    """Its text parts alone, without media, reasoning or anything else."""
-
-    @property
-    def has_only_words(self) -> bool:
-        return self.role != "tool" and not self.tool_calls and self.words.split() == self.text.split()
-
-
-class Tool(NamedTuple):
-    name: str
-    description: str
-    parameters: Any
-    """A JSON schema, or None."""
 
 
 @dataclass
@@ -141,7 +115,7 @@ def answer_of(span: Span) -> str:
 def last_message(value: Any) -> Message | None:
     """The last of the messages that an attribute holds, or None if it holds none."""
     try:
-        return _messages(_listed(parsed(value))[-1])[-1]
+        return read_message(listed_messages(parsed(value))[-1])[-1]
     except _MALFORMED:
         return None
 
@@ -149,7 +123,7 @@ def last_message(value: Any) -> Message | None:
 def last_words(value: Any, role: str | None = None) -> str:
     """The text of the last message in an attribute that has any, of that role if one is named."""
     try:
-        found = [message for item in _listed(parsed(value)) for message in _messages(item)]
+        found = [message for item in listed_messages(parsed(value)) for message in read_message(item)]
     except _MALFORMED:
         return ""
     return _last_words([message for message in found if role in (None, message.role)])
@@ -163,31 +137,20 @@ def _last_words(messages: list[Message]) -> str:
     return ""
 
 
-def _listed(given: Any) -> list[Any]:
-    """The messages in a list, a request, a response or a graph's state. Anything else is one message."""
-    if isinstance(given, list):
-        return given
-    found = _first(given, "messages", "choices", "new_message") or given
-    if isinstance(found, list):
-        return found
-    return [found]
-
-
 def _add(chat: Chat, kind: str, value: Any) -> None:
     given = parsed(value)
     if kind == keys.SYSTEM_PROMPT:
-        chat.input[:0] = _split("system", given if isinstance(given, list) else value)
+        chat.input[:0] = split_message("system", given if isinstance(given, list) else value)
     elif kind == keys.TOOL_DEFINITIONS:
-        chat.tools += [_tool(parsed(tool)) for tool in given]
+        chat.tools += [read_tool(parsed(tool)) for tool in given]
     elif kind == keys.OUTPUT_MESSAGES:
-        chat.output += [message for item in _listed(given) for message in _messages(item)]
+        chat.output += [message for item in listed_messages(given) for message in read_message(item)]
     else:
+        offered = None
         if isinstance(given, dict):
             offered = given.get("tools")
-        else:
-            offered = None
-        tools = [_tool(tool) for tool in offered or ()]
-        chat.input += [message for item in _listed(given) for message in _messages(item)]
+        tools = [read_tool(tool) for tool in offered or ()]
+        chat.input += [message for item in listed_messages(given) for message in read_message(item)]
         chat.tools = chat.tools or tools
 
 
@@ -268,145 +231,3 @@ def _nested(entries: list[tuple[list[str], Any]]) -> Any:
     if all(head.isdecimal() for head in groups):
         return [_nested(groups[head]) for head in sorted(groups, key=lambda head: (len(head), head))]
     return {head: _nested(group) for head, group in groups.items()}
-
-
-def _messages(item: Any) -> list[Message]:
-    if isinstance(item, str) and item.startswith("…[cut"):  # This note stands for the oldest messages.
-        return [Message("system", item)]
-    match item:
-        case [str(role), content]:  # LangChain takes a message as a pair too.
-            item = {"role": role, "content": content}
-    # OpenAI wraps an answer in a choice, and LangChain wraps a serialised message in one of two ways.
-    inner = _first(item, "message", "kwargs", "data")
-    if isinstance(inner, dict):
-        item = {**item, **inner}
-    if item.keys().isdisjoint(("parts", "content", "contents", "tool_calls", "role")):
-        raise ValueError("not a message")
-    if "parts" in item:  # Gemini lets the user's messages go without a role.
-        item = {"type": "user", **item}
-    role = str(item.get("role") or item["type"]).lower()
-    calls = [_call(call) for call in item.get("tool_calls") or ()]
-    content = _first(item, "parts", "content", "contents")
-    return _split(_ROLES.get(role, role), content, calls, content_text(item.get("tool_call_id")))
-
-
-def _split(role: str, content: Any, listed: Iterable[ToolCall] = (), call_id: str = "") -> list[Message]:
-    """One message as several: the results of tools that it holds, and then the rest of it."""
-    results = []
-    others = []
-    calls = list(listed)
-    for part in content if isinstance(content, list) else [content]:
-        match part:
-            case {"type": "tool_call" | "tool_use"}:
-                calls.append(_call(part))
-            case {"toolUse": dict(call)} | {"function_call": dict(call)}:
-                calls.append(_call(call))
-            case {"type": "tool_call_response" | "tool_result"}:
-                results.append(_result(part))
-            case {"toolResult": dict(result)} | {"function_response": dict(result)}:
-                results.append(_result(result))
-            case _:
-                others.append(part)
-    text = "\n\n".join(filter(None, map(content_text, others)))
-    words = "\n".join(filter(None, map(_words, others)))
-    # LangChain lists a call both as a part and beside the parts.
-    distinct = tuple({call.id or index: call for index, call in enumerate(calls)}.values())
-    if results and not text and not calls:
-        return results
-    return [*results, Message(role, text, distinct, call_id, words)]
-
-
-def _call(given: dict[str, Any]) -> ToolCall:
-    function = given.get("function") or given
-    arguments = _first(function, "arguments", "args", "input")
-    if isinstance(arguments, str):
-        written = arguments
-    else:
-        written = _json({} if arguments is None else arguments)
-    return ToolCall(content_text(_first(given, "id", "toolUseId")), content_text(function["name"]), written)
-
-
-def _result(given: dict[str, Any]) -> Message:
-    call_id = content_text(_first(given, "id", "toolUseId", "tool_use_id"))
-    return Message("tool", content_text(_first(given, "response", "result", "content")), call_id=call_id)
-
-
-def _tool(given: dict[str, Any]) -> Tool:
-    given = parsed(given.get("json_schema", given))
-    given = given.get("function") or given
-    schema = parsed(_first(given, "parameters", "parameters_json_schema", "input_schema", "inputSchema"))
-    if isinstance(schema, dict) and schema.keys() == {"json"}:  # Strands and Bedrock wrap the schema.
-        schema = schema["json"]
-    return Tool(
-        content_text(given.get("name") or given["type"]), content_text(given.get("description")), schema
-    )
-
-
-def content_text(part: Any) -> str:
-    """Any part of a message, or a tool's result, as text."""
-    words = _words(part)
-    if words is not None:
-        return words
-    match part:
-        case None:
-            return ""
-        case {"type": "reasoning" | "thinking"} if _first(part, "content", "text", "thinking"):
-            return f"[reasoning: {_first(part, 'content', 'text', 'thinking')}]"
-        case {"json": value, **others} if not others:
-            return _json(value)
-        case _ if is_content(part):
-            return "\n\n".join(map(content_text, part))
-    return _media(part) or _json(part)
-
-
-def _words(part: Any) -> str | None:
-    """The text of a text part. None for any other."""
-    match part:
-        case str():
-            return part
-        case {"type": "text", "content": str(text)} | {"type": "text", "text": str(text)}:
-            return text
-        case {"text": str(text), **others} if not any(others.values()):
-            return text
-    return None
-
-
-def is_content(value: Any) -> bool:
-    """Whether a tool's result is a list of parts, as opposed to a list of its own data."""
-    return isinstance(value, list) and bool(value) and all(map(_is_block, value))
-
-
-def _is_block(item: Any) -> bool:
-    return isinstance(item, dict) and (
-        item.get("type") in ("text", "image", "image_url")
-        or (len(item) == 1 and not item.keys().isdisjoint(("text", "json", "image", "document", "video")))
-    )
-
-
-def _media(part: Any) -> str:
-    """A note such as "[image/png, 300 bytes]", for a part whose bytes were replaced by their size."""
-    match part:
-        case {"type": "blob", "mime_type": str(kind), "content": str(data)}:
-            pass
-        case {"type": str(medium), "content": {"format": str(form), "source": {"bytes": str(data)}}}:
-            kind = f"{medium}/{form}"
-        case {"image": {"format": str(form), "source": {"bytes": str(data)}}}:
-            kind = f"image/{form}"
-        case {"image_url": {"url": str(data)}} | {"image": {"image": {"url": str(data)}}}:
-            if not _MEDIA_SIZE.fullmatch(data):
-                return ""
-            return data
-        case _:
-            return ""
-    size = _MEDIA_SIZE.fullmatch(data)
-    if not size:
-        return ""
-    return f"[{kind}, {size[1]}]"
-
-
-def _first(given: Mapping[str, Any], *names: str) -> Any:
-    return next((given[name] for name in names if given.get(name) is not None), None)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)

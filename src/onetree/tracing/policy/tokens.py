@@ -244,15 +244,24 @@ def keep_only(span: Span, reports: Sequence[UsageReport], *, is_covered: bool) -
             attributes[keys.USAGE_NOTE] = REPEATED
         return
 
+    if not reports:
+        _keep_uncounted(span)
+        return
     # The program may have given Langfuse a price for a unit of its own.
     own_units = {}
     if has_own_langfuse_units(attributes) and all(report.is_own for report in reports):
         own_units[LANGFUSE_DETAILS] = attributes[LANGFUSE_DETAILS]
-    if reports:
-        write_usage(attributes, _sum_of(reports), span.scope)
-    else:
-        write_usage(attributes, span.usage, span.scope)
+    write_usage(attributes, _sum_of(reports), span.scope)
     attributes.update(own_units)
+
+
+def _keep_uncounted(span: Span) -> None:
+    """Counts that cannot be read stay as they are. Zeros, which Strands writes for no report, go."""
+    problem = span.usage.problem
+    if problem:
+        span.attributes[keys.USAGE_NOTE] = problem
+    elif LANGFUSE_DETAILS not in span.attributes:
+        write_usage(span.attributes, NO_USAGE)
 
 
 def _sum_of(reports: Sequence[UsageReport]) -> Usage:
