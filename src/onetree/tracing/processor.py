@@ -262,6 +262,8 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         return node.request
 
     def _pass_on(self, node: _LiveNode, live: ReadableSpan) -> None:
+        if node.is_passed_on:
+            return
         span = sdk_spans.finished_record(live)
         # Langfuse's `propagate_attributes` also tags the span that it is called in.
         own_tags = span.attributes.get(keys.TAGS)

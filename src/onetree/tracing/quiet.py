@@ -23,6 +23,10 @@ from onetree.tracing.policy.rules import Rules, as_text, drops_whole_request
 from onetree.tracing.sdk_spans import KIND_NAMES
 from onetree.tracing.span import Span
 
+_PLAIN_OPTIONS = {"kind", "record_exception", "set_status_on_exception"}
+"""With only these, a span has the current parent and no attributes."""
+
+_always_drops = lru_cache(maxsize=2048)(Rules.always_drops)
 _ids = RandomIdGenerator()
 _deciding = suppress_errors("apply its rules to a starting span")
 
@@ -41,7 +45,6 @@ class QuietTracer:
         self._scope = scope
         self._start_span = stock.start_span
         self._start_as_current_span = stock.start_as_current_span
-        self._unattached = lru_cache(maxsize=512)(self._find_unattached)
 
     def start_span(self, *args: Any, **options: Any) -> trace.Span:
         with _deciding:
@@ -51,20 +54,15 @@ class QuietTracer:
         return self._start_span(*args, **options)
 
     def start_as_current_span(self, *args: Any, **options: Any) -> AbstractContextManager[trace.Span]:
-        # This runs several times for each chunk of an answer. The parent is current already, so a
-        # placeholder need not be attached to the context, which saves most of the time.
-        if len(args) == 1 and options.keys() <= {"kind"}:
+        # This may run for each chunk of an answer. The parent is current already, so a placeholder need
+        # not be attached to the context, which saves most of the time.
+        if len(args) == 1 and options.keys() <= _PLAIN_OPTIONS:
             with _deciding:
-                kind = options.get("kind", SpanKind.INTERNAL)
-                placeholder = self._unattached(self._current_rules(), as_text(args[0]), kind)
-                if placeholder and not sessions.is_raw():
-                    return placeholder
+                kind = KIND_NAMES.get(options.get("kind", SpanKind.INTERNAL), "internal")
+                is_dropped = _always_drops(self._current_rules(), self._scope, as_text(args[0]), kind)
+                if is_dropped and not sessions.is_raw():
+                    return _Unattached(partial(self._start_as_current_span, *args, **options))
         return self._start_as_current_span(*args, **options)
-
-    def _find_unattached(self, rules: Rules, name: str, kind: SpanKind) -> "_Unattached | None":
-        if rules.always_drops(self._scope, name, KIND_NAMES.get(kind, "internal")):
-            return _Unattached(partial(self._start_as_current_span, name, kind=kind))
-        return None
 
     def _placeholder(
         self,

@@ -4,7 +4,7 @@ The hop spans, the parent and the served agents all read the protocol through th
 
 - `methods`, `routes` and `states` name things, and recognise a call in a request.
 - `shapes` reads tasks, messages and parts, `errors` reads errors, and `cards` reads agent cards.
-- `responses` turns a response's bytes into results, with `sse` for streams.
+- `responses` turns a response's bytes into results, with `sse` for streams. `chunks` makes that quicker.
 - `reply` puts the results together into an answer.
 """
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire import errors, methods
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
+from onetree.tracing.a2a_wire.chunks import EVENT_ENDS, has_only_chunks, join_chunks
 from onetree.tracing.a2a_wire.errors import CallError, read_error
 from onetree.tracing.a2a_wire.methods import Call
 from onetree.tracing.a2a_wire.reply import Reply
@@ -17,10 +18,9 @@ from onetree.tracing.a2a_wire.sse import TooLarge
 from onetree.tracing.policy.content import MAX_VALUE
 
 _MAX_UNREAD = 64 << 10
-"""Bytes of chunks that may wait to be read. Reading that many takes a few milliseconds."""
+"""Bytes of chunks that may wait to be read."""
 _MAX_CHANGES = 128
 """A span holds no more events than this."""
-_EVENT_ENDS = (b"\n\n", b"\r\n\r\n")
 
 
 class Failure(NamedTuple):
@@ -110,11 +110,11 @@ class Exchange:
                 self._plain_body += piece
             return
 
-        has_whole_events = self._is_between_events and piece.endswith(_EVENT_ENDS)
-        self._is_between_events = piece.endswith(_EVENT_ENDS)
+        has_whole_events = self._is_between_events and piece.endswith(EVENT_ENDS)
+        self._is_between_events = piece.endswith(EVENT_ENDS)
         self._unread += piece
         # The first chunk is timed, and a change of state or an error may end the call. The rest can wait.
-        can_wait = self.reply.chunks and has_whole_events and _has_only_chunks(piece)
+        can_wait = self.reply.chunks and has_whole_events and has_only_chunks(piece)
         if not can_wait or len(self._unread) > _MAX_UNREAD:
             self.catch_up()
 
@@ -142,10 +142,18 @@ class Exchange:
 
     def catch_up(self) -> None:
         """Read the chunks that have waited."""
-        if self._reader and self._unread:
-            pieces = bytes(self._unread)
-            self._unread.clear()
-            self._read(self._reader.feed(pieces))
+        if not (self._unread and self._reader and self.call):
+            return
+        unread = bytes(self._unread)
+        self._unread.clear()
+        if not self._reader.is_stream:
+            self._read(self._reader.feed(unread))
+            return
+        for joined in join_chunks(unread, self.call):
+            self._read(self._reader.feed(joined.piece))
+            if not self._is_readable:
+                return
+            self.reply.chunks += joined.saved
 
     def fail(self, error_type: str, message: str) -> None:
         """The first failure counts. As for the caller, none does once the outcome stands."""
@@ -218,8 +226,3 @@ class Exchange:
         else:
             is_stream = self.method in methods.STREAMING
         return not reply.has_begun or (is_stream and reply.running and not reply.over)
-
-
-def _has_only_chunks(events: bytes) -> bool:
-    """A wrong no costs a little time. A wrong yes delays a result that does not end the call."""
-    return b'"artifact' in events and b'"status' not in events and b'"error"' not in events
