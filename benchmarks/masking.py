@@ -80,14 +80,13 @@ def cost():
         message = {"role": "user", "content": 'How do I count the tokens of "this" text?\n' * 10 + each}
         return json.dumps([message] * 110 + [{"role": "user", "content": last}])
 
-    mask = Redactor().mask
     print("\n| a chat history of 55 kB | CPU, ms |\n|---|--:|")
     for title, text in (
         ("with no secret", history()),
         ("with one", history(last="password=Tulip2026")),
         ("with one in each of its 110 messages", history(each="password=Tulip2026")),
     ):
-        print(f"| {title} | {milliseconds(lambda t: shorten(t, MAX_VALUE, mask), text, 50):.2f} |")
+        print(f"| {title} | {milliseconds(lambda t: shorten(t, MAX_VALUE, Redactor()), text, 50):.2f} |")
 
 
 def growth():

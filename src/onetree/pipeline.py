@@ -136,6 +136,7 @@ def setup(
     allow_raw: bool = False,
     baggage_keys: Sequence[str] = (),
     redact: Sequence[str] = (),
+    mask: Callable[[str], str] | None = None,
     store: bool = False,
     exporter: SpanExporter | None = None,
 ) -> None:
@@ -153,6 +154,8 @@ def setup(
         allow_raw: Whether callers may ask for an unfiltered trace.
         baggage_keys: Your own baggage keys to accept from callers.
         redact: More RE2 patterns to mask. Where one has a group, only the group is masked.
+        mask: A function from text to text that masks more. It runs on the thread that ends a span. If it
+            raises, the value is withheld.
         store: Keep spans in ONETREE_HOME, for the trace tools and to outlast an outage.
         exporter: One more exporter, which gets the same filtered, redacted spans.
     """
@@ -177,8 +180,8 @@ def setup(
             named_peers = Peers(peers)
         if rules is None:
             rules = default_rules()
-        else:
-            rules = Rules(*rules)
+        # A list of rules will do too.
+        rules = Rules(*rules, mask=mask or getattr(rules, "mask", None))
         if _pipeline:
             _pipeline.processor.configure(rules, service, role, redact)
         else:

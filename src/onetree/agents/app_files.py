@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from onetree.python_files import run_file
-from onetree.tracing.policy.rules import Rules
+from onetree.tracing.policy.rules import Rules, rules_in
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def load(file: str | Path) -> dict[str, Any]:
 
 def rules() -> Rules:
     """The rules in `filtering.py`."""
-    return Rules(*load("filtering")["RULES"])
+    return rules_in(load("filtering"))
 
 
 @cache

@@ -21,7 +21,7 @@ from onetree.cli.logs import complain
 from onetree.errors import Problem, UsageProblem
 from onetree.python_files import run_file
 from onetree.tracing.policy.default_rules import default_rules
-from onetree.tracing.policy.rules import Rule, Rules
+from onetree.tracing.policy.rules import Rule, Rules, rules_in
 from onetree.tracing.span import Span
 
 
@@ -144,7 +144,7 @@ def read_rules(path: Path | None) -> Rules:
             f"There is no file {path}. --rules takes a Python file with RULES, like filtering.py."
         )
     try:
-        rules = run_file(path).get("RULES")
+        names = run_file(path)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path.absolute())]
@@ -153,9 +153,12 @@ def read_rules(path: Path | None) -> Rules:
         else:
             where = ""
         raise UsageProblem(f"Cannot run {path}{where}: {type(error).__name__}: {error}") from error
+    rules = names.get("RULES")
     if not isinstance(rules, Rules | list | tuple) or not all(isinstance(rule, Rule) for rule in rules):
         raise UsageProblem(f"{path} must set RULES = Rules(drop(…), …), as filtering.py does.")
-    return Rules(*rules)
+    if not callable(names.get("mask", str)):
+        raise UsageProblem(f"In {path}, `mask` must be a function from text to text.")
+    return rules_in(names)
 
 
 def _write(path: Path, texts: list[str], *inputs: str | Path | None) -> None:

@@ -15,6 +15,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from onetree.errors import UsageProblem
 from onetree.tracing.guard import warn_once
+from onetree.tracing.policy.redaction.engine import Pattern
+from onetree.tracing.policy.redaction.personal import PERSONAL
 from onetree.urls import http_url
 
 S = TypeVar("S", bound="TracingSettings")
@@ -66,6 +68,7 @@ class TracingSettings(BaseSettings):
     export_interval: Positive = 1
     capture_content: bool = True
     redact: str | None = None
+    redact_personal: bool = False
 
     langfuse_public_key: Key | None = _named("LANGFUSE_PUBLIC_KEY")
     langfuse_secret_key: Key | None = _named("LANGFUSE_SECRET_KEY", repr=False)
@@ -111,10 +114,13 @@ class TracingSettings(BaseSettings):
         return self.langfuse_base_url or self.langfuse_host or "https://cloud.langfuse.com"
 
     @property
-    def redact_patterns(self) -> list[str]:
-        if not self.redact:
-            return []
-        return [self.redact]
+    def redact_patterns(self) -> list[str | Pattern]:
+        patterns: list[str | Pattern] = []
+        if self.redact:
+            patterns.append(self.redact)
+        if self.redact_personal:
+            patterns += PERSONAL
+        return patterns
 
     @classmethod
     def variables(cls) -> dict[str, str]:

@@ -61,8 +61,8 @@ def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
             '[{"key": "token", "value": {"stringValue": "KEY"}}]',
             '[{"key": "token", "value": {"stringValue": "#"}}]',
         ),
-        ('[{"name": "token"}, {"value": "KEY"}]', '[{"name": "token"}, {"value": "KEY"}]'),
-        ('{"a": "password=", "b": "KEY"}', '{"a": "password=", "b": "KEY"}'),
+        ('[{"text": "Your password?"}, {"text": "KEY"}]', '[{"text": "Your password?"}, {"text": "#"}]'),
+        ('{"a": "password=", "id": "KEY"}', '{"a": "password=", "id": "KEY"}'),
         ('{"authorization": "Bearer KEY", "password": "KEY', '{"authorization": "Bearer #", "password": "#'),
         ('It sent {"password": 12345678}.', 'It sent {"password": "#"}.'),
         ('const apiKey =\n  "KEY";', 'const apiKey =\n  "#";'),
@@ -158,18 +158,20 @@ def test_own_settings_and_own_patterns_are_masked():
 
 @given(st.integers(150, 210))
 def test_a_cut_cannot_halve_a_credential(start):
-    assert key(48)[:6] not in content.shorten(f"{'.' * start}sk-{key(48)} and more", 200, mask)
+    assert key(48)[:6] not in content.shorten(f"{'.' * start}sk-{key(48)} and more", 200, Redactor())
 
 
 @pytest.mark.parametrize("start", [0, 1, 499, 500])
 def test_inline_media_becomes_a_note_wherever_it_starts(start):
     before = "é" * start
-    assert content.shorten(f"{before}{key(1000)}", 2000, mask) == f"{before}[base64 data, 750 bytes]"
-    assert content.shorten(f"{before}data:image/png;base64,{key(64)}", 2000, mask).endswith("png, 48 bytes]")
+    assert content.shorten(f"{before}{key(1000)}", 2000, Redactor()) == f"{before}[base64 data, 750 bytes]"
+    assert content.shorten(f"{before}data:image/png;base64,{key(64)}", 2000, Redactor()).endswith(
+        "png, 48 bytes]"
+    )
 
 
 def test_a_long_history_stays_json_and_keeps_its_newest_messages():
     history = [{"role": "user", "content": f"{number} {'word ' * 45}"} for number in range(400)]
-    mark, *kept = json.loads(content.shorten(json.dumps(history), content.MAX_VALUE, mask))
+    mark, *kept = json.loads(content.shorten(json.dumps(history), content.MAX_VALUE, Redactor()))
     assert (mark, kept) == (f"…[cut: {400 - len(kept)} earlier items]", history[-len(kept) :])
     assert len(kept) > 200

@@ -14,20 +14,24 @@ from typing import Any
 from onetree.tracing import keys
 from onetree.tracing.policy import corrections, pseudonyms, scrubbing
 from onetree.tracing.policy.node import Node
-from onetree.tracing.policy.redaction import MASK, Redactor, own_secrets
+from onetree.tracing.policy.redaction import MASK, Masking, Redactor, own_secrets
 from onetree.tracing.policy.rules import Rules
 from onetree.tracing.span import Span
 
 
 class Policy:
-    def __init__(self, rules: Rules, patterns: Iterable[str] = (), *, capture_content: bool = True) -> None:
+    def __init__(
+        self, rules: Rules, patterns: Iterable[Masking] = (), *, capture_content: bool = True
+    ) -> None:
         """`patterns` are masked as well as the known shapes of credentials and this process's secrets."""
         self.rules = rules
         self.capture_content = capture_content
-        self.patterns: list[str] = []
+        self.patterns: list[Masking] = []
+        if rules.mask:
+            self.patterns.append(rules.mask)
         self.mask_also(patterns)
 
-    def mask_also(self, patterns: Iterable[str]) -> None:
+    def mask_also(self, patterns: Iterable[Masking]) -> None:
         self.patterns += patterns
         self._redactor = Redactor(self.patterns, own_secrets())
 

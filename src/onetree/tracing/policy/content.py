@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
-from itertools import accumulate
+from itertools import chain
+from json.encoder import encode_basestring
 from typing import Any
 
 from onetree.tracing.content import media_note
+from onetree.tracing.policy.redaction import Redactor
 from onetree.tracing.policy.redaction.engine import Pattern
 
 MAX_VALUE = 64_000
@@ -14,15 +15,14 @@ MAX_VALUE = 64_000
 MAX_SPAN = 600_000
 """Characters in one span. At four bytes each that is still well under a request's 5 MB."""
 
-# This many characters beyond a cut are masked too, so that the cut cannot leave half a credential.
-_MARGIN = 8_000
+_NOTE = len("…[cut: 1,000,000 more characters]")
 _BASE64 = Pattern(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{64,}|[A-Za-z0-9+/]{1000,}=*")
 _BASE64_BLOCK = re.compile(r"[A-Za-z0-9+/]{500}")
 
 # This lists what may stay, because any instrumentation can invent a key and put a prompt under it.
 _NOT_CONTENT = re.compile(
     r"(session\.id|user\.id|(error|exception)\.type|langfuse\.(trace\.(name|tags)|observation\.type)"
-    r"|langfuse\.(environment|experiment\.(id|name|dataset\.id|item\.(id|root_observation_id)))"
+    r"|langfuse\.(environment|release|version|experiment\.(id|name|dataset\.id|item\.(id|root_observation_id)))"
     r"|(a2a|onetree|event_loop|net|network|server|client|code|jsonrpc|rpc|asgi|strands\.cancellation)\..*"
     r"|mcp\.(method\.name|session\.id|protocol\.version)"
     r"|http\.(method|request\.method|route|scheme|host|flavor)|url\.(path|scheme)"
@@ -42,15 +42,14 @@ def without_content(attributes: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def shorten(text: str, limit: int, mask: Callable[[str], str]) -> str:
+def shorten(text: str, limit: int, redactor: Redactor) -> str:
     """`text`, masked, with notes for inline media, in about `limit` characters. JSON stays JSON."""
     text = _without_media(text)
     if len(text) > limit > 1000 and text[0] in "[{":
-        text = _shorten_json(text, limit, mask)
+        text = _shorten_json(text, limit, redactor)
     if len(text) <= limit:
-        return mask(text)
-    kept = mask(text[: limit + _MARGIN])[:limit]
-    return f"{kept}…[cut: {len(text) - limit:,} more characters]"
+        return redactor.mask(text)
+    return redactor.mask_start(text, limit)
 
 
 def _without_media(text: str) -> str:
@@ -73,8 +72,11 @@ def _media_note(found: str) -> str:
     return media_note(header.removeprefix("data:") or "base64 data", len(data.rstrip("=")) * 3 // 4)
 
 
-def _shorten_json(text: str, limit: int, mask: Callable[[str], str]) -> str:
-    """Cut the long strings inside, so that Langfuse can still show messages as a chat."""
+def _shorten_json(text: str, limit: int, redactor: Redactor) -> str:
+    """Cut the long strings inside, so that Langfuse can still show messages as a chat.
+
+    What to keep is chosen by size alone, so that nothing is masked only to be thrown away.
+    """
 
     def cut(value: Any, each: int) -> Any:
         if isinstance(value, dict):
@@ -82,26 +84,55 @@ def _shorten_json(text: str, limit: int, mask: Callable[[str], str]) -> str:
         if isinstance(value, list):
             return [cut(item, each) for item in value]
         if isinstance(value, str) and len(value) > each:
-            return shorten(value, each, mask)
+            return shorten(value, each, redactor)
         return value
 
     try:
         document = json.loads(text)
         for each in (limit // 2, limit // 8, limit // 64, limit // 256):
-            shorter = json.dumps(cut(document, each), ensure_ascii=False)
-            if len(shorter) <= limit:
-                return shorter
-        if isinstance(document, list):
-            return _newest(
-                [json.dumps(cut(item, limit // 16), ensure_ascii=False) for item in document], limit
-            )
+            if _room_after(document, each, limit) >= 0:
+                return json.dumps(cut(document, each), ensure_ascii=False)
+        each = limit // 16
+        newest = _newest(document, each, limit - 100)
+        if newest is not None:
+            return json.dumps(cut(newest, each), ensure_ascii=False)
     except (ValueError, RecursionError):
         pass
     return text
 
 
-def _newest(items: list[str], limit: int) -> str:
-    """A JSON list of the last items that fit. In a conversation, those hold the question."""
-    count = sum(size < limit - 100 for size in accumulate(len(item) + 2 for item in reversed(items)))
-    mark = json.dumps(f"…[cut: {len(items) - count:,} earlier items]", ensure_ascii=False)
-    return f"[{', '.join([mark, *items[len(items) - count :]])}]"
+def _room_after(value: Any, each: int, room: int) -> int:
+    """What is left of `room` if the value is written with its strings cut. It stops counting below zero."""
+    if isinstance(value, str):
+        note = _NOTE if len(value) > each else 0
+        return room - len(encode_basestring(value[:each])) - note
+    if not isinstance(value, dict | list):
+        return room - len(str(value))
+    room -= 2
+    if isinstance(value, dict):
+        items = chain.from_iterable(value.items())
+    else:
+        items = chain(value)
+    for item in items:
+        room = _room_after(item, each, room - 2)
+        if room < 0:
+            break
+    return room
+
+
+def _newest(document: Any, each: int, room: int) -> Any:
+    """The last items of a list that fit. In a conversation, those hold the question."""
+    if isinstance(document, dict) and isinstance(document.get("messages"), list):
+        room = _room_after(document | {"messages": []}, each, room)
+        if room < 0:
+            return None
+        return document | {"messages": _newest(document["messages"], each, room)}
+    if not isinstance(document, list):
+        return None
+    first = len(document)
+    for item in reversed(document):
+        room = _room_after(item, each, room - 2)
+        if room < 0:
+            break
+        first -= 1
+    return [f"…[cut: {first:,} earlier items]", *document[first:]]

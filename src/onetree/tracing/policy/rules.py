@@ -1,7 +1,7 @@
 """Rules as data. One `Rules` object serves the live pipeline and the offline tools."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -120,7 +120,11 @@ def rename(label: str, /, *, to: str, **match: Unpack[Match]) -> Rule:
 class Rules:
     """An ordered list of rules. The first `keep` or `drop` that matches wins, as does the first `rename`."""
 
-    def __init__(self, *rules: Rule) -> None:
+    def __init__(self, *rules: Rule, mask: Callable[[str], str] | None = None) -> None:
+        """`mask` is a function from text to text. It gets each text after onetree has masked it."""
+        if mask is not None and not callable(mask):
+            raise TypeError(f"mask takes a function from text to text, not {mask!r}.")
+        self.mask = mask
         for rule in rules:
             if not isinstance(rule, Rule):
                 raise TypeError(f"Rules takes what drop, keep and rename return, not {rule!r}.")
@@ -191,6 +195,12 @@ class Rules:
 
     def _find_by_origin(self, scope: str, kind: str) -> tuple[Rule, ...]:
         return tuple(rule for rule in self._rules if rule._fits_origin(scope, kind))
+
+
+def rules_in(names: Mapping[str, Any]) -> Rules:
+    """The `RULES` of a rules file, given its globals. They mask with the file's `mask` function, if any."""
+    rules = names["RULES"]
+    return Rules(*rules, mask=getattr(rules, "mask", None) or names.get("mask"))
 
 
 def drops_whole_request(rule: Rule, span: Span) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from onetree.tracing import keys
 from onetree.tracing.content import media_note
 from onetree.tracing.policy import content
-from onetree.tracing.policy.redaction import MASK, Redactor, is_credential
+from onetree.tracing.policy.redaction import MASK, Redactor, is_credential, mask_arguments
 from onetree.tracing.policy.redaction.names import kind_of
 from onetree.tracing.span import Event, Link, Span
 
@@ -16,6 +16,12 @@ _MAX_ERROR = 4000
 _MAX_ITEMS = 1000
 _SHORT = 80
 """Texts up to this length are never cut, and most come up again and again."""
+_VOCABULARY = frozenset(
+    {keys.OPERATION, keys.METHOD, keys.STATE, keys.AGENT, keys.TOOL, keys.ERROR_TYPE, "service.name"}
+    | {"gen_ai.request.model", "gen_ai.response.model", "gen_ai.provider.name", "gen_ai.system"}
+    | {"langfuse.observation.type", "langfuse.environment", "openinference.span.kind"}
+)
+"""The tree and its costs are read from these values, which are the program's words and not a user's."""
 _CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
 
 
@@ -33,8 +39,7 @@ class Scrubber:
     """Masks and shortens every text of one span."""
 
     def __init__(self, redactor: Redactor) -> None:
-        self._mask = redactor.mask
-        self._mask_short = redactor.mask_short
+        self._redactor = redactor
         self._room = content.MAX_SPAN
 
     def scrub(self, span: Span) -> None:
@@ -43,7 +48,7 @@ class Scrubber:
             span.error = self._text(span.error, _MAX_ERROR)
         span.attributes = self.attributes(span.attributes)
         span.events = tuple(
-            Event(self.name(event.name), event.time, self.attributes(event.attributes))
+            Event(self._event_name(event.name), event.time, self.attributes(event.attributes))
             for event in span.events
         )
         span.links = tuple(
@@ -55,12 +60,19 @@ class Scrubber:
     def name(self, name: str) -> str:
         return self._text(name, _MAX_NAME)
 
+    def _event_name(self, name: str) -> str:
+        if len(name) <= _SHORT:
+            return self._redactor.mask_key(name)
+        return self.name(name)
+
     def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         masked = {}
         for given_key, value in attributes.items():
-            key = self._mask_short(given_key)
-            if type(value) is str and len(value) <= _SHORT and kind_of(key) is None:
-                masked[key] = self._mask_short(value)
+            key = self._redactor.mask_key(given_key)
+            if key in _VOCABULARY and type(value) is str and len(value) <= _SHORT:
+                masked[key] = self._redactor.mask_key(value)
+            elif type(value) is str and len(value) <= _SHORT and kind_of(key) is None:
+                masked[key] = self._redactor.mask(value)
             else:
                 masked[key] = self._value(key, value)
         return masked
@@ -80,6 +92,8 @@ class Scrubber:
             return self.attributes(value)
         if isinstance(value, Sequence):
             items = [self._value(key, item) for item in value[:_MAX_ITEMS]]
+            if len(items) > 1 and all(isinstance(item, str) for item in items):
+                items = mask_arguments(items)
             if len(value) > _MAX_ITEMS:
                 items.append("…[cut]")
             return items
@@ -87,10 +101,11 @@ class Scrubber:
 
     def _text(self, text: str, limit: int) -> str:
         if len(text) <= _SHORT:
-            return self._mask_short(text)
+            return self._redactor.mask(text)
         if len(text) <= limit + 50 and _CUT.search(text[-50:]):
-            text = self._mask(text)  # It was cut before, and is longer only by the note that says so.
+            # It was cut before, and is longer only by the note that says so.
+            text = self._redactor.mask(text)
         else:
-            text = content.shorten(text, max(200, min(limit, self._room)), self._mask)
+            text = content.shorten(text, max(200, min(limit, self._room)), self._redactor)
         self._room -= len(text)
         return text

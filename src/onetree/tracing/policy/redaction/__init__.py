@@ -1,103 +1,180 @@
-"""Masks credentials, and leaves all else as it is.
+"""Masks credentials and whatever else the user asks for, and leaves the rest as it is.
 
-One RE2 search tells whether a text has anything like a secret, and most texts stop there. In the others,
-`structure` opens JSON and escapes, `shapes` finds the secrets that need no name, and `labels` those that
-follow one. `names` and `values` hold the judgement that all of them share.
+A value is a credential for one of three reasons: it has a known shape (`shapes`), it fills a field that is
+named as one (`fields`), or it is random and near a credential's word (`nearby`). `names` and `values` hold
+the judgement that these share. `structure` opens JSON and `plain` reads escapes, so that every search sees
+a text as a person would read it.
 """
 
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
-from urllib.parse import quote, unquote
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, partial
 
-from onetree.tracing.policy.redaction import structure, values
+from onetree.tracing.policy.redaction import plain, structure, values
 from onetree.tracing.policy.redaction.engine import Pattern, any_of
-from onetree.tracing.policy.redaction.names import Kind, kind_of
-from onetree.tracing.policy.redaction.structure import MASK
+from onetree.tracing.policy.redaction.function import FunctionFailed, MaskFunction, call
+from onetree.tracing.policy.redaction.names import kind_of
+from onetree.tracing.policy.redaction.own import own_secrets, spellings
+from onetree.tracing.policy.redaction.plain import MASK, may_hold_secret
 
-__all__ = ["MASK", "Redactor", "is_credential", "is_secret_key", "may_hold_secret", "own_secrets"]
+__all__ = [
+    "MASK",
+    "MaskFunction",
+    "Masking",
+    "Redactor",
+    "is_credential",
+    "mask_arguments",
+    "may_hold_secret",
+    "own_secrets",
+]
+
+Masking = str | Pattern | MaskFunction
+"""Something more to mask with: a pattern, or a function from text to text."""
+
+_MAX_LAYERS = 8
+_SHORTEST = len("pw=abc")
+_REMEMBERED = 4_000_000
+"""After this many characters of new texts, those that did not come up again are forgotten."""
+_MARGIN = 300
+"""This many characters beyond a cut are read too, so that the cut cannot leave half a credential."""
+_OWN_MARGIN = 8000
+"""The same for the user's patterns and this process's secrets, which may be longer and are quick to find."""
+# A chat would fall apart if a function took these for names or addresses.
+_IDENTIFIER = re.compile(r"[A-Za-z_][\w.:/-]{0,200}", re.ASCII)
+_STRUCTURAL_LABELS = (structure.KEY, '"role"', '"type"', '"finish_reason"')
 
 
 class Redactor:
-    def __init__(self, patterns: Iterable[str] = (), secrets: Iterable[str] = ()) -> None:
+    def __init__(self, patterns: Iterable[Masking] = (), secrets: Iterable[str] = ()) -> None:
         """`secrets` are masked wherever they are. Of a pattern with a group, only the group is masked."""
-        self._secrets = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
-        self._patterns = [Pattern(pattern) for pattern in patterns]
-        for pattern in self._patterns:
-            pattern.validate()
-        self._cue = any_of(structure.CUE, *self._patterns)
-        self.mask_short = lru_cache(maxsize=4096)(self._mask)
-        """For keys and other texts that are known to be short."""
+        self._secrets = {spelling for secret in secrets if secret for spelling in spellings(secret)}
+        self._patterns: list[Pattern] = []
+        self._functions: list[MaskFunction] = []
+        for given in dict.fromkeys(patterns):
+            if isinstance(given, str):
+                self._patterns.append(Pattern(given))
+                self._patterns[-1].validate()
+            elif isinstance(given, Pattern):
+                self._patterns.append(given)
+            else:
+                self._functions.append(given)
+        self._any_pattern = any_of(*self._patterns)
+        # A conversation comes again with every model call, so what was masked is remembered.
+        self._recent: dict[str, str] = {}
+        self._older: dict[str, str] = {}
+        self._room = _REMEMBERED
+        self.mask_key = lru_cache(maxsize=4096)(self._mask_key)
 
     def mask(self, text: str) -> str:
-        return self.mask_short(text) if len(text) < 256 else self._mask(text)
+        """The masked text, or the mask alone if the user's function failed on it."""
+        try:
+            return self._recent.get(text) or self._masked(text, 0)
+        except FunctionFailed:
+            return MASK
 
-    def _mask(self, text: str) -> str:
-        data = text.encode(errors="replace")
-        if not text.isascii():
-            text = data.decode()  # This replaces lone surrogates, which protobuf refuses.
+    def _mask_key(self, key: str) -> str:
+        """For a word of the program's, such as an attribute's key. The user's function does not get these."""
+        if _IDENTIFIER.fullmatch(key):
+            return plain.masked(key, self._places(key))
+        return self.mask(key)
+
+    def mask_start(self, text: str, length: int) -> str:
+        """At most `length` characters from the start of a text, masked, and a note of how many were cut."""
+        note = f"…[cut: {len(text) - length:,} more characters]"
+        for start, end in self._own_places(text[: length + _OWN_MARGIN]):
+            if start < length and end > length + _MARGIN:
+                length = start
+        masked = self.mask(text[: length + _MARGIN])
+        if len(text) > length + _MARGIN and masked != MASK:
+            # Masks may have made the text shorter. Its end, where a secret may be halved, still has to go.
+            masked = masked[:-_MARGIN]
+        return self._remember(masked[:length] + note, masked[:length] + note)
+
+    def _masked(self, text: str, layer: int) -> str:
+        known = self._recent.get(text)
+        if known is not None:
+            return known
+        known = self._older.get(text)
+        if known is not None:
+            return self._remember(text, known)
+
+        # This replaces lone surrogates, which protobuf refuses.
+        masked = text if text.isascii() else text.encode(errors="replace").decode()
+        if self._is_clear(masked):
+            return self._remember(text, masked)
+        if layer < _MAX_LAYERS and structure.is_json(masked):
+            masked = structure.JsonMasker(masked, partial(self._member, layer=layer + 1)).masked()
+        else:
+            masked = self._through_functions(plain.mask(masked, self._places))
+        return self._remember(text, masked)
+
+    def _is_clear(self, text: str) -> bool:
+        """Most texts stop here. A pattern or a function of the user's may match anything, though."""
+        if self._patterns or self._functions or any(secret in text for secret in self._secrets):
+            return False
+        return len(text) < _SHORTEST or not may_hold_secret(text)
+
+    def _member(self, text: str, label: str, layer: int) -> str:
+        """A key or a value of JSON."""
+        if label.startswith(_STRUCTURAL_LABELS) and _IDENTIFIER.fullmatch(text):
+            text = self.mask_key(text)
+        else:
+            text = self._masked(text, layer)
+        if not self._patterns or not label.startswith('"'):
+            return text
+        # A pattern may name the key too, as in "ssn": "(.*?)".
+        offset = len(label) + 1
+        places = self._own_places(f'{label}"{text}"')
+        inside = [(max(0, start - offset), min(len(text), end - offset)) for start, end in places]
+        if structure.is_json(text):
+            inside = [(0, len(text)) for start, _ in places if start <= offset]
+        return plain.masked(text, [(start, end) for start, end in inside if start < end])
+
+    def _places(self, text: str) -> list[tuple[int, int]]:
+        places = self._own_places(text)
+        if plain.CUE.is_in(text):
+            places += plain.credentials(text)
+        return places
+
+    def _own_places(self, text: str) -> list[tuple[int, int]]:
+        places = []
         for secret in self._secrets:
             if secret in text:
-                return self._edited(text)
-        return self._edited(text) if self._cue.is_in(data) else text
+                places += [found.span() for found in re.finditer(re.escape(secret), text)]
+        if self._patterns and self._any_pattern.is_in(text):
+            places += [place for pattern in self._patterns for place in pattern.places(text)]
+        return places
 
-    def _edited(self, text: str) -> str:
-        places = [found.span() for secret in self._secrets for found in re.finditer(re.escape(secret), text)]
-        places += [place for pattern in self._patterns for place in pattern.places(text)]
-        # What lies within a mask was masked before, as when a collector gets the span.
-        places = [(a, b) for a, b in places if MASK not in text[max(0, b - len(MASK)) : a + len(MASK)]]
-        pieces, done = [], 0
-        for start, end, replacement in sorted([*structure.find(text), *structure.fitted(text, places)]):
-            if start >= done:
-                pieces += [text[done:start], replacement]
-            done = max(done, end)
-        return "".join([*pieces, text[done:]])
+    def _through_functions(self, text: str) -> str:
+        for function in self._functions:
+            text = call(function, text)
+        return text
 
-
-def may_hold_secret(text: str) -> bool:
-    """The quick search alone. If it rules out many texts joined by line ends, it rules out each."""
-    return structure.CUE.is_in(text)
-
-
-def is_secret_key(key: str) -> bool:
-    """Whether the name alone suggests a credential. `is_credential` looks at the value too."""
-    return kind_of(key) not in (None, Kind.HINT)
+    def _remember(self, text: str, masked: str) -> str:
+        """Threads share the two dictionaries without a lock. At worst, a text is masked twice."""
+        if masked == text:
+            masked = text
+        self._room -= len(text) + 100
+        if self._room < 0:
+            self._older = self._recent
+            self._recent = {}
+            self._room = _REMEMBERED
+        self._recent[text] = masked
+        return masked
 
 
 def is_credential(key: str, value: object) -> bool:
     """Whether an attribute's whole value is a credential, as it would be under that name in JSON."""
-    if (kind := kind_of(key)) is None:
+    if kind_of(key) is None:
         return False
     if isinstance(value, list | tuple):
         return any(is_credential(key, item) for item in value)
     if isinstance(value, Mapping):
         return any(is_credential(key, item) for item in value.values())
-    return isinstance(value, str | int) and values.is_secret(kind, str(value))
+    return isinstance(value, str | int) and values.is_field_secret(key, str(value))
 
 
-def own_secrets(environment: Mapping[str, str] = os.environ) -> list[str]:
-    """The values of this process's secret settings. Very short ones would mask ordinary words."""
-    found = (secret.strip() for name, value in environment.items() for secret in _secrets_in(name, value))
-    return [secret for secret in found if len(secret) >= 8 and not values.is_common_word(secret)]
-
-
-def _secrets_in(name: str, value: str) -> Iterator[str]:
-    if name.startswith("OTEL_") and name.endswith("_HEADERS"):
-        for header, _, given in (pair.partition("=") for pair in unquote(value).split(",")):
-            if kind_of(header.strip()) or values.is_random(given):
-                yield given.strip().rpartition(" ")[2]
-    elif password := re.search(r"://[^/:]*:([^/]+)@", value):
-        yield password[1]
-    elif (kind := kind_of(name)) and name != "PWD" and not values.is_location(value):
-        # SORT_KEY=timestamp is no secret, but a password is one even if it is a word.
-        is_certain = kind in (Kind.PASSWORD, Kind.SECRET)
-        if is_certain or values.is_random(value) or values.is_secret(kind, value):
-            yield value
-
-
-def _spellings(secret: str) -> set[str]:
-    """The secret as it is, in a URL, and inside one or two JSON strings."""
-    once = {json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
-    return {secret, quote(secret, safe="", errors="replace"), *once, *(json.dumps(s)[1:-1] for s in once)}
+def mask_arguments(items: list[str]) -> list[str]:
+    """Masks the items that only their neighbours show to be secrets, as in ["--api-key", "…"]."""
+    return list(json.loads(structure.JsonMasker(json.dumps(items), lambda text, _: text).masked()))

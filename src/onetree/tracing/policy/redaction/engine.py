@@ -1,6 +1,7 @@
 """The only use of RE2, whose searches take linear time whatever the pattern and the text."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import re2
@@ -14,8 +15,10 @@ _inherited: list[Any] = []
 class Pattern:
     """A pattern that is compiled when it is first used, and again in a forked process."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, accepts: Callable[[str, int, int], bool] | None = None) -> None:
+        """`accepts` gets the text and the start and end of a match, and has the last word on it."""
         self.source = source
+        self._accepts = accepts
 
     def validate(self) -> None:
         self._regexp(capture=True)
@@ -32,17 +35,24 @@ class Pattern:
             for match in self._regexp(capture=True).finditer(data)
         ]
         if len(data) != len(text):  # RE2 counts bytes.
-            characters = done = 0
+            characters = 0
+            done = 0
             for index, (start, end) in enumerate(found):
                 first = characters + len(data[done:start].decode(errors="ignore"))
-                characters, done = first + len(data[start:end].decode(errors="ignore")), end
+                characters = first + len(data[start:end].decode(errors="ignore"))
+                done = end
                 found[index] = first, characters
-        return [(start, end) for start, end in found if start < end]
+        places = [(start, end) for start, end in found if start < end]
+        if self._accepts:
+            return [place for place in places if self._accepts(text, *place)]
+        return places
 
     def _regexp(self, capture: bool) -> Any:
-        if (regexp := _compiled.get((self.source, capture))) is None:
+        regexp = _compiled.get((self.source, capture))
+        if regexp is None:
             options = re2.Options()
-            options.log_errors, options.never_capture = False, not capture
+            options.log_errors = False
+            options.never_capture = not capture
             # RE2 remembers the states that texts led it to. Varied prose needs about 6 MB of them, and with
             # the default limit it keeps starting over, which doubles the time.
             options.max_mem = 32 << 20
@@ -70,5 +80,6 @@ def _start_afresh() -> None:
     re2.purge()
 
 
-if register_at_fork := getattr(os, "register_at_fork", None):  # Windows cannot fork.
+register_at_fork = getattr(os, "register_at_fork", None)
+if register_at_fork:  # Windows cannot fork.
     register_at_fork(after_in_child=_start_afresh)

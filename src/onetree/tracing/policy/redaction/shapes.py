@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from onetree.tracing.policy.redaction.engine import Pattern, any_of
-from onetree.tracing.policy.redaction.names import Kind
-from onetree.tracing.policy.redaction.values import JUDGED, Form, is_placeholder, is_random, is_secret
+from onetree.tracing.policy.redaction.values import (
+    JUDGED,
+    Look,
+    is_field_secret,
+    is_placeholder,
+    is_random,
+    look_of,
+)
 
 # A key may touch the last letter of an escape, of a colour code or of a percent-encoded character.
 _START = r"(?:\b|\\[nrt]|\\u[0-9a-fA-F]{4}|\[[0-9;]*m|%[0-9A-F]{2})"
-_QUOTE = r"""\\*["']"""
-_UNQUOTED = r"""[^\s"'\\]+"""
-_SLASH = r"\\*/"
+_QUOTE = "[\"']"
+_ARGUMENT = r"""(\S*[^\s"'`,)\]])"""
+_COMMANDS = r"mysql\w*|mariadb\w*|mongo\w*|redis-cli|sqlcmd|ldap\w+|mosquitto_\w+|ipmitool|unzip|zip|7z|login"
 _KEYS = (
     r"sk-(?:ant|proj|lf|or|svcacct|admin)-[\w-]{8,}|sk-[A-Za-z0-9]{20,}",  # Anthropic, OpenAI, Langfuse
     r"(?:AKIA|ASIA)[A-Z0-9]{16}\b|(?:ABSK|bedrock-api-key-)[\w+/=]{20,}",  # AWS
@@ -28,45 +33,60 @@ _KEYS = (
 )
 
 
+def _shape(source: str, judge: Callable[[str], bool]) -> Pattern:
+    """Where the pattern's group matches, `judge` has the last word."""
+    return Pattern(source, lambda text, start, end: judge(text[start:end][:JUDGED]))
+
+
 def _is_real(value: str) -> bool:
-    return not is_placeholder(value[:JUDGED])
+    return not is_placeholder(value)
 
 
-_is_password = partial(is_secret, Kind.PASSWORD)
-# Where a pattern's group matches, the function beside it has the last word.
-_SHAPES: list[tuple[Pattern, Callable[[str], bool]]] = [
-    (Pattern(source), judge)
-    for source, judge in (
-        (rf"{_START}({'|'.join(_KEYS)})", _is_real),
-        (rf"{_START}(eyJ[\w-]{{8,}}(?:\.[\w-]+){{0,4}})", lambda jwt: "." in jwt and _is_real(jwt)),
-        # In a URL, the user may be an e-mail address, and the password may hold an @. A port is no password.
-        (
-            rf""":{_SLASH}{_SLASH}[^\s/:?#"'\\]*:"""
-            r"""((?:[^\s/"'\\\d]|\d+[^\s/?#,"'\\\d])[^\s/"'\\]*|\d+)@""",
-            _is_password,
-        ),
-        (rf":{_SLASH}{_SLASH}(\w{{20,}})@", is_random),  # a token in place of the user
-        (r"""\w:([^\s:"'\\]+)@tcp\(""", _is_password),  # Go's address of a database
-        (
-            r"(?:[?&;]|\\u0026)(?i:key|code|sig|(?:x-amz-|x-goog-)?signature)=([\w.~+/=%-]{8,})",
-            lambda value: is_random(value) and is_secret(Kind.TOKEN, value),
-        ),
-        (  # the addresses of Slack's and Discord's webhooks and of Telegram's bots
-            rf"(?:/services{_SLASH}T\w+{_SLASH}B\w+{_SLASH}|/webhooks{_SLASH}\d+{_SLASH}|\d{{8}}:AA)([\w-]{{24,}})",
-            is_random,
-        ),
-        (
-            rf"(?: (?:-u|--user)[ =](?:{_QUOTE})?[\w.@-]*:"
-            rf"|\bmysql\w* (?:[\w=.-]+ ){{0,8}}?-p(?:{_QUOTE})?)({_UNQUOTED})",
-            lambda value: not value.isdigit() and is_secret(Kind.PASSWORD, value, Form.MENTIONED),
-        ),
-        (
-            rf"(?:sshpass -p ?(?:{_QUOTE})?|(?i:identified by) {_QUOTE}"
-            rf"|(?:auth ?= ?|BasicAuth)\({_QUOTE}{_UNQUOTED}{_QUOTE}, ?{_QUOTE})({_UNQUOTED})",
-            _is_password,
-        ),
-    )
+def _looks(least: Look) -> Callable[[str], bool]:
+    return lambda value: look_of(value) >= least
+
+
+def _is_random_token(value: str) -> bool:
+    return is_random(value) and is_field_secret("token", value)
+
+
+def _is_given_password(value: str) -> bool:
+    return is_field_secret("password", value)
+
+
+_SHAPES = [
+    # Keys. Many services that are not listed start theirs with a word that says so.
+    _shape(rf"{_START}({'|'.join(_KEYS)})", _is_real),
+    _shape(rf"{_START}(eyJ[\w-]{{8,}}(?:\.[\w-]+){{0,4}})", lambda jwt: "." in jwt and _is_real(jwt)),
+    _shape(r"\b((?:\w+[_-])?(?:sk|key|api|pat|token|secret)[_-](?:[a-z]+_)?[^\W_]{24,})", _looks(Look.KEY)),
+    # Addresses: a token in place of the user, a signed URL, a link to reset a password, and webhooks.
+    _shape(r"://(\w{20,})@", is_random),
+    _shape(r"(?:^|[?&;\x22])(?i:key|code|sig|(?:x-\w+-)?signature)=([\w.~+/=%-]{8,})", _is_random_token),
+    _shape(r"/[\w-]*(?:token|secret|password|reset)[\w-]*/(\w[\w-]{23,})", _looks(Look.KEY)),
+    _shape(r"(?:/services/T\w+/B\w+/|/webhooks/\d+/|\d{8}:AA)([\w-]{24,})", is_random),
+    # Databases: Go's address, Oracle's, and a line of .pgpass.
+    _shape(r"\w:([^\s:]+)@tcp\(", _is_given_password),
+    _shape(r"(?:jdbc:oracle:\w+:|sqlplus )\w+/(\S+)@", _is_given_password),
+    _shape(r"(?m)^[\w.*-]+:(?:[56]\d{3}|\*):[\w*-]+:[\w.@-]+:(\S+)", _is_given_password),
+    # Commands and calls.
+    _shape(rf"[ '](?:-u|-U|--user)(?:[ =]|', ){_QUOTE}?[\w.@-]*[:%]{_ARGUMENT}", _looks(Look.WEAK)),
+    _shape(rf"\b(?:{_COMMANDS}) (?:[^\s|;&]+ ){{0,12}}?-[pPaw] ?{_QUOTE}?{_ARGUMENT}", _looks(Look.WEAK)),
+    _shape(rf"(?:sshpass -p ?{_QUOTE}?|(?i:identified (?:with \w+ )?by) '){_ARGUMENT}", _is_given_password),
+    _shape(rf"(?:auth ?= ?|Auth|\.login)\({_QUOTE}\S+{_QUOTE}, ?{_QUOTE}{_ARGUMENT}", _is_given_password),
+    _shape(rf"\b(?:admin|root)(?:{_QUOTE}, ?{_QUOTE}| / |:){_ARGUMENT}", _looks(Look.STRONG)),
+    _shape(r"(?i:app password)\D{1,30}?\b([a-z]{4}(?: [a-z]{4}){3})\b", is_random),
 ]
+
+_LOGIN = Pattern(r"""://[^\s/:?#"']*:\S+@""")
+_LOGIN_PARTS = re.compile(
+    r"""://[^\s/:?\#"']*:                   # The user may be an email address.
+    (?!\d{2,5}[/?\#,"'])                    # A port is no password.
+    (?: (\S{1,256}?)@                       # A password may hold any sign. It ends at the @ before a host,
+        (?=[a-z0-9-]+(?:\.[a-z0-9-]+)+(?![^/:?\s"',;)]) | [a-z]{2,}(?::\d+|/[a-z]{3}))
+      | (\S{1,256}|[\w+/=%.-]+)@            # or else at the last one.
+    )""",
+    re.VERBOSE,
+)
 
 PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _PRIVATE_KEY = Pattern(PRIVATE_KEY)
@@ -74,14 +94,18 @@ _PRIVATE_KEY = Pattern(PRIVATE_KEY)
 _NEXT_LINE = re.compile(r"(?s)(.{0,80}?)(?:-----(?:END|BEGIN)|(?<!\\)([A-Za-z0-9+/=]{16,}))")
 _SHORT_LINE = re.compile(r"(?<!\\)(?!\d+\s)[A-Za-z0-9+/=]{4,}")
 
-CUE = any_of(_PRIVATE_KEY, *(pattern for pattern, _ in _SHAPES))
+CUE = any_of(_PRIVATE_KEY, _LOGIN, *_SHAPES)
 
 
 def find(text: str) -> Iterator[tuple[int, int]]:
     if not CUE.is_in(text):
         return
-    for pattern, judge in _SHAPES:
-        yield from ((start, end) for start, end in pattern.places(text) if judge(text[start:end]))
+    for pattern in _SHAPES:
+        yield from pattern.places(text)
+    for login in _LOGIN_PARTS.finditer(text):
+        group = login.lastindex or 0
+        if _is_given_password(login[group]):
+            yield login.span(group)
     for _, end in _PRIVATE_KEY.places(text):
         yield from _private_key(text, end)
 
@@ -95,7 +119,10 @@ def _private_key(text: str, position: int) -> list[tuple[int, int]]:
             start = places.pop()[0]
         places.append((start, end))
 
-    while line := _NEXT_LINE.match(text, position):
+    while True:
+        line = _NEXT_LINE.match(text, position)
+        if not line:
+            break
         if not line[2]:
             for short in _SHORT_LINE.finditer(text, *line.span(1)) if places else ():
                 add(*short.span())

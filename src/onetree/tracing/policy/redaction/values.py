@@ -1,161 +1,221 @@
-"""Tells a secret from what else stands where one could: a placeholder, code, a path or a sentence."""
+"""How much a value looks like a secret, or like a placeholder, code, a path or a message."""
 
 import re
-from enum import Enum, auto
+from enum import IntEnum
 from functools import lru_cache
 
-from onetree.tracing.policy.redaction.names import Kind, vocabulary, words_of
+from onetree.tracing.policy.redaction.names import CREDENTIAL_WORDS, Kind, kind_of, vocabulary, words_of
 
 JUDGED = 256
 """A value is judged by this many characters from its start."""
-
-
-class Form(Enum):
-    """How a value is written, which says how sure it is that it is a value at all."""
-
-    LITERAL = auto()
-    """In quotes, in JSON or in an attribute."""
-    BARE = auto()
-    """Assigned without quotes, so it may be code."""
-    MENTIONED = auto()
-    """Only next to the name, as in a sentence, so it may be any word."""
-
-
-_CREDENTIAL_WORDS = vocabulary(
-    "password passwd passphrase pass pwd pw secret secrets token tokens key keys apikey credential "
-    "credentials creds auth authorization authentication bearer cookie jwt"
-)
-# A value made of nothing but such words is a type, a constant, a label or a stand-in.
-_COMMON_WORDS = _CREDENTIAL_WORDS | vocabulary(
-    "a an the my some new old no not yes on off or and to of in me x s v api access refresh session client "
-    "private public user username name id db value string str bytes int bool boolean any object text "
-    "none null nil undefined true false empty unset set needed required optional default missing invalid "
-    "unknown hidden masked enabled disabled read write include omit same origin basic header "
-    "change changeme todo await foo bar abc xyz oauth sha md base utf rfc aes rsa ed hs rs pbkdf argon"
-)
-_STAND_IN_WORDS = vocabulary(
-    "your yourkey yoursecret yourpassword here insert replace dummy fake sample xxx xxxx"
-)
-_MESSAGE_WORDS = vocabulary("must should cannot required invalid characters field enter")
-_ELIDED = re.compile(r"\.\.\.|…|\*\*\*|•••|x{5}|X{5}|(?i:redacted|scrubbed|example|placeholder)")
-_TEMPLATE = re.compile(r"<.*>|\[.*\]|.*\{.*\}.*|\$[({].*|\$[A-Z_]+|%\w+%|%\(\w+\)s|[A-Z]+(?:_[A-Z]+\d?)+")
-_WEAK_PASSWORD = re.compile(r"(?i)(?:pass(?:word)?|secret|abc|changeme)\d+\W*")
-_LOCATION = re.compile(
-    r"(?:~|\.\.?)?/(?:[a-z._-]{3,}|Users)(?:/|$)|[A-Z]:[\\/]|[a-z]+://|arn:|[\w./-]+\.(?:json|pem|key|txt|ya?ml|com|org|net)$"
-)
-_CJK = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
-_PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_PRONOUNCEABLE = re.compile(r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5}|.*q[^ul]).{3,20}")
-_NUMBER = re.compile(r"[-+]?[\d.,_]+(?:[eE][-+]?\d+)?")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_OPAQUE = re.compile(r"[A-Za-z0-9_+/=%~.-]{20,}")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}=*")
-_CALL = re.compile(r"[\w.:$>?-]+(?=[(\[])")
-_IDENTIFIER = re.compile(r"[$&*!:@]*[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[?!]?")
-_COOKIE = re.compile(r"[\w.-]+=([^\s;]+)")
 SCHEME = re.compile(r"(?i:bearer|basic|token|apikey|bot|digest|negotiate|ntlm|aws4-hmac-sha256)(?: +|%20)")
 """What comes before the credential in an `Authorization` header."""
 
 
-def is_secret(kind: Kind, value: str, form: Form = Form.LITERAL) -> bool:
-    return _is_secret(kind, value[:JUDGED].rstrip(), form)
+class Look(IntEnum):
+    PLAIN = 0
+    """A word, a placeholder, a path or code."""
+    NUMBER = 1
+    """Four digits or more, or a commit's short hash."""
+    WEAK = 2
+    """Letters with a digit or a sign, as in tulip42."""
+    STRONG = 3
+    """The three sorts of characters that most services ask for, as in Tulip2026."""
+    GENERATED = 4
+    UUID = 5
+    KEY = 6
+    """Generated, long, and made of the characters that keys are made of."""
 
 
-@lru_cache(maxsize=1024)  # A history comes again with every model call.
-def _is_secret(kind: Kind, value: str, form: Form) -> bool:
-    if scheme := SCHEME.match(value):
+# A value made of nothing but such words is a type, a constant, a label or a stand-in.
+_COMMON_WORDS = CREDENTIAL_WORDS | vocabulary(
+    "a an the my some new old no not yes on off or and to of in me x s v api apikey access refresh session "
+    "client private public user username name id db value string str bytes int bool boolean any object text "
+    "none null nil undefined true false empty unset set needed required optional default missing invalid "
+    "unknown hidden masked enabled disabled read write include omit same origin basic header tokens "
+    "authentication self args config settings env environ os get request change changeme todo await "
+    "foo bar abc xyz http https sql mysql"
+)
+_STAND_IN_WORDS = vocabulary("your yourkey yoursecret yourpassword here insert replace dummy fake sample")
+_MESSAGE_WORDS = vocabulary("must should cannot can't not required invalid characters field enter short")
+_STANDARDS = (
+    "sha|md|base|utf|rfc|aes|rsa|[ehpr]s|ed|pbkdf|argon|oauth|pkcs|tls|ssl|http|ipv|u?int|float|python|iso"
+    "|fido|wpa|secp|chacha|ntlm|cve"
+)
+_TERM = re.compile(
+    rf"""(?:[A-Za-z]+-)? (?i:{_STANDARDS}) [v\#_/-]? \d[\d.-]* [A-Za-z]* (?:[-_][A-Za-z]+\d*)*  # SHA256
+    | \d{{1,4}} (?:[a-z]{{1,6}}|[A-Z]{{1,3}})? (?:[-/\#][a-z]+[\d.]*)*                     # 12-character
+    | [Xx]\.?509 | 1Password""",
+    re.VERBOSE,
+)
+_ELIDED = re.compile(r"\.\.\.|…|\*\*\*|•••|x{5}|X{5}|(?i:redacted|scrubbed|example|placeholder)")
+_TEMPLATE = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|.*\{[^{}]*\}.*|\$[({].*|\$[A-Za-z_]+|%\w+%|%\(\w+\)s")
+_CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+\d?)+")
+_ADDRESS = re.compile(
+    r"""(?:[a-z+]+:)?//[a-z][a-z0-9.-]*(?:[:/].*)? | [a-z+]+://.* | arn:.*
+    | [\w.+-]+@[a-z0-9-]+(?:\.[a-z]{2,})+                                         # an email address
+    | [\w./-]+\.(?:json|pem|key|txt|ya?ml|py|js|png|pdf|com|org|net|io|jp|dev)    # a file or a host""",
+    re.VERBOSE,
+)
+_PATH = re.compile(
+    r"""(?:~|\.\.?)? (?:/[\w.@-]+)+ /? | [A-Z]:[\\/][\w\\/. -]+
+    | [\w.-]+ (?:/(?>[a-z0-9_.-]++(?![A-Z])|[A-Za-z_.-]+))+ /?    # but not neo4j/Tulip2026""",
+    re.VERBOSE,
+)
+_CODE = re.compile(r"[$&*!:@~]*([A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*)[?!]?([(\[<].*)?")
+_PLAIN_CALL = re.compile(r"""[a-z_.]{2,}[(\[](?:[a-z_"'(\[][\w"'.,()\[\]]*|\d?[)\]]*)""")
+_PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_PRONOUNCEABLE = re.compile(
+    r"(?i)(?=.*[aeiouy])(?!.*(?:(?:[^aeiouy]h?+){5}|q[^ul]|[jv][^aeiouys]|[^aeiouy][xz][^aeiouy])).{3,20}"
+)
+_JUMBLED = re.compile(r"\d[^A-Za-z\d]*+[A-Za-z]\D*+\d|[!@#$%^&*+]|(?:[a-z][A-Z]{2}.*){2}")
+_SLUG = re.compile(r"(?=(?:.*[_./:-])?[a-z]{4,}(?:[_./:-]|$))(?:(?:[a-z]+\d?|\d+[a-z]?)(?:[_./:-]+|$)){2,}")
+_NUMBER_OR_DATE = re.compile(r"[-+v]?\d[\d.,:/_TZ+-]*(?:[eE][-+]?\d+)?")
+_PASSPHRASE = re.compile(r"[A-Za-z]{3,}(?:[-_.][A-Za-z]{3,}){3,}|[A-Za-z]{4,}(?:[_.][A-Za-z]{4,}){2}")
+_COOKIE = re.compile(r"[\w.-]+=([^\s;]+)")
+
+
+def is_field_secret(name: str, value: str) -> bool:
+    """Whether the whole value of a field of that name is a secret."""
+    kind = kind_of(name)
+    return kind is not None and _is_field_secret(name, kind, value[:JUDGED].strip())
+
+
+@lru_cache(maxsize=1024)
+def _is_field_secret(name: str, kind: Kind, value: str) -> bool:
+    scheme = SCHEME.match(value)
+    if scheme:
         value = value[scheme.end() :]
-    if kind is Kind.COOKIE:
-        if cookies := _COOKIE.findall(value):
-            return not all(map(is_placeholder, cookies))
-        kind = Kind.TOKEN
-    if _NUMBER.fullmatch(value):
+    elif name.lower().endswith("authorization"):
+        value = value.rpartition(" ")[2]
+    elif "cookie" in name.lower() and _COOKIE.match(value):
+        return not all(map(is_placeholder, _COOKIE.findall(value)))
+
+    if kind <= Kind.LOGIN:
+        return look_of(value) >= Look.UUID and not is_id(name, value)
+    if _NUMBER_OR_DATE.fullmatch(value):
         return value.isdigit() and len(value) >= (4 if kind is Kind.PASSWORD else 16)
-    if is_placeholder(value) or is_location(value) or _is_common(value) or _is_message(value):
+    if is_placeholder(value) or is_location(value) or _is_message(value):
         return False
-    if form is not Form.LITERAL and _is_code(value):
-        return False
-    if kind is Kind.HINT:
-        return _is_opaque(value)
-    if form is Form.MENTIONED:
-        return _is_no_word(value)
     if kind is Kind.TOKEN:
-        return _is_no_word(value) or (len(value) >= 12 and "-" in value and " " not in value)
-    return len(value) >= (3 if form is Form.LITERAL else 4)
+        return look_of(value) > Look.PLAIN or (len(value) >= 12 and "-" in value and " " not in value)
+    return len(value) >= 3
 
 
-def is_placeholder(value: str) -> bool:
-    """Whether the value stands in for a secret: `<KEY>`, `${KEY}`, `your-key-here`, `sk-...`, `***`."""
-    if not any(map(str.isalnum, value)):
-        return True
-    if len(rest := _ELIDED.split(value)) > 1:
-        return not any(len(part) >= 24 and is_random(part) for part in rest)
-    if _TEMPLATE.fullmatch(value) or not _STAND_IN_WORDS.isdisjoint(words_of(value)):
-        return not is_random(value)
-    return is_common_word(value)
+def is_id(name: str, value: str) -> bool:
+    """Whether a random value under a name such as `key` is an id. CrewAI names all its parts by an MD5."""
+    if re.fullmatch(r"[0-9a-f]{32}", value):
+        return name in ("key", "crew_key", "agent_key", "task_key")
+    return name.lower() in ("key", "keys") and look_of(value) is Look.UUID
 
 
-def is_location(value: str) -> bool:
-    """Whether the value is a path or an address. A key in base64 can start like a path by chance."""
-    return bool(_LOCATION.match(value)) and not (_BASE64.fullmatch(value) and is_random(value))
+def look_of(value: str) -> Look:
+    return _look_of(value[:JUDGED])
 
 
-def is_common_word(value: str) -> bool:
-    return value.lower() in _COMMON_WORDS
+@lru_cache(maxsize=4096)
+def _look_of(value: str) -> Look:
+    if re.fullmatch(r"\d{4,}|(?=.*\d)[0-9a-f]{7,9}", value):
+        return Look.NUMBER
+    if re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value):
+        return Look.UUID
+    if len(value) < 6 or " " in value or not re.search("[A-Za-z]", value) or _NUMBER_OR_DATE.fullmatch(value):
+        return Look.PLAIN
+    if is_placeholder(value) or is_location(value):
+        return Look.PLAIN
+    is_generated = _is_generated(value)
+    if is_generated and re.fullmatch(r"(?a)[\w+/=%~.:!*$|-]{16,}", value):
+        return Look.KEY
+    if is_code(value) or _TERM.fullmatch(value):
+        return Look.PLAIN
+    if is_generated:
+        return Look.GENERATED
+    if not re.search(r"\d|\w[!@#$%^&*]+\w", value) and not ("-" in value and _is_passphrase(value)):
+        return Look.PLAIN
+    sorts = sum(bool(re.search(sort, value)) for sort in ("[a-z]", "[A-Z]", r"\d", "[!@#$%^&*]"))
+    return Look.STRONG if len(value) >= 8 and sorts >= 3 else Look.WEAK
 
 
 def is_random(value: str) -> bool:
     """Whether too little of the value reads as words for a person to have made it up."""
-    in_words = rest = 0
+    in_words = 0
+    rest = 0
     for piece in _PIECE.findall(value[:JUDGED]):
         if piece.isdigit():
             rest += 2
-        elif (len(piece) > 1 and piece.lower() in _COMMON_WORDS) or _PRONOUNCEABLE.fullmatch(piece):
+        elif (len(piece) > 1 and is_common_word(piece)) or _PRONOUNCEABLE.fullmatch(piece):
             in_words += len(piece)
         else:
             rest += len(piece) + 1
     return rest * 2 > in_words
 
 
-def _is_common(value: str) -> bool:
+def _is_generated(value: str) -> bool:
+    """Whether the value is random beyond doubt. Names such as `SSLContext` and `gpt-4o-mini` only seem so."""
+    if len(value) < 10 or not is_random(value) or _SLUG.fullmatch(value):
+        return False
+    words = [piece for piece in _PIECE.findall(value) if len(piece) > 3 and _PRONOUNCEABLE.fullmatch(piece)]
+    return bool(_JUMBLED.search(value)) or sum(map(len, words)) < len(value) * 0.4
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether the value stands in for a secret: `<KEY>`, `${KEY}`, `your-key-here`, `sk-...`, `password`."""
+    if not re.search(r"[^\W_xX]", value):
+        return len(set(value)) < 5
+    rest = _ELIDED.split(value)
+    if len(rest) > 1:
+        return not any(len(part) >= 12 and is_random(part) for part in rest)
     words = words_of(value)
-    return (
-        bool(words)
-        and _COMMON_WORDS.issuperset(words)
-        and max(map(len, words)) > 1
-        and not _WEAK_PASSWORD.fullmatch(value)
-    )
+    is_stand_in = not _STAND_IN_WORDS.isdisjoint(words) and not re.search(r"[a-z]\d+[!@#$%^&*A-Z]", value)
+    if is_stand_in or _TEMPLATE.fullmatch(value) or _CONSTANT.fullmatch(value):
+        return not is_random(value) or bool(re.fullmatch(r"\$?[{<%]+ ?[A-Za-z_.]* ?[}>%]+", value))
+    # With a digit or a sign, common words make a weak password: MyPassword123!
+    return bool(re.fullmatch(r"[A-Za-z _.-]+", value)) and _COMMON_WORDS.issuperset(words)
+
+
+def is_location(value: str) -> bool:
+    """Whether the value is an address or a path. A key in base64 can look like a path by chance."""
+    if _ADDRESS.fullmatch(value):
+        return True
+    if not _PATH.fullmatch(value):
+        return False
+    starts_with_folder = re.match(r"[/~.]*[a-z]{3,}/", value)
+    is_base64 = re.fullmatch(r"(?=.*[A-Z])[A-Za-z0-9+/]{32,}", value)
+    return bool(starts_with_folder and not is_base64) or not is_random(value)
+
+
+def is_code(value: str) -> bool:
+    """Whether a value without quotes is a variable, a type or a call."""
+    code = _CODE.fullmatch(value)
+    if not code or _is_passphrase(value):
+        return False
+    path, arguments = code.groups()
+    if arguments:
+        return bool(_PLAIN_CALL.fullmatch(value)) or not is_random(value)
+    has_parts = bool(re.search(r"[_.]|::|->", path))
+    if has_parts and re.fullmatch(r"[a-z_.]+|[A-Z_.]+", path):
+        return True
+    if is_random(path) or path[-2:].isdigit():
+        return False
+    is_named_for_it = not CREDENTIAL_WORDS.isdisjoint(words_of(path)[-1:])
+    return has_parts or (path[-1].isalpha() and (is_named_for_it or bool(_TERM.fullmatch(path))))
+
+
+def is_common_word(value: str) -> bool:
+    return value.lower() in _COMMON_WORDS
+
+
+def _is_passphrase(value: str) -> bool:
+    """Words that a password manager strings together have nothing to do with programs."""
+    return bool(_PASSPHRASE.fullmatch(value)) and _COMMON_WORDS.isdisjoint(words_of(value))
 
 
 def _is_message(value: str) -> bool:
-    """Whether the value is a label or an error text, and not a passphrase."""
-    if _CJK.search(value):
+    """Whether the value is a label or an error text, or is in Japanese, Chinese or Korean."""
+    if re.search("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]", value):
         return True
-    if " " not in value:
+    if " " not in value or is_random(value):
         return False
-    is_label = value[0].isupper() and value.rpartition(" ")[2].lower() in _CREDENTIAL_WORDS
-    return is_label or value[-1] in ".?:" or not _MESSAGE_WORDS.isdisjoint(words_of(value))
-
-
-def _is_code(value: str) -> bool:
-    if call := _CALL.match(value):
-        return call[0].islower() or not is_random(call[0])
-    if not _IDENTIFIER.fullmatch(value) or is_random(value) or _WEAK_PASSWORD.fullmatch(value):
-        return False
-    has_parts = any(joint in value for joint in ("_", ".", "::", "->"))
-    return (has_parts and not value[-2:].isdigit()) or not _CREDENTIAL_WORDS.isdisjoint(words_of(value)[-1:])
-
-
-def _is_opaque(value: str) -> bool:
-    """Whether the value is long and random, and is neither an id nor the name of a file."""
-    is_file = re.search(r"\.[a-z]{2,4}$", value)
-    return bool(_OPAQUE.fullmatch(value)) and is_random(value) and not _UUID.fullmatch(value) and not is_file
-
-
-def _is_no_word(value: str) -> bool:
-    """Whether the value could not be a word of a sentence, as `base32-encoded` could."""
-    if len(value) < 6 or " " in value or value[0] in "([" or re.fullmatch(r"[\w.]{1,8}-[a-z]{3,}", value):
-        return False
-    if is_random(value):
-        return len(value) >= 12 or bool(re.search(r"[\d!@#$%^&*]", value))
-    return bool(re.search(r"\d", value))
+    words = value.lower().split()
+    is_label = value[0].isupper() and not CREDENTIAL_WORDS.isdisjoint(words) and not re.search(r"\d", value)
+    return is_label or value[-1] in ".?:" or not _MESSAGE_WORDS.isdisjoint(words)
