@@ -150,3 +150,25 @@ def test_the_far_side_of_a_split_lacks_the_session_only_because_of_the_split():
     caller = asking(hop("client"))
     served = trace(post("server", CHILD, service="child"), start=caller[2].start + MS // 2, session=None)
     assert remedy("missing-session", caller + served).startswith("Mend the split")
+
+
+def about_task(method, state, **fields):
+    given = {"a2a.method.name": method, "a2a.task.id": "t"}
+    return trace(hop("server", CHILD, state=state and f"TASK_STATE_{state}", attributes=given, **fields))
+
+
+@pytest.mark.parametrize(
+    ("later", "is_spread"),
+    [
+        (about_task("GetTask", "COMPLETED"), True),
+        (about_task("CancelTask", "CANCELED"), True),
+        (about_task("SendMessage", "COMPLETED"), False),
+        (about_task("GetTask", None, error="HTTP 403"), False),
+    ],
+)
+def test_a_task_that_is_followed_in_another_trace_is_named_from_either(later, is_spread):
+    sent = about_task("SendMessage", "WORKING")
+    for checked, other in ((sent, later), (later, sent)):
+        found = check(Tree(checked), default_rules(), lambda other=other: other)
+        named = [other[0].trace_id in each.message for each in found if each.code == "split-task"]
+        assert named == [True] * is_spread

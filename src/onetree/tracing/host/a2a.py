@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -31,40 +31,53 @@ def skip_wrappers(is_wanted: Callable[[], bool]) -> None:
     Its own switch is read once, at import, and so would leave nothing for a raw question to show.
     """
 
-    def switch_methods(cls: type, telemetry: ModuleType) -> type:
-        with WRAPPERS:
-            for name, method in list(vars(cls).items()):
-                if _is_wrapper(method, telemetry):
-                    bare = inspect.unwrap(method, stop=lambda each: not _is_wrapper(each, telemetry))
-                    setattr(cls, name, _SwitchedMethod(method, bare, is_wanted))
-        return cls
-
     def apply(telemetry: ModuleType) -> None:
-        def trace_class(stock: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-            decorate = stock(*args, **kwargs)
-            return lambda cls: switch_methods(decorate(cls), telemetry)
+        def is_wrapper(value: object) -> bool:
+            """The program may use the SDK's decorators too. Those wrappers are left alone."""
+            is_from_decorator = type(value) is FunctionType and value.__globals__ is vars(telemetry)
+            return is_from_decorator and hasattr(value, "__wrapped__") and value.__module__.startswith("a2a.")
 
-        wrap_function_wrapper(telemetry, "trace_class", trace_class)
-        imported = [module for name, module in list(sys.modules.items()) if name.startswith("a2a.")]
-        for module in imported:
-            for value in list(vars(module).values()):
-                if isinstance(value, type) and value.__module__ == module.__name__:
-                    switch_methods(value, telemetry)
+        def switched(wrapper: Any) -> _Switch:
+            bare = inspect.unwrap(wrapper, stop=lambda each: not is_wrapper(each))
+            return _Switch(wrapper, bare, is_wanted)
+
+        def trace_function(stock: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+            decorated = stock(*args, **kwargs)
+            with WRAPPERS:
+                if is_wrapper(decorated):
+                    return switched(decorated)
+            return decorated
+
+        wrap_function_wrapper(telemetry, "trace_function", trace_function)
+        for owner in _imported_modules_and_classes():
+            for name, value in list(vars(owner).items()):
+                if is_wrapper(value):
+                    setattr(owner, name, switched(value))
 
     WRAPPERS.when_imported(apply)
 
 
-def _is_wrapper(method: object, telemetry: ModuleType) -> bool:
-    return type(method) is FunctionType and method.__globals__ is vars(telemetry)
+def _imported_modules_and_classes() -> Iterator[object]:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("a2a."):
+            yield module
+            for value in list(vars(module).values()):
+                if isinstance(value, type) and value.__module__ == name:
+                    yield value
 
 
-class _SwitchedMethod(ObjectProxy):  # type: ignore[type-arg]
-    """Chooses between a method's wrapper and the bare method, each time that an object is asked for it."""
+class _Switch(ObjectProxy):  # type: ignore[type-arg]
+    """Stands for a function or a method, and chooses between its wrapper and the bare one at each use."""
 
     def __init__(self, wrapper: Any, bare: Any, is_wanted: Callable[[], bool]) -> None:
         super().__init__(wrapper)
         self._self_bare = bare
         self._self_is_wanted = is_wanted
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._self_is_wanted():
+            return self.__wrapped__(*args, **kwargs)
+        return self._self_bare(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None or self._self_is_wanted():
