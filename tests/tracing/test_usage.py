@@ -185,6 +185,13 @@ def test_doubtful_counts_make_the_total_incomplete_also_after_cleaning(attribute
         assert str(cost_of(tree)).endswith("+")
 
 
+def test_a_call_whose_counts_its_sdk_may_have_dropped_makes_the_total_incomplete():
+    silent = node("silent", attributes={"openinference.span.kind": "LLM"}, dropped_attributes=31)
+    spans = trace(agent("a", silent, chat(dropped_attributes=31), tool("t", dropped_attributes=31)))
+    for tree in (Tree(spans), Tree(cleaned(spans))):
+        assert [span.id for span in tree.incomplete] == [spans[1].id]
+
+
 _ODD = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "7", "{", "\ud800", b"7"]),
     lambda inner: (

@@ -40,6 +40,7 @@ def finished_record(live: sdk.ReadableSpan) -> Span:
     record = starting_record(live)
     record.end = live.end_time or time.time_ns()
     record.attributes = dict(live.attributes or {})
+    record.dropped_attributes = live.dropped_attributes
     record.trace_state = live.context.trace_state.to_header()
     record.events = tuple(
         Event(as_text(event.name), event.timestamp, dict(event.attributes or {})) for event in live.events

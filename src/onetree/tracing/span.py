@@ -51,6 +51,8 @@ class Span:
     trace_state: str = ""
     scope_schema_url: str = ""
     scope_attributes: dict[str, Any] | None = None
+    dropped_attributes: int = 0
+    """How many attributes the SDK dropped, because the span had more than its limit."""
     conditions_met: Collection[str] | None = None
     """What the rules saw in the attributes, if those were masked before the rules could judge the span."""
 
@@ -109,7 +111,12 @@ class Span:
     @property
     def usage(self) -> Usage:
         """The tokens that this span reports, which may repeat another's."""
-        return read_usage(self.attributes, self.scope)
+        usage = read_usage(self.attributes, self.scope)
+        is_silent = not usage.total and keys.USAGE_NOTE not in self.attributes
+        if self.dropped_attributes and is_silent and self.is_model_call:
+            dropped = f"{self.dropped_attributes:,} of its attributes"
+            return usage._replace(problem=f"it has no counts, and its SDK's limit dropped {dropped}")
+        return usage
 
     @property
     def tokens(self) -> tuple[int, int]:

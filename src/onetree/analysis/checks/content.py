@@ -58,7 +58,7 @@ def incomplete_tokens(tree: Tree) -> Iterator[Finding]:
         f"{counted(len(spans), 'call')}: {some(span.name for span in spans)}.",
         f"Their counts cannot be read, or contradict each other: {some(tree.incomplete.values(), 2)}.",
         f"Have the library write {keys.INPUT_TOKENS}, with the cache, and {keys.OUTPUT_TOKENS}, "
-        "with the reasoning.",
+        "with the reasoning. If attributes were dropped, raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
     )
 
 

@@ -97,6 +97,7 @@ def span(given: dict[str, Any]) -> Span:
         links=tuple(_link(link) for link in links if link.get("spanId")) if links else (),
         ok=code in ("1", "OK"),
         has_remote_parent=has_remote_parent(int(given.get("flags") or 0)),
+        dropped_attributes=int(given.get("droppedAttributesCount") or 0),
         trace_state=str(given.get("traceState") or ""),
     )
 

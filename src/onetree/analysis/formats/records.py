@@ -89,6 +89,7 @@ def span(given: dict[str, Any], trace_id: Any = None) -> Span:
         links=tuple(map(_link, get("links", ()))),
         scope_version=str(get("version") or fields.tagged_scope(attributes, "version")),
         ok=ok,
+        dropped_attributes=int(get("dropped", 0)),
     )
 
 

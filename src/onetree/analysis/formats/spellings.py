@@ -30,6 +30,7 @@ FIELDS = {
     "status": ("status.status_code", "status.code", "status_code", "status"),
     "reason": ("status.description", "status.message", "status_message", "status_description"),
     "attributes": ("attributes",),
+    "dropped": ("droppedAttributesCount", "_droppedAttributesCount", "dropped_attributes_count"),
     "tags": ("tags",),
     "events": ("events", "span_events", "annotations"),
     "links": ("links",),
