@@ -12,7 +12,7 @@ from onetree.analysis import checks, cleaning, sources
 from onetree.analysis.difference import Difference
 from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.stats import statistics
-from onetree.analysis.text import counted, json_text
+from onetree.analysis.text import counted, json_text, token_total
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import reports, sequence, terminal
 from onetree.analysis.views.span import span_report
@@ -82,7 +82,7 @@ def clean(source: str | None, output: str, rules_file: Path | None) -> None:
         _write(Path(output), list(json_lines(after.spans)), source, rules_file)
     said = (
         f"{counted(len(before.spans), 'span')} in {counted(len(before.traces), 'trace')} became "
-        f"{len(after.spans):,} in {len(after.traces):,}, with {counted(after.tokens, 'token')}."
+        f"{len(after.spans):,} in {len(after.traces):,}, with {token_total(after, after.spans)} tokens."
     )
     print(said, file=sys.stderr if output == "-" else sys.stdout)
 

@@ -18,7 +18,7 @@ from onetree.agents.chat.parent import Exchange, Parent, new_session
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
 from onetree.agents.delegation.cards import Card, in_brief
 from onetree.analysis.feedback import send_feedback
-from onetree.analysis.text import duration, one_line
+from onetree.analysis.text import duration, one_line, token_total
 from onetree.errors import Problem, UsageProblem
 
 COMMANDS = {
@@ -201,8 +201,8 @@ class ChatLoop:
             self._screen.tree(tree)
         facts = [f"session {answer.session_id}"]
         if tree.roots:
-            if tree.tokens:
-                tokens = [f"{tree.tokens:,} tokens"]
+            if tree.tokens or tree.incomplete:
+                tokens = [f"{token_total(tree, tree.spans)} tokens"]
             else:
                 tokens = []
             facts = [f"{len(tree.spans):,} spans", duration(tree.roots[0].seconds), *tokens, *facts]
