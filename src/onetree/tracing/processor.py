@@ -1,8 +1,6 @@
 """Applies the policy to live spans: stamps the session at their start, and passes on a copy at their end."""
 
-import sys
 import threading
-from asyncio import CancelledError
 from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,22 +13,21 @@ from opentelemetry.sdk.trace import Span as LiveSpan
 from opentelemetry.trace import SpanContext
 
 from onetree.tracing import callers, keys, langfuse_sdk, sdk_spans, sessions, stamps
-from onetree.tracing.conventions import operation
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host.forks import ForkAware, unforked
 from onetree.tracing.host.opentelemetry import announce_ending, endpoints, notes_on
+from onetree.tracing.live_node import LiveNode
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
 from onetree.tracing.policy.langfuse_costs import add_usage_and_tag
-from onetree.tracing.policy.node import STRANDS_SCOPE, Node
-from onetree.tracing.policy.rules import Rules, drop
+from onetree.tracing.policy.node import STRANDS_SCOPE
+from onetree.tracing.policy.rules import Rules
 from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.settings import read_tracing_settings
 from onetree.tracing.span import Span
 
 _NO_RULES = Rules()
 _LANGFUSE_ROUTE = "/api/public/otel"
-_WITHDRAWN = drop("withdrawn after its start")
 _starting = suppress_errors("process a starting span")
 _ending = suppress_errors("process a finished span, which is withheld because it may not be masked")
 _passing_on = suppress_errors("pass a span to the next processor")
@@ -41,43 +38,6 @@ class RecordProcessor(SpanProcessor):
 
     def on_record(self, span: Span) -> None:
         raise NotImplementedError
-
-
-class _LiveNode(Node):
-    """All that a processor remembers of a span between its start and its end."""
-
-    def __init__(self, span: Span, above: "_LiveNode | None", rules: Rules, stamp: dict[str, Any]) -> None:
-        is_work = bool(above and above.request_dropped_by is _WITHDRAWN and span.role)
-        super().__init__(span, above, rules, keep=is_work or _may_leave(span))
-        self.has_children = False
-        if above:
-            above.has_children = True
-        self.entries: dict[str, str] = {}
-        """Those of the session that the span began in."""
-        self.untraced_parent_id: str | None = above.untraced_parent_id if above else None
-        """The platform's span above this process's part of the trace. What hangs from it is the root."""
-        self.route: Sequence[SpanProcessor] | None = None
-        """The processors that get the span in place of `downstream`, if it is another provider's."""
-        self.stamp = stamp
-        """The session and the other attributes that every span of the question gets."""
-        self.request: sessions.RequestSession | None = above.request if above else None
-        self.is_agent = operation(span.name, {}) == "invoke_agent"
-        self.open_strands_spans: dict[str, LiveSpan] | None = None
-        """Those of the agent that this span is, or is part of."""
-        if self.is_agent:
-            self.open_strands_spans = {}
-        elif above:
-            self.open_strands_spans = above.open_strands_spans
-        self.is_cleanup = _is_cancelling()
-        """Whether the span began while a cancellation was under way, and so was not interrupted by it."""
-        self.is_passed_on = False
-
-    def withdraw(self, *, with_all_inside: bool) -> None:
-        self.is_passed_on = True
-        self.dropped_by = _WITHDRAWN
-        self._holds_children = False
-        if with_all_inside:
-            self.request_dropped_by = _WITHDRAWN
 
 
 class FilteringSpanProcessor(ForkAware, SpanProcessor):
@@ -208,18 +168,18 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         spans = [reference() for reference in self._spans.valuerefs()]
         return [span for span in spans if span]
 
-    def _known_node(self, context: SpanContext | None) -> _LiveNode | None:
+    def _known_node(self, context: SpanContext | None) -> LiveNode | None:
         if not context or context.is_remote:
             return None
         return notes_on(self._spans.get(context.span_id)).get(self)
 
-    def _node_of(self, span: ReadableSpan) -> _LiveNode:
+    def _node_of(self, span: ReadableSpan) -> LiveNode:
         """A span that started before this processor was added gets a node now, and is kept."""
-        return self._known_node(span.context) or _LiveNode(
+        return self._known_node(span.context) or LiveNode(
             sdk_spans.starting_record(span), None, _NO_RULES, {}
         )
 
-    def _begin(self, span: LiveSpan, inside: Context | None) -> _LiveNode:
+    def _begin(self, span: LiveSpan, inside: Context | None) -> LiveNode:
         above = self._known_node(span.parent)
         request = sessions.request_session(inside)
         service = self._service or str(span.resource.attributes.get("service.name", "unknown"))
@@ -244,7 +204,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
             rules = _NO_RULES
         else:
             rules = self.policy.rules
-        node = _LiveNode(sdk_spans.starting_record(span), above, rules, stamp)
+        node = LiveNode(sdk_spans.starting_record(span), above, rules, stamp)
         node.entries = entries
         node.request = request or node.request
         if is_root:
@@ -255,13 +215,13 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         self._spans[span.context.span_id] = span
         return node
 
-    def _request_of(self, node: _LiveNode, span: ReadableSpan) -> sessions.RequestSession | None:
+    def _request_of(self, node: LiveNode, span: ReadableSpan) -> sessions.RequestSession | None:
         """A server span begins before its request's session does, and is told of it afterwards."""
         if node.span.kind == "server":
             return sessions.request_session_of(self._spans.get(span.context.span_id)) or node.request
         return node.request
 
-    def _pass_on(self, node: _LiveNode, live: ReadableSpan) -> None:
+    def _pass_on(self, node: LiveNode, live: ReadableSpan) -> None:
         if node.is_passed_on:
             return
         span = sdk_spans.finished_record(live)
@@ -291,7 +251,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
                 elif live.context.trace_flags.sampled:  # Some samplers record spans that they do not sample.
                     processor.on_record(span)
 
-    def _apply_policy(self, span: Span, node: _LiveNode, resource: Resource) -> None:
+    def _apply_policy(self, span: Span, node: LiveNode, resource: Resource) -> None:
         is_raw = keys.RAW in node.stamp
         span.resource = self._masked(resource, is_raw=is_raw)
         span.parent_id = node.span.parent_id
@@ -300,7 +260,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
             span.attributes[keys.ROOT] = True
         elif span.parent_id:  # Langfuse's SDK takes each process's first span for a root.
             span.attributes.pop(keys.ROOT, None)
-        if _was_interrupted(span, node):
+        if node.was_interrupted(span):
             span.ok = False
             span.attributes[keys.CANCELLED] = True
         if not is_raw:
@@ -330,27 +290,6 @@ def pass_on_early(span: trace.Span) -> None:
                 processor._pass_on(node, span)
 
 
-def withdraw(span: trace.Span, *, with_all_inside: bool) -> bool:
-    """Drop an open span, unless another hangs from it already, and say whether it is gone.
-
-    Even `with_all_inside`, the agents, model calls and tools that start inside it are kept.
-    """
-    nodes = [node for node in notes_on(span).values() if isinstance(node, _LiveNode)]
-    if any(node.has_children for node in nodes):
-        return False
-    for node in nodes:
-        node.withdraw(with_all_inside=with_all_inside)
-    return bool(nodes) or not span.is_recording()
-
-
-def replacement_for(span: trace.Span) -> SpanContext | None:
-    """If a span is recorded but will be dropped, the kept ancestor whose id must go on the wire instead."""
-    for node in notes_on(span).values():
-        if isinstance(node, _LiveNode) and node.dropped_by:
-            return sdk_spans.parent_context(node.span, span.get_span_context())
-    return None
-
-
 def _adapted_to(processor: SpanProcessor, span: Span) -> Span:
     """Content stays under its own keys here, where the masking of Langfuse's SDK expects it."""
     if keys.RAW in span.attributes or not any(_LANGFUSE_ROUTE in url for url in endpoints(processor)):
@@ -365,19 +304,3 @@ def _end_as_cancelled(spans: list[LiveSpan]) -> None:
         if span.is_recording():
             span.set_attribute(keys.CANCELLED, True)
             span.end()
-
-
-def _is_cancelling() -> bool:
-    return isinstance(sys.exception(), (CancelledError, KeyboardInterrupt))
-
-
-def _was_interrupted(span: Span, node: _LiveNode) -> bool:
-    """Libraries end a span in `finally`, so one that a timeout cuts short would look like a success."""
-    has_verdict = span.error is not None or keys.METHOD in span.attributes
-    return _is_cancelling() and not node.is_cleanup and not has_verdict
-
-
-def _may_leave(span: Span) -> bool:
-    """Whether the span's id may go out in a `traceparent`. Dropping it would orphan the other side."""
-    is_on_wire = any(key in span.attributes for key in keys.ON_THE_WIRE)
-    return span.kind == "producer" or (span.kind == "client" and is_on_wire)

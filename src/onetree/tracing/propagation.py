@@ -11,8 +11,8 @@ from opentelemetry.propagators import textmap
 
 from onetree.tracing import callers, keys, langfuse_sdk, peers, sessions
 from onetree.tracing.guard import suppress_errors, warn_once
+from onetree.tracing.live_node import replacement_for
 from onetree.tracing.peers import Recipient, Trust
-from onetree.tracing.processor import replacement_for
 
 _BAGGAGE = "baggage"
 _MAX_BAGGAGE = 8192

@@ -16,6 +16,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 from strands import Agent
 
 import onetree
+from onetree import pipeline
 from onetree.agents import app_files
 from onetree.agents.chat.replies import read_line
 from onetree.agents.delegation.cards import Card
@@ -207,7 +208,11 @@ class Parent:
             found = None
         if not (answer.trace_id and found):
             return None
-        return Links(f"{found}/traces/{answer.trace_id}", session_url(found, answer.session_id))
+        session_id = answer.session_id
+        policy = pipeline.live_policy()
+        if policy:  # Langfuse may know the session by a pseudonym.
+            session_id = policy.mask_id(session_id)
+        return Links(f"{found}/traces/{answer.trace_id}", session_url(found, session_id))
 
     def _conversation(self, history: str) -> Conversation:
         return Conversation(self.database, agent=self._name, owner=self._user, id=history)

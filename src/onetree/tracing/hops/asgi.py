@@ -19,7 +19,7 @@ from onetree.tracing.a2a_wire.methods import VERSION_HEADER
 from onetree.tracing.hops import request_span, server
 from onetree.tracing.hops.request_span import RequestSpan, tracing_request
 from onetree.tracing.host import apps, fastapi
-from onetree.tracing.processor import withdraw
+from onetree.tracing.live_node import withdraw
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]

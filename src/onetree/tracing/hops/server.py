@@ -15,7 +15,8 @@ from onetree.tracing.a2a_wire.responses import MAX_BODY, json_object, json_rpc_r
 from onetree.tracing.a2a_wire.shapes import Malformed, read_result
 from onetree.tracing.hops import tasks
 from onetree.tracing.hops.hop import Hop, watching
-from onetree.tracing.processor import pass_on_early, withdraw
+from onetree.tracing.live_node import withdraw
+from onetree.tracing.processor import pass_on_early
 
 tracer = trace.get_tracer("onetree")
 _BASES = routes.KnownBases()
