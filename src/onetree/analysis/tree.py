@@ -30,7 +30,8 @@ class Tree:
         self._parents: dict[Span, Span] = {}
         self._children: defaultdict[Span, list[Span]] = defaultdict(list)
         for span in self.spans:
-            if span.parent_id and (parent := by_id.get((span.trace_id, span.parent_id))):
+            parent = by_id.get((span.trace_id, span.parent_id or ""))
+            if span.parent_id and parent:
                 self._parents[span] = parent
                 self._children[parent].append(span)
         tops = [span for span in self.spans if span not in self._parents]
@@ -66,8 +67,6 @@ class Tree:
             found = self.parent(found)
         if found:
             found = known.get(found, found)
-        else:
-            found = None
         known.update(dict.fromkeys(passed, found))
         return found
 
@@ -91,7 +90,8 @@ class Tree:
     @cached_property
     def roles(self) -> dict[Span, Role]:
         """The agent, model and tool spans."""
-        return {span: role for span in self.spans if (role := span.role)}
+        roles = {span: span.role for span in self.spans}
+        return {span: role for span, role in roles.items() if role}
 
     @cached_property
     def agents(self) -> dict[Span, str]:

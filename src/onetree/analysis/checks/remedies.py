@@ -127,7 +127,9 @@ def for_session(owner: Program, *, is_set_by_caller: bool) -> str:
         if is_set_by_caller:
             return _name_as_peer(owner)
         return _USE_SESSION
-    return f"Call onetree.setup() in {owner.name}." + ("" if is_set_by_caller else f" {_USE_SESSION}")
+    if is_set_by_caller:
+        return f"Call onetree.setup() in {owner.name}."
+    return f"Call onetree.setup() in {owner.name}. {_USE_SESSION}"
 
 
 def for_own_session(owner: Program) -> str:

@@ -28,7 +28,10 @@ def sessions(tree: Tree, cut_off: Collection[str]) -> Iterator[Finding]:
         if len(by_session) > 1:
             torn[trace_id] = [members[0] for members in by_session.values()]
         meant = any(keys.SESSION in s.attributes or "langfuse.session.id" in s.attributes for s in spans)
-        (partly if meant else without).extend(bare)
+        if meant:
+            partly += bare
+        else:
+            without += bare
     if not (torn or partly or without):
         return
     programs = Programs(tree.spans)
