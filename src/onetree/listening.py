@@ -20,7 +20,8 @@ class Server(uvicorn.Server):
         yield
 
 
-def bind(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int, option: str = "--port") -> socket.socket:
+    """`option` is the one that chooses the port, for the error's remedy."""
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -28,10 +29,10 @@ def bind(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise Problem(
-                f"Port {port} is in use. Stop what runs there, or choose another with --port."
+                f"Port {port} is in use. Stop what runs there, or choose another with {option}."
             ) from error
         raise UsageProblem(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
+            f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and {option}."
         ) from error
     # Without this option, each small chunk waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

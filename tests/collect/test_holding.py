@@ -1,5 +1,6 @@
 """When a held span leaves, as what, and what survives a crash. The collector runs in this process."""
 
+import json
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -9,8 +10,9 @@ from inline_snapshot import snapshot
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from onetree import default_rules
+from onetree.analysis.cleaning import clean
 from onetree.analysis.tree import Tree
-from onetree.collect import held
+from onetree.collect import held, release
 from onetree.collect.collector import QUIET, REMEMBERED
 from onetree.collect.held import Held
 from onetree.collect.wire import Refusal
@@ -20,7 +22,7 @@ from onetree.testing import render
 from onetree.tracing import keys
 from onetree.tracing.policy import Policy
 from tests.harness.collecting import WAIT, Collecting, otlp
-from tests.harness.traces import SDK, agent, chat, node, stock_question, trace
+from tests.harness.traces import IN, SDK, agent, chat, node, stock_question, trace
 
 QUESTION = '[{"role": "user", "parts": [{"type": "text", "content": "Hello"}]}]'
 
@@ -76,18 +78,112 @@ invoke_agent a
     assert collecting.stored()[0].attributes == sent.attributes
 
 
-@pytest.mark.parametrize("root_at", [WAIT - QUIET - 2, WAIT / 2])
-def test_a_gap_holds_a_trace_only_until_the_spans_below_it_have_waited(collecting, caplog, root_at):
+def test_a_gap_holds_a_trace_until_it_has_had_no_span_for_the_wait(collecting, caplog):
     root, _, stray = trace(agent("a", node("never sent", chat())))
     collecting.send([stray])
-    collecting.wait(root_at)
+    collecting.wait(WAIT - 1)
     collecting.send([root])
-    collecting.wait(WAIT - QUIET - root_at - 1)
+    collecting.wait(WAIT - 1)
     assert collecting.stored() == []
-    collecting.wait(QUIET + 1)
+    collecting.wait(1)
+    tree = Tree(collecting.stored())
+    assert [span.name for span in (*tree.roots, *tree.orphans)] == ["invoke_agent a", "[parent] chat"]
+    assert "left without their ancestors" in caplog.text
+
+
+@pytest.mark.parametrize("order", ["root last", "root first", "from the library"])
+def test_a_run_of_an_hour_arrives_whole_and_is_read_only_a_few_times(collecting, monkeypatch, order):
+    root, *calls = trace(agent("a", *[chat()] * 180), session=None)
+    root.attributes["session.id"] = "s"
+    spans = [root, *calls] if order == "root first" else [*calls, root]
+    if order == "from the library":
+        spans = filtered(spans)
+    reads, read = [], Held.groups
+    monkeypatch.setattr(Held, "groups", lambda *given: reads.append(1) or read(*given))
+    for span in spans:
+        collecting.send([span])
+        collecting.wait(20)
+    collecting.wait(40 if order == "root first" else 0)
+    tree = Tree(collecting.stored())
+    assert (len(collecting.stored()), tree.orphans, tree.tokens) == (181, [], 180 * 110)
+    assert order == "from the library" or {span.session for span in tree.spans} == {"s"}
+    assert len(reads) < 20
+
+
+def test_a_trace_that_never_ends_leaves_after_two_hours(collecting):
+    _, *calls = trace(agent("a", *[chat()] * 12))
+    for call in calls:
+        assert collecting.stored() == []
+        collecting.send([call])
+        collecting.wait(600)
+    assert len(collecting.stored()) == 12
+
+
+def test_a_span_that_is_marked_as_the_root_counts_as_one(collecting):
+    root, call = trace(agent("a", chat(), parent_id="f" * 16), session=None)
+    root.attributes |= {keys.ROOT: True, "session.id": "s"}
+    collecting.send([call, root])
     collecting.wait()
-    assert render(collecting.stored()).splitlines()[0] == "invoke_agent a"
-    assert (len(collecting.stored()), "left without their ancestors" in caplog.text) == (2, True)
+    assert [span.session for span in collecting.stored()] == ["s", "s"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "marked"),
+    [
+        ({}, ["invoke_agent a"]),
+        ({"trace_state": "onetree2=1", "has_remote_parent": True}, ["invoke_agent a"]),
+        ({"trace_state": "a=b, onetree=1"}, []),
+        ({"has_remote_parent": False}, []),
+    ],
+)
+def test_without_a_root_the_top_span_is_marked_unless_its_caller_was_traced(collecting, fields, marked):
+    top, call, late = trace(agent("a", chat(), chat(), parent_id="f" * 16, **fields), session=None)
+    top.attributes["session.id"] = "s"
+    for spans in ([call, top], [replace(late, parent_id="e" * 16)]):
+        collecting.send(spans)
+        collecting.wait(WAIT)
+        if not marked:
+            break
+    assert [span.name for span in collecting.stored() if keys.ROOT in span.attributes] == marked
+    assert collecting.stored()[1].session == ("s" if marked else "")
+
+
+def test_foreign_spans_get_what_the_root_says_of_the_trace_unless_they_say_it_themselves(collecting):
+    said = {keys.TRACE_NAME: "orders", keys.TAGS: ["beta"]}
+    root, plain, own = trace(agent("a", chat(service="js"), chat(service="go"), attributes=said))
+    root.resource = {"deployment.environment.name": "staging", "langfuse.release": "v2"}
+    own.resource["deployment.environment.name"] = "test"
+    collecting.send([plain, own, *filtered([root])])
+    collecting.wait()
+    _, plain, own = collecting.stored()
+    said["langfuse.release"] = "v2"
+    assert plain.attributes.items() >= (said | {"langfuse.environment": "staging"}).items()
+    assert own.attributes.items() >= said.items() and "langfuse.environment" not in own.attributes
+
+
+@pytest.mark.parametrize("raw", [{}, {keys.RAW: True}])
+def test_content_off_holds_for_every_span_of_the_trace(collecting, raw):
+    said = {keys.INPUT_MESSAGES: QUESTION, "prompt": "Hello"}
+    below = agent("c", attributes=said, error="Hello")
+    inside = node("noise", below, scope=SDK, attributes=said)
+    root, *foreign, last, late = trace(
+        agent("a", agent("b", inside, attributes=said), chat(attributes=said), attributes=raw)
+    )
+    root.attributes[keys.CONTENT_OFF] = True
+    for spans in ([*foreign, *filtered([last])], filtered([root]), [late]):
+        collecting.send(spans)
+        collecting.wait()
+    assert (len(collecting.stored()), "Hello" in repr(collecting.stored())) == (5, False)
+    assert Tree(collecting.stored()).tokens == 110
+
+
+def test_an_agents_question_stays_whole_although_its_history_is_cut(collecting):
+    question = "Why? " * 4000
+    texts = ["Earlier. " * 2000] * 20 + [question]
+    messages = [{"role": "user", "parts": [{"type": "text", "content": text}]} for text in texts]
+    collecting.send(trace(agent("a", attributes={keys.INPUT_MESSAGES: json.dumps(messages)})))
+    collecting.wait()
+    assert collecting.stored()[0].attributes[keys.INPUT] == question.strip()
 
 
 @pytest.mark.parametrize("mark", ["filtered", "raw"])
@@ -142,7 +238,7 @@ def test_no_secret_reaches_the_disk(tmp_path, capture_content):
     assert (b"a private matter" in on_disk, b"Hello" in on_disk) == (capture_content, capture_content)
 
 
-@pytest.mark.parametrize("step", [(Held, "begin_move"), (Store, "add"), (Held, "end_move")])
+@pytest.mark.parametrize("step", [(Store, "add_collected"), (Held, "note")])
 def test_a_crash_at_any_step_of_a_move_loses_nothing_and_doubles_nothing(collecting, monkeypatch, step):
     collecting.send(stock_question())
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
@@ -151,6 +247,7 @@ def test_a_crash_at_any_step_of_a_move_loses_nothing_and_doubles_nothing(collect
     collecting.restart()
     collecting.wait()
     assert (len(collecting.stored()), len(Tree(collecting.stored()).spans)) == (7, 7)
+    assert sum(span.usage.total for span in collecting.stored()) == 330
 
 
 def test_a_full_store_refuses_for_now_and_drops_nothing_unsent(tmp_path):
@@ -170,21 +267,61 @@ def test_a_full_store_refuses_for_now_and_drops_nothing_unsent(tmp_path):
             assert store.size() < 300_000
 
 
-def test_a_trace_that_is_too_large_to_hold_leaves_in_parts_that_still_join(collecting, monkeypatch):
-    monkeypatch.setattr(held, "MAX_TRACE_WEIGHT", 20_000)
-    spans = trace(agent("a", node("noise", *[chat()] * 20, scope=SDK)))
-    for span in sorted(spans, key=lambda span: span.end):
-        collecting.send([span])
-        collecting.wait(0)
-    assert collecting.stored()
-    collecting.wait()
-    tree = Tree(collecting.stored())
-    assert (len(collecting.stored()), tree.orphans, tree.tokens) == (22, [], 2200)
+def test_a_span_that_is_never_delivered_stops_no_pruning_and_nobody_prunes_it(tmp_path):
+    with Collecting(tmp_path, destinations=["backend"], max_bytes=300_000) as collecting:
+        collecting.send(trace(agent("refused")))
+        with closing(Store(tmp_path)) as store:
+            for _ in range(40):
+                collecting.send(trace(agent("a", attributes={"text": "word " * 4000})))
+                collecting.wait()
+                store.mark_sent("backend", [number for number, _ in store.unsent("backend", 10**9)[1:]])
+            assert store.prune(max_bytes=0, max_age=0) == 0  # As another process in this home does.
+        assert [span.name for span in collecting.stored()] == ["invoke_agent refused"]
+    with Collecting(tmp_path, destinations=["another"]), closing(Store(tmp_path)) as store:
+        assert store.prune(max_bytes=0, max_age=0) == 1
+
+
+def test_traces_without_a_root_leave_early_rather_than_keep_others_out(tmp_path):
+    with Collecting(tmp_path, max_bytes=1_000_000) as collecting:
+        for _ in range(80):
+            collecting.send(trace(agent("a", attributes={"text": "word " * 4000}, parent_id="f" * 16)))
+            collecting.wait()
+        assert collecting.stored()
+
+
+def test_a_trace_that_is_too_large_for_one_release_leaves_in_parts_with_the_same_result(
+    collecting, monkeypatch
+):
+    monkeypatch.setattr(release, "MAX_PART", 3000)
+    inside = node("noise", *[chat(n, 0) for n in range(1, 21)], scope=SDK)
+    spans = trace(agent("a", inside, attributes={IN: 210, "session.id": "s"}), session=None)
+    collecting.send(sorted(spans, key=lambda span: span.end))
+    collecting.now += QUIET
+    collecting.collector.release()
+    assert 0 < len(collecting.stored()) < 10
+    collecting.wait(0)
+    expected = clean(Tree(spans), Policy(default_rules()))
+    assert [(span.id, span.parent_id, span.attributes) for span in Tree(collecting.stored()).spans] == [
+        (span.id, span.parent_id, span.attributes) for span in expected
+    ]
     assert collecting.collector.release_whole_traces() == 0
+
+
+def test_another_process_finds_and_deletes_a_users_held_spans(collecting):
+    _, call = trace(agent("a", chat(attributes={"user.id": "ann", "prompt": "a private matter"})))
+    other_root, other_call = trace(agent("b", chat(attributes={"user.id": "bob"})), session="s2")
+    collecting.send([call, other_call])
+    assert held.traces_of(collecting.home, sessions=["s2"], users=[""]) == {other_call.trace_id}
+    assert held.forget(collecting.home, held.traces_of(collecting.home, users=["ann"])) == 1
+    collecting.send([other_root])
+    collecting.wait(WAIT)
+    assert {span.trace_id for span in collecting.stored()} == {other_root.trace_id}
+    collecting.restart()
+    assert b"a private matter" not in b"".join(file.read_bytes() for file in collecting.home.iterdir())
 
 
 def test_a_held_store_of_another_format_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / held.FILE_NAME)) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(Problem, match="has format 2"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(Problem, match="has format 3"):
         Collecting(tmp_path)

@@ -24,6 +24,7 @@ EXTRAS = (
     {},
     {"session.id": "one", "user.id": "ann"},
     {"langfuse.session.id": "two"},
+    {"langfuse.environment": "staging", "langfuse.trace.tags": ["a"], "langfuse.trace.name": "n"},
     {"url.path": "/health"},
     {"gen_ai.input.messages": QUESTION},
     {"openinference.span.kind": "LLM", "llm.token_count.prompt": 7},
@@ -38,6 +39,8 @@ def varied(draw, trees):
     spans = draw(trees)
     for span in spans:
         span.attributes |= draw(st.sampled_from(EXTRAS))
+        # Without this mark of a traced caller, a trace that has no root would get one.
+        span.trace_state = "vendor=x,onetree=1"
         if "error.type" in span.attributes:
             span.error, span.events = "password=hunter22", (Event("exception", 5, {"said": "no"}),)
     return spans

@@ -1,18 +1,23 @@
-"""`onetree collect` as a process, over HTTP."""
+"""`onetree collect` as a process, over HTTP and gRPC."""
 
 import gzip
 import json
 import socket
 from dataclasses import replace
 
+import grpc
 import pytest
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from onetree import default_rules
 from onetree.analysis.cleaning import clean
 from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.tree import Tree
-from onetree.collect.receiver import MAX_BODY, SENDER_HEADER
+from onetree.collect.http_receiver import SENDER_HEADER
+from onetree.collect.receiver import MAX_BODY
 from onetree.testing import render
 from onetree.tracing.policy import Policy
 from tests.harness.collecting import otlp
@@ -33,13 +38,25 @@ CLEANED = render(clean(Tree(stock_question()), Policy(default_rules())))
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     with Langfuse() as langfuse, World(tmp_path_factory.mktemp("collect"), **langfuse.env) as world:
-        server = world.serve("collect", "--wait", 0.3).ready()
+        grpc_port = free_port()
+        server = world.serve("collect", "--wait", 0.3, "--grpc-port", grpc_port).ready()
+        server.grpc_address = f"127.0.0.1:{grpc_port}"
         server.langfuse, server.world = langfuse, world
         yield server
 
 
 def post(server, body, headers=PROTOBUF, path="/v1/traces"):
     return http.post(server.url + path, content=body, headers=headers)
+
+
+def call(address, body, signal="trace.v1.Trace", **options):
+    """The answer over gRPC, or the name of its error."""
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            method = channel.unary_unary(f"/opentelemetry.proto.collector.{signal}Service/Export")
+            return method(body, timeout=60, **options)
+        except grpc.RpcError as error:
+            return error.code().name
 
 
 def as_json(spans):
@@ -68,7 +85,6 @@ def test_every_encoding_gives_the_same_tree_in_the_store_and_in_langfuse(running
         (200, b"{}", JSON),
         (400, otlp(stock_question())[:-3], PROTOBUF),
         (400, b"[1]", JSON),
-        (400, b'{"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "no ids"}]}]}]}', JSON),
         (400, b"[" * 100_000, JSON),
         (400, gzip.compress(b"{}")[:-5], JSON | GZIP),
         (413, gzip.compress(bytes(MAX_BODY + 1), 1), PROTOBUF | GZIP),
@@ -91,6 +107,42 @@ def test_a_body_that_is_announced_as_too_large_is_refused_unread(running):
         head = f"POST /v1/traces HTTP/1.1\r\nhost: localhost\r\ncontent-length: {MAX_BODY + 1}\r\n"
         connection.sendall(f"{head}content-type: application/json\r\n\r\n".encode())
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_a_request_that_offers_an_upgrade_as_javas_client_does_is_taken(running):
+    (span,) = trace(agent("a"))
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAEAAEAA"}
+    assert post(running, otlp([span]), PROTOBUF | offer).status_code == 200
+    eventually(lambda: running.world.stored(span.trace_id))
+
+
+def test_the_stock_grpc_exporter_reaches_langfuse(running):
+    provider = TracerProvider(shutdown_on_exit=False)
+    exporter = OTLPSpanExporter(running.grpc_address, insecure=True, compression=grpc.Compression.Gzip)
+    provider.add_span_processor(BatchSpanProcessor(exporter))
+    tracer = provider.get_tracer("app")
+    with tracer.start_as_current_span("invoke_agent a", attributes={"session.id": "s"}) as root:
+        tracer.start_span("chat").end()
+    provider.shutdown()
+    spans = running.langfuse.trace(f"{root.context.trace_id:032x}", 2)
+    assert [span.session for span in spans] == ["s", "s"]
+
+
+def test_grpc_has_the_answers_and_the_limits_of_http(running):
+    (good,) = trace(agent("a"))
+    answer = call(running.grpc_address, otlp([replace(good, id="0" * 16), good]))
+    assert ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans == 1
+    large = otlp(trace(agent("a", attributes={"text": "word " * 1_000_000})))
+    bodies = [b"", large, b"\n\5", b"\n\0" * 50_001, bytes(MAX_BODY + 1)]
+    answers = [call(running.grpc_address, body, compression=grpc.Compression.Gzip) for body in bodies]
+    assert answers == [b"", b"", "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "RESOURCE_EXHAUSTED"]
+    for signal in ("metrics.v1.Metrics", "logs.v1.Logs"):
+        assert call(running.grpc_address, b"\n\0", signal) == b""
+
+
+def test_a_grpc_port_that_was_asked_for_is_never_shared(world, running):
+    done = world.run("collect", "--port", 0, "--grpc-port", running.grpc_address.partition(":")[2])
+    assert (done.returncode, "choose another with --grpc-port" in done.stderr) == (1, True), done.stderr
 
 
 def test_a_bad_span_is_left_out_and_the_others_are_taken(running):
@@ -120,6 +172,8 @@ def test_it_knows_its_own_requests_if_a_proxy_brings_them_back(running):
         ((), {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://LOCALHOST:{port}/"}, "would send to itself"),
         ((), {"ONETREE_HOME": "{busy}"}, "Give each its own ONETREE_HOME"),
         (("--rules", "none.py"), {}, "There is no file none.py"),
+        (("--sample", "10"), {}, "a share from 0 to 1"),
+        (("--keep-slower-than", "soon"), {}, "--keep-slower-than does not understand"),
     ],
 )
 def test_it_does_not_start_with_wrong_settings(world, running, arguments, env, said):
@@ -135,12 +189,13 @@ def test_what_was_acknowledged_outlasts_a_kill_and_an_outage_and_arrives_once(wo
         "from onetree import *\nRULES = Rules(drop('HTTP', name='POST'), *default_rules())"
     )
     root, *others = stock_question()
-    first, allowed = (
-        world.serve("collect", "--rules", "rules.py").ready(),
-        PROTOBUF | {"authorization": "Bearer t0ken"},
-    )
+    allowed, grpc_port = PROTOBUF | {"authorization": "Bearer t0ken"}, free_port()
+    first = world.serve("collect", "--rules", "rules.py", "--grpc-port", grpc_port).ready()
     assert post(first, otlp(others)).status_code == 401
-    assert post(first, otlp(others), allowed).status_code == 200
+    assert call(f"127.0.0.1:{grpc_port}", otlp(others)) == "UNAUTHENTICATED"
+    assert post(first, otlp(others[:15]), allowed).status_code == 200
+    token = [("authorization", "Bearer t0ken")]
+    assert call(f"127.0.0.1:{grpc_port}", otlp(others[15:]), metadata=token) == b""
     first.kill()
     first.wait(30)
 
@@ -175,3 +230,4 @@ def test_two_collectors_that_share_the_traffic_by_trace_id_do_what_one_does(worl
         arrived = backend.spans(42)
     assert [render(each) for each in Tree(arrived).traces.values()] == [CLEANED] * 6
     assert len(arrived) == 42
+    assert any("Port 4317 is in use, so only HTTP is served" in server.log for server in servers)

@@ -6,18 +6,23 @@ import stat
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 from onetree.export import endpoint, sender_thread
-from onetree.export.destinations import Destination
+from onetree.export.destinations import Destination, destinations
 from onetree.export.outbox import Outbox
 from onetree.export.sender import Sender
 from onetree.export.spool import Spool
 from onetree.export.store import Store
 from onetree.testing import from_otlp
+from onetree.tracing.keys import LANGFUSE_PROJECT
 from onetree.tracing.sdk_spans import finished_record
+from onetree.tracing.settings import read_tracing_settings
 from tests.harness.collector import Collector
 from tests.harness.waiting import eventually
 
@@ -45,7 +50,7 @@ class Unfiltered(SpanProcessor):
         self.outbox = outbox
 
     def on_end(self, span):
-        self.outbox.on_record(finished_record(span))
+        self.outbox.on_record(replace(finished_record(span), resource=dict(span.resource.attributes)))
 
 
 @pytest.fixture
@@ -74,6 +79,34 @@ def start():
 def stored(home):
     with closing(Store(home)) as store:
         return [span.name for trace in store.latest()[::-1] for span in from_otlp(store.trace(trace))]
+
+
+def test_langfuse_sample_rate_thins_by_trace_id_and_only_what_goes_to_langfuse(
+    tmp_path, monkeypatch, langfuse
+):
+    with Collector() as collector:
+        for name, value in (langfuse.env | collector.env | {"LANGFUSE_SAMPLE_RATE": "0.25"}).items():
+            monkeypatch.setenv(name, value)
+        targets = destinations(read_tracing_settings())
+        outbox = Outbox(tmp_path, targets, max_bytes=1e9, max_age=1e6)
+        provider = TracerProvider(
+            resource=Resource({LANGFUSE_PROJECT: targets[0].id}), shutdown_on_exit=False
+        )
+        provider.add_span_processor(Unfiltered(outbox))
+        tracer = provider.get_tracer("app")
+        for _ in range(80):
+            with tracer.start_as_current_span("root"):
+                tracer.start_span("inside").end()
+        assert outbox.deliver(30)
+        outbox.shutdown()
+        everything = collector.spans(160)
+    sampler = TraceIdRatioBased(0.25)
+    chosen = {
+        s.id for s in everything if sampler.should_sample(None, int(s.trace_id, 16), "").decision.is_sampled()
+    }
+    assert {span.id for span in langfuse.spans} == chosen
+    assert {span.id for span in everything if LANGFUSE_PROJECT in span.resource} == chosen
+    assert 0 < len(chosen) < len(stored(tmp_path)) == 160
 
 
 def test_a_locked_store_costs_the_program_50_ms_and_then_nothing(start, tmp_path):

@@ -9,7 +9,7 @@ from onetree.export.otlp import from_otlp, to_otlp
 from onetree.export.store import Store
 from onetree.tracing.policy import Policy
 
-WAIT = 120
+WAIT = 900
 
 
 def otlp(spans):
@@ -17,7 +17,7 @@ def otlp(spans):
 
 
 class Collecting:
-    def __init__(self, home, policy=None, destinations=(), max_bytes=1e9):
+    def __init__(self, home, policy=None, destinations=(), max_bytes=1e9, sampling=None):
         self.home, self.now = home, 1000.0
         self._start = lambda: Collector(
             home,
@@ -26,6 +26,7 @@ class Collecting:
             wait=WAIT,
             max_bytes=max_bytes,
             max_age=1e9,
+            sampling=sampling,
             clock=lambda: self.now,
         )
         self.collector = self._start()
@@ -52,3 +53,8 @@ class Collecting:
         """Every row of the store, repeats included."""
         with closing(Store(self.home)) as store:
             return from_otlp(b"".join(map(store.trace, store.latest())))
+
+    def unsent(self, destination="backend"):
+        """The spans that are on their way to a destination."""
+        with closing(Store(self.home)) as store:
+            return from_otlp(b"".join(data for _, data in store.unsent(destination, 10**9)))

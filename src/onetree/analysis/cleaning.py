@@ -1,7 +1,6 @@
 """Replays a finished trace through the live pipeline's policy."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +16,16 @@ from onetree.tracing.usage_sources import USAGE_KEYS
 
 PROTECTING_KEYS = frozenset({*USAGE_KEYS, *ROLE_KEYS, keys.OPERATION, keys.METHOD, keys.ORIGINAL_NAME})
 """With one of these attributes, a span may stay although a rule drops its name."""
-IDENTITY = {keys.SESSION: ("langfuse.session.id", keys.SESSION), keys.USER: ("langfuse.user.id", keys.USER)}
+IDENTITY = {
+    keys.SESSION: ("langfuse.session.id", keys.SESSION),
+    keys.USER: ("langfuse.user.id", keys.USER),
+    keys.TRACE_NAME: (keys.TRACE_NAME,),
+    keys.TAGS: (keys.TAGS, "langfuse.tags"),
+    "langfuse.environment": ("langfuse.environment", "deployment.environment.name", "deployment.environment"),
+    "langfuse.release": ("langfuse.release",),
+}
 """What a span takes over from its root, and the keys under which it may have that already."""
+_ALSO_ON_RESOURCE = ("langfuse.environment", "langfuse.release")
 _NO_RULES = Rules()
 
 
@@ -36,7 +43,8 @@ class Plan:
         """
         self._tree = tree
         self.dropped: dict[Span, Rule] = {}
-        orphans = set(tree.orphans)
+        # A span that is marked as the root has a missing parent too.
+        orphans = {span for span in (*tree.orphans, *tree.roots) if span.parent_id}
         nodes: dict[Span, Node] = {}
 
         for span in tree.downwards:
@@ -52,7 +60,8 @@ class Plan:
                 if rule:
                     self.dropped[span] = rule
                     continue
-            original = replace(span, name=span.original_name)
+            original = span.copy()
+            original.name = span.original_name
             if span in tree.cycles:
                 original.parent_id = None
             # An orphan stays for now, or each of its children would become an orphan.
@@ -89,14 +98,16 @@ class Plan:
         policy.normalise(copy, node)
         _keep_role(span, copy)
         for key, value in self._identities.get(span.trace_id, {}).items():
-            # Langfuse would not pass the root's session and user down.
-            if not any(span.attributes.get(spelling) for spelling in IDENTITY[key]):
+            # Langfuse passes nothing down from the root.
+            if not _own_value(span, key):
                 copy.attributes[key] = value
+        if span.trace_id in self._without_content:
+            copy.attributes[keys.CONTENT_OFF] = True
         return copy
 
     @cached_property
     def _identities(self) -> dict[str, dict[str, Any]]:
-        """Each trace's session and user. If its first root does not tell, those that replace it are asked."""
+        """Each trace's `IDENTITY`. If its first root does not tell, those that replace it are asked."""
         new_roots = [span for span, node in self.kept.items() if not node.span.parent_id]
         found: dict[str, dict[str, Any]] = {}
         for root in (*self._tree.roots, *new_roots):
@@ -105,7 +116,16 @@ class Plan:
                 identity.setdefault(keys.SESSION, root.session)
             if root.user:
                 identity.setdefault(keys.USER, root.user)
+            for key in IDENTITY:
+                value = _own_value(root, key)
+                if value:
+                    identity.setdefault(key, value)
         return found
+
+    @cached_property
+    def _without_content(self) -> set[str]:
+        """The traces in which any span says that content is off."""
+        return {span.trace_id for span in self._tree.spans if span.attributes.get(keys.CONTENT_OFF)}
 
 
 def clean(tree: Tree, policy: Policy) -> list[Span]:
@@ -129,6 +149,18 @@ def is_noise(span: Span, rules: Rules) -> bool:
     return PROTECTING_KEYS.isdisjoint(span.attributes) and rules.drops_by_name(
         span.scope, span.name, span.kind
     )
+
+
+def _own_value(span: Span, key: str) -> Any:
+    """What the span says itself for a key of `IDENTITY`."""
+    holders = [span.attributes]
+    if key in _ALSO_ON_RESOURCE:
+        holders.append(span.resource)
+    for holder in holders:
+        for spelling in IDENTITY[key]:
+            if holder.get(spelling):
+                return holder[spelling]
+    return None
 
 
 def _keep_role(span: Span, copy: Span) -> None:

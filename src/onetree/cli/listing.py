@@ -67,11 +67,11 @@ def moment(text: str) -> int:
         ) from None
 
 
-def length(text: str) -> float:
+def length(text: str, option: str = "--slower-than") -> float:
     """Seconds, from such as "500ms", "2s", "2" or "1.5m"."""
     seconds = _seconds(text.strip().lower(), default_unit="s")
     if (seconds) is None:
-        raise UsageProblem(f"--slower-than does not understand {text!r}. Give such as 500ms, 2s or 1.5m.")
+        raise UsageProblem(f"{option} does not understand {text!r}. Give such as 500ms, 2s or 1.5m.")
     return seconds
 
 

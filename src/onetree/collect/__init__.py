@@ -2,11 +2,12 @@
 
 A request passes through these files, in this order:
 
-1. `receiver` takes it over HTTP, and `wire` splits it into spans without decoding them.
-2. `intake` masks the spans, and packs them into `parcels`.
-3. `held` keeps the parcels on disk. Only then is the request acknowledged.
-4. `release` decides which spans of a trace may leave, and cleans those by `clean`'s own plan.
-5. `collector` moves them to `traces.db`, from where the library's senders deliver them.
+1. `http_receiver` or `grpc_receiver` takes it, within the token and the limits of `receiver`.
+2. `wire` parses it, unless that would take too much memory.
+3. `intake` masks the spans, and puts those that are alike into one of `groups`.
+4. `held` keeps the groups on disk. Only then is the request acknowledged.
+5. `release` decides whether a trace's spans may leave, and cleans them by `clean`'s own plan.
+6. `collector` moves them to `traces.db`, from where the library's senders deliver what `sampling` chose.
 
-Steps 2 to 5 run on one thread, so they need no locks. Nothing about an open trace is kept in memory.
+Steps 2 to 6 run on one thread. Nothing about an open trace is kept in memory.
 """

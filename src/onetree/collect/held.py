@@ -1,181 +1,224 @@
-"""`held.db`: the masked spans that wait for their ancestors, and what became of those that have left.
+"""`held.db`: the masked spans that wait for their ancestors, and the ids of those that have left.
 
-Format 1 (`PRAGMA user_version`). `parcels.py` describes a parcel's columns.
-
-Spans move from here to `traces.db`, and no transaction spans two files. So their ledgers are written first,
-as unconfirmed, with a witness: one of the moving rows, and how often `traces.db` had it before. Whatever
-happens next, counting it again tells whether the move took place.
+Format 2 (`PRAGMA user_version`). `groups.py` describes a group's columns. All rows of a trace go with its row
+in `traces`, and nothing of it is kept in memory, so another process may delete a trace at any time.
 """
 
-import json
-from collections.abc import Iterable, Sequence
+import math
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from onetree.collect.parcels import Parcel
-from onetree.collect.release import Ledger
+from onetree.collect import format_1
+from onetree.collect.groups import Body, Group
 from onetree.export.store_file import StoreFile
 
 FILE_NAME = "held.db"
-MAX_TRACE_WEIGHT = 48_000_000
-"""A trace that outgrows this leaves in parts, each of which is then forgotten."""
 
-_OF_A_TRACE = "trace BLOB NOT NULL REFERENCES traces ON DELETE CASCADE"
-_FORMAT_1 = (
-    # `last` and `oldest` are times of arrival. `oldest` and `due` are NULL while no span of the trace waits.
-    "CREATE TABLE traces (id BLOB PRIMARY KEY, last REAL NOT NULL, oldest REAL, due REAL,"
-    " weight INTEGER NOT NULL) WITHOUT ROWID",
-    "CREATE INDEX traces_by_time ON traces (due, last)",
-    f"CREATE TABLE parcels (id INTEGER PRIMARY KEY, {_OF_A_TRACE}, origin BLOB NOT NULL,"
-    " mark INTEGER NOT NULL, lines BLOB NOT NULL, bodies BLOB NOT NULL, weight INTEGER NOT NULL,"
-    " arrived REAL NOT NULL)",
-    "CREATE INDEX parcels_by_trace ON parcels (trace)",
-    f"CREATE TABLE ledgers (id INTEGER PRIMARY KEY, {_OF_A_TRACE}, decided BLOB NOT NULL,"
-    " sent TEXT NOT NULL)",
-    "CREATE INDEX ledgers_by_trace ON ledgers (trace)",
-    # The ledgers after `confirmed` are unconfirmed.
-    "CREATE TABLE witness (trace TEXT NOT NULL, data BLOB NOT NULL, count INTEGER NOT NULL,"
-    " confirmed INTEGER NOT NULL)",
+_FORMAT_2 = (
+    "ALTER TABLE traces RENAME TO traces_1",
+    # `first` and `last` are when the waiting spans arrived, and `due` is when to look at them. `first` and
+    # `due` are NULL while none waits. `looks` counts how often the trace was read since its root came.
+    "CREATE TABLE traces (id BLOB PRIMARY KEY, first REAL, last REAL NOT NULL, due REAL,"
+    " looks INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
+    "CREATE INDEX traces_by_due ON traces (due, last)",
+    "CREATE TABLE groups (id INTEGER PRIMARY KEY, trace_id BLOB NOT NULL REFERENCES traces ON DELETE CASCADE,"
+    " members BLOB NOT NULL, source TEXT NOT NULL, is_noise INTEGER NOT NULL, is_root INTEGER NOT NULL,"
+    " is_content_off INTEGER NOT NULL, session TEXT NOT NULL, user TEXT NOT NULL,"
+    " conditions_met TEXT NOT NULL, is_waiting INTEGER NOT NULL)",
+    "CREATE INDEX groups_by_trace ON groups (trace_id)",
+    # A group loses its body once all its spans are in `traces.db`.
+    "CREATE TABLE bodies (id INTEGER PRIMARY KEY REFERENCES groups ON DELETE CASCADE,"
+    " origin BLOB NOT NULL, message BLOB NOT NULL)",
 )
+_PROMPT_LOOKS = 10
+"""After so many looks at a trace, each look doubles the time for which it must be quiet. A long run with many
+pauses is thus read a few times, and not after every pause."""
+_LOCK_TIMEOUT = 60
 
 
-class Witness(NamedTuple):
-    trace_id: str
-    data: bytes
-    times_stored: int
+class Waits(NamedTuple):
+    """In seconds."""
+
+    quiet: float
+    """A trace that has had no span for so long leaves if it is whole."""
+    idle: float
+    """A trace that has had no span for so long leaves anyway."""
+    longest: float
+    """And so does one in which a span has waited for so long."""
+
+
+class HeldGroup(NamedTuple):
+    id: int
+    group: Group
+    is_waiting: bool
+    size: int | None
+    """The bytes of its body. None if its spans are all in `traces.db`."""
 
 
 class Outcome(NamedTuple):
-    """What is left to note of a trace once its spans have moved."""
+    """What came of a look at a trace."""
 
     trace_id: bytes
-    oldest: float | None
-    to_forget: Sequence[Parcel]
+    decided: Collection[int] = ()
+    """The groups whose spans were sent or dropped. There are none if the trace waits on."""
+    stored: Collection[int] = ()
+    """The groups whose spans are all in `traces.db` now."""
+    has_more: bool = False
+    """Whether more spans can leave at once."""
 
 
 class Held:
-    def __init__(self, home: Path, *, quiet: float, wait: float, now: float) -> None:
-        self.path, self._quiet, self._wait, self._opened = home / FILE_NAME, quiet, wait, now
-        self._file = StoreFile(self.path, [_FORMAT_1])
-        with self._file.reading() as db:
+    def __init__(self, home: Path) -> None:
+        self.path = home / FILE_NAME
+        self.file = StoreFile(self.path, [format_1.TABLES, _FORMAT_2])
+        with self.file.reading() as db:
             db.execute("PRAGMA synchronous = FULL")
-        # Nothing could arrive while no collector ran, so every wait starts again.
-        with self._file.writing() as db:
-            db.execute(
-                "UPDATE traces SET last = ?1, oldest = ?1, due = ?2 WHERE due NOT NULL", (now, now + quiet)
-            )
+        with self.releasing():
+            for trace in format_1.traces(self.file, home):
+                self._adopt(trace)
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
-    def is_deleted(self) -> bool:
-        return self._file.is_deleted()
+    def releasing(self) -> AbstractContextManager[None]:
+        """Held while spans move to `traces.db`, so that no trace is deleted halfway."""
+        return self.file.named_lock("release", _LOCK_TIMEOUT)
 
-    def add(self, parcels: Sequence[Parcel], now: float) -> None:
-        with self._file.writing() as db:
-            db.executemany(
-                "INSERT INTO traces VALUES (?1, ?2, ?2, ?2 + ?4, ?3) ON CONFLICT (id) DO UPDATE"
-                " SET last = ?2, oldest = coalesce(oldest, ?2), weight = weight + ?3,"
-                " due = CASE WHEN weight + ?3 > ?6 THEN ?2 ELSE min(?2 + ?4, coalesce(oldest, ?2) + ?5) END",
-                [(p.trace_id, now, p.weight, self._quiet, self._wait, MAX_TRACE_WEIGHT) for p in parcels],
-            )
-            db.executemany(
-                "INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                [(*parcel[:-1], now) for parcel in parcels],
-            )
+    def add(self, groups: Sequence[tuple[Group, Body]], now: float, waits: Waits) -> None:
+        has_root = {group.trace_id: False for group, _ in groups}
+        for group, _ in groups:
+            has_root[group.trace_id] |= group.has_root()
+        values = {"now": now, "prompt": _PROMPT_LOOKS, **waits._asdict()}
+        with self.file.writing() as db:
+            for trace_id, is_root_here in has_root.items():
+                db.execute(
+                    "INSERT INTO traces (id, first, last) VALUES (?1, ?2, ?2) ON CONFLICT (id) DO UPDATE"
+                    " SET first = coalesce(first, ?2), last = ?2, looks = CASE WHEN ?3 THEN 0 ELSE looks END",
+                    (trace_id, now, is_root_here),
+                )
+                db.execute(
+                    "UPDATE traces SET due = min(:now + :quiet * (1 << max(looks - :prompt, 0)),"
+                    " :now + :idle, first + :longest) WHERE id = :id",
+                    values | {"id": trace_id},
+                )
+            for group, body in groups:
+                _insert(db, group, body, is_waiting=True)
 
-    def due(self, now: float, limit: int) -> list[tuple[bytes, bool]]:
-        """The traces to look at, each with whether it has fallen quiet."""
-        with self._file.reading() as db:
-            query = "SELECT id, last + ? <= ?2 FROM traces WHERE due <= ?2 ORDER BY due LIMIT ?3"
-            return db.execute(query, (self._quiet, now, limit)).fetchall()
+    def due(self, now: float, waits: Waits, limit: int) -> list[tuple[bytes, bool]]:
+        """The traces to look at, each with whether it has waited long enough to leave as it is."""
+        with self.file.reading() as db:
+            return db.execute(
+                "SELECT id, min(last + :idle, first + :longest) <= :now FROM traces"
+                " WHERE due <= :now ORDER BY due LIMIT :limit",
+                {"now": now, "limit": limit, **waits._asdict()},
+            ).fetchall()
 
-    def end_quiet_times(self, now: float) -> None:
-        """Treat every trace as quiet, since no more spans will be taken."""
-        with self._file.writing() as db:
-            db.execute("UPDATE traces SET last = ?, due = ? WHERE due NOT NULL", (now - self._quiet - 1, now))
-
-    def parcels(self, trace_id: bytes) -> list[Parcel]:
-        """The oldest ones, up to the first that takes their weight over `MAX_TRACE_WEIGHT`."""
-        found, weight = [], 0
-        with self._file.reading() as db:
+    def groups(self, trace_id: bytes) -> list[HeldGroup]:
+        """In the order of their arrival."""
+        with self.file.reading() as db:
             rows = db.execute(
-                "SELECT trace, origin, mark, lines, bodies, weight, max(arrived, ?) FROM parcels"
-                " WHERE trace = ? ORDER BY id",
-                (self._opened, trace_id),
+                f"SELECT id, is_waiting, length(origin) + length(message), {', '.join(Group._fields)}"
+                " FROM groups LEFT JOIN bodies USING (id) WHERE trace_id = ? ORDER BY id",
+                (trace_id,),
             )
-            while weight <= MAX_TRACE_WEIGHT and (row := rows.fetchone()):
-                found.append(parcel := Parcel(*row))
-                weight += parcel.weight
-            rows.close()
-        return found
+            return [HeldGroup(row[0], Group._make(row[3:]), row[1], row[2]) for row in rows]
 
-    def ledger(self, trace_id: bytes) -> Ledger:
-        ledger = Ledger()
-        with self._file.reading() as db:
-            for ids, sent in db.execute("SELECT decided, sent FROM ledgers WHERE trace = ?", (trace_id,)):
-                ledger.decided.update(ids[start : start + 8] for start in range(0, len(ids), 8))
-                ledger.sent |= json.loads(sent)
-        return ledger
+    def bodies(self, group_ids: Iterable[int]) -> Iterator[Body]:
+        with self.file.reading() as db:
+            for group_id in group_ids:
+                row = db.execute("SELECT origin, message FROM bodies WHERE id = ?", (group_id,)).fetchone()
+                yield Body._make(row)
 
-    def begin_move(self, news: Iterable[tuple[bytes, Ledger]], witness: Witness | None) -> None:
-        with self._file.writing() as db:
-            if witness:
-                db.execute("INSERT INTO witness SELECT ?, ?, ?, coalesce(max(id), 0) FROM ledgers", witness)
-            db.executemany(
-                "INSERT INTO ledgers VALUES (NULL, ?, ?, ?)",
-                [(trace_id, b"".join(ledger.decided), json.dumps(ledger.sent)) for trace_id, ledger in news],
-            )
-
-    def witness(self) -> Witness | None:
-        """There is one if a move was begun and not ended."""
-        with self._file.reading() as db:
-            return next(
-                map(Witness._make, db.execute("SELECT trace, data, count FROM witness").fetchall()), None
-            )
-
-    def undo_move(self) -> None:
-        with self._file.writing() as db:
-            db.execute("DELETE FROM ledgers WHERE id > (SELECT confirmed FROM witness)")
-            db.execute("DELETE FROM witness")
-
-    def end_move(self, outcomes: Iterable[Outcome], now: float) -> None:
-        with self._file.writing() as db:
-            db.execute("DELETE FROM witness")
-            for trace_id, oldest, to_forget in outcomes:
-                if not to_forget:
-                    # A trace that was not quiet yet is looked at again as soon as it is.
-                    db.execute(
-                        "UPDATE traces SET oldest = ?2, due = CASE WHEN last + ?4 > ?5"
-                        " THEN min(last + ?4, ?2 + ?3) ELSE ?2 + ?3 END WHERE id = ?1",
-                        (trace_id, oldest, self._wait, self._quiet, now),
-                    )
+    def note(self, outcomes: Iterable[Outcome], waits: Waits) -> None:
+        with self.file.writing() as db:
+            for trace_id, decided, stored, has_more in outcomes:
+                db.executemany("UPDATE groups SET is_waiting = 0 WHERE id = ?", [(each,) for each in decided])
+                db.executemany("DELETE FROM bodies WHERE id = ?", [(each,) for each in stored])
+                if has_more:
                     continue
-                weight = sum(parcel.weight for parcel in to_forget)
-                db.execute("UPDATE traces SET weight = weight - ? WHERE id = ?", (weight, trace_id))
+                if decided:
+                    schedule = "first = NULL, due = NULL"
+                else:
+                    schedule = "due = min(last + :idle, first + :longest)"
+                # The count has a limit, because SQLite's integers do.
                 db.execute(
-                    "DELETE FROM parcels WHERE id IN"
-                    " (SELECT id FROM parcels WHERE trace = ? ORDER BY id LIMIT ?)",
-                    (trace_id, len(to_forget)),
-                )
-                db.execute(
-                    "DELETE FROM ledgers WHERE id IN"
-                    " (SELECT id FROM ledgers WHERE trace = ? ORDER BY id DESC LIMIT -1 OFFSET 3)",
-                    (trace_id,),
+                    f"UPDATE traces SET {schedule}, looks = min(looks + 1, 50) WHERE id = :id",
+                    {"id": trace_id, **waits._asdict()},
                 )
 
-    def forget(self, before: float, max_bytes: float) -> None:
+    def restart_waits(self, now: float, waits: Waits) -> None:
+        """For a collector that starts. Nothing could arrive while none ran."""
+        with self.file.writing() as db:
+            query = "UPDATE traces SET first = ?1, last = ?1, due = ?1 + ?2 WHERE due NOT NULL"
+            db.execute(query, (now, waits.quiet))
+
+    def make_all_due(self, now: float) -> None:
+        with self.file.writing() as db:
+            db.execute("UPDATE traces SET due = ? WHERE due NOT NULL", (now,))
+
+    def give_up_oldest(self, before: float, limit: int) -> None:
+        """End the wait of some of the traces that have waited since before that time."""
+        oldest = "SELECT id FROM traces WHERE due NOT NULL AND first < ? ORDER BY first LIMIT ?"
+        with self.file.writing() as db:
+            db.execute(f"UPDATE traces SET first = -1e9, due = 0 WHERE id IN ({oldest})", (before, limit))
+
+    def prune(self, before: float, max_bytes: float) -> None:
         """Delete the traces in which nothing waits, oldest first: up to that time, and down to that size."""
         oldest = "SELECT id FROM traces WHERE due IS NULL AND last < ? ORDER BY last LIMIT 20"
         while True:
-            until = before if self._file.size() <= max_bytes else float("inf")
-            with self._file.writing() as db:
+            until = before
+            if self.file.size() > max_bytes:
+                until = math.inf
+            with self.file.writing() as db:
                 if not db.execute(f"DELETE FROM traces WHERE id IN ({oldest})", (until,)).rowcount:
                     return
 
-    def size(self) -> int:
-        return self._file.size()
-
     def count_open(self) -> int:
-        with self._file.reading() as db:
+        with self.file.reading() as db:
             return int(db.execute("SELECT count(*) FROM traces WHERE due NOT NULL").fetchone()[0])
+
+    def _adopt(self, trace: format_1.Trace) -> None:
+        """One transaction moves one trace, so a migration that is cut short goes on at the next start."""
+        due = None
+        if any(is_waiting for _, _, is_waiting in trace.groups):
+            due = trace.last
+        with self.file.writing() as db:
+            db.execute("INSERT INTO traces VALUES (?, ?, ?, ?, 0)", (trace.id, due, trace.last, due))
+            for group, body, is_waiting in trace.groups:
+                _insert(db, group, body, is_waiting=is_waiting)
+            db.execute("DELETE FROM traces_1 WHERE id = ?", (trace.id,))
+
+
+def traces_of(home: Path, *, users: Collection[str] = (), sessions: Collection[str] = ()) -> set[str]:
+    """The ids of the held traces in which any span has one of these users or sessions."""
+    found: set[str] = set()
+    if not (home / FILE_NAME).exists():
+        return found
+    with closing(Held(home)) as held, held.file.reading(_LOCK_TIMEOUT) as db:
+        for column, wanted in (("user", users), ("session", sessions)):
+            for value in filter(None, wanted):
+                rows = db.execute(f"SELECT DISTINCT trace_id FROM groups WHERE {column} = ?", (value,))
+                found.update(trace_id.hex() for (trace_id,) in rows)
+    return found
+
+
+def forget(home: Path, trace_ids: Iterable[str]) -> int:
+    """Delete these traces, also while a collector runs, and return how many of them were held.
+
+    Delete them from `traces.db` afterwards, since the collector may have been moving them there.
+    """
+    if not (home / FILE_NAME).exists():
+        return 0
+    with closing(Held(home)) as held, held.releasing(), held.file.writing(_LOCK_TIMEOUT) as db:
+        db.execute("PRAGMA secure_delete = ON")
+        ids = [(bytes.fromhex(trace_id),) for trace_id in trace_ids]
+        return db.executemany("DELETE FROM traces WHERE id = ?", ids).rowcount
+
+
+def _insert(db: sqlite3.Connection, group: Group, body: Body | None, *, is_waiting: bool) -> None:
+    added = db.execute("INSERT INTO groups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*group, is_waiting))
+    if body:
+        db.execute("INSERT INTO bodies VALUES (?, ?, ?)", (added.lastrowid, *body))

@@ -1,210 +1,225 @@
-"""Decides which of a trace's held spans leave now, and what they become.
+"""Decides whether a trace's waiting spans may leave, and what they become.
 
 A span's result depends on its ancestors (its parent, its session) and on what is inside it (its tokens), and
-OTLP has no sign that a trace is complete. So a trace leaves at once when it has no gap and has fallen quiet.
-If it does not come to that in time, each branch leaves when one of its spans has waited long enough.
+OTLP has no sign that a trace is complete. So spans wait until their trace has its root and no gap.
 
-Spans that have left cannot change. They are replayed with the later ones, whose parents and tokens are then
-chosen to fit.
+Spans that have left cannot change. They are read back from `traces.db` and replayed with the later ones,
+whose parents and tokens are then chosen to fit. A span that is in `traces.db` is never stored again, so a
+release that was cut short by a crash can simply be done once more.
 """
 
-from base64 import b64decode
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
-
-from pydantic_core import from_json
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from onetree.analysis import cleaning
 from onetree.analysis.tree import Tree
-from onetree.collect.parcels import (
-    FOREIGN,
-    LINE,
-    NO_PARENT,
-    RAW,
-    Body,
-    Parcel,
-    read_origin,
-    unpacked,
-)
-from onetree.collect.wire import Head, request_of
-from onetree.export.otlp import to_otlp
-from onetree.tracing import keys
+from onetree.collect.groups import NO_PARENT, Body, Member, member_span
+from onetree.collect.held import Held, HeldGroup, Outcome
+from onetree.export.otlp import from_otlp
+from onetree.export.store import Store
+from onetree.tracing import callers, keys
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.policy import Policy
-from onetree.tracing.policy.rules import Rules
 from onetree.tracing.span import Span
-from onetree.tracing.usage import Usage, write_usage
+from onetree.tracing.usage import NO_USAGE, write_usage
 
+MAX_PART = 16_000_000
+"""A trace with more bytes of waiting spans leaves in parts. A part takes about three times that in memory."""
+_SPAN_OVERHEAD = 700
+_MAX_REPLAYED = 20_000
+"""How many of the spans that have left are read back."""
+_MAX_REPLAYED_TEXT = 1000
 _cleaning = suppress_errors("clean a trace, which is passed on masked but uncleaned")
 
 
-@dataclass
-class Ledger:
-    """What has become of a trace's spans."""
-
-    decided: set[bytes] = field(default_factory=set)
-    """The ids of all that were sent or dropped."""
-    sent: dict[str, tuple[str | None, int, int]] = field(default_factory=dict)
-    """For each foreign span that was sent, the parent and the input and output tokens that it left with."""
-
-
-class Row(NamedTuple):
-    """A span for `traces.db`."""
-
-    data: bytes
-    exported_to: str | None
-    """The id of the Langfuse project to which the span's own process sends it."""
-
-
 class Release(NamedTuple):
-    rows: list[Row]
-    news: Ledger
-    oldest: float | None
-    """When the oldest of the spans that stay arrived."""
-    has_orphans: bool
+    leaving: list[tuple[Span, bytes]]
+    """Each span, and the same as OTLP."""
+    earlier: list[Span]
+    """The spans that left before, without their long texts."""
+    outcome: Outcome
 
 
-class _Contents:
-    """A parcel whose bodies are decoded only when they are needed."""
+class _Place(NamedTuple):
+    """Where a span is held."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self.parcel = parcel
-        self.lines = list(LINE.iter_unpack(parcel.lines))
-        self.resource = read_origin(parcel.origin).resource
-
-    @cached_property
-    def bodies(self) -> list[Any]:
-        bodies = from_json(self.parcel.bodies)
-        return list(map(Body._make, bodies) if self.parcel.mark == FOREIGN else bodies)
-
-    def is_noise(self, body: Body | str, rules: Rules) -> bool:
-        if isinstance(body, str) or not cleaning.PROTECTING_KEYS.isdisjoint(body.attributes):
-            return False
-        return rules.drops_by_name(body.scope, body.name, body.kind)
+    held: HeldGroup
+    member: Member
 
 
 class HeldTrace:
-    def __init__(self, parcels: Sequence[Parcel], ledger: Ledger, policy: Policy) -> None:
-        self._id, self._ledger, self._policy = parcels[0].trace_id, ledger, policy
-        self._is_raw = any(parcel.mark == RAW for parcel in parcels)
-        self._contents = list(map(_Contents, parcels))
-        # All by a span's id. They are filled backwards, so that the first of two copies counts.
-        self._lines: dict[bytes, tuple[Any, ...]] = {}
-        self._holders: dict[bytes, _Contents] = {}
-        self._parents: dict[bytes, bytes] = {}
-        self._marked: set[bytes] = set()
-        for contents in reversed(self._contents):
-            ids, parents, *_ = zip(*contents.lines, strict=True)
-            self._lines.update(zip(ids, contents.lines, strict=True))
-            self._holders.update(dict.fromkeys(ids, contents))
-            self._parents.update(zip(ids, parents, strict=True))
-            if contents.parcel.mark == FOREIGN:
-                self._marked.difference_update(ids)
-            else:
-                self._marked.update(ids)
+    def __init__(self, trace_id: bytes, held: Held, store: Store, policy: Policy) -> None:
+        self._id = trace_id
+        self._held = held
+        self._store = store
+        self._policy = policy
+        self._groups = held.groups(trace_id)
+        self._waiting = [each for each in self._groups if each.is_waiting]
+        self._is_raw = any(each.group.source == "raw" for each in self._groups)
+        self._is_content_off = any(each.group.is_content_off for each in self._groups)
+        self._parent_ids = {member[1] for each in self._groups for member in each.group.each_member()}
+        self._has_root = NO_PARENT in self._parent_ids or any(each.group.is_root for each in self._groups)
+        self._places = self._find_places()
+        self._bodies: dict[int, Body] = {}
+        """Those of the groups that are read, by the group's id."""
+        self._named: set[str | None] = set()
+        """The ids that spans which have left give as their parents'."""
 
-    def release(self, *, is_quiet: bool, overdue_from: float) -> Release:
-        """`overdue_from` is the time of arrival up to which spans have waited long enough."""
-        fresh, is_raw = self._lines.keys() - self._ledger.decided, self._is_raw
-        passing, foreign = fresh & self._marked, fresh - self._marked
-        overdue = foreign if is_raw else self._overdue(foreign, overdue_from)
-        leaving = foreign if is_quiet and self._is_whole(foreign - overdue) else overdue
-        rows = [self._as_it_came(own) for own in passing]
-        spans = None
-        if not is_raw and (leaving or (passing and len(self._marked) < len(self._lines))):
+    @property
+    def is_ready(self) -> bool:
+        """Whether the waiting spans have nothing to wait for. Only spans that are cleaned need ancestors."""
+        if self._is_raw or all(each.group.source != "foreign" for each in self._waiting):
+            return True
+        if not self._has_root:
+            return False
+        missing = self._parent_ids - self._places.keys() - {NO_PARENT}
+        if not missing:
+            return True
+        below_root = (each.group for each in self._waiting if not each.group.is_root)
+        return not any(member[1] in missing for group in below_root for member in group.each_member())
+
+    def release(self) -> Release:
+        """The waiting spans, or the next part of them."""
+        part = self._next_part()
+        part_ids = {each.id for each in part}
+        earlier = {span.id: span for span in self._read_earlier()}
+        spans = self._read_spans(part_ids, earlier)
+        fresh = [span for span, place in spans.items() if place.held.id in part_ids]
+
+        leaving = [span for span in fresh if self._is_raw or spans[span].held.group.source != "foreign"]
+        rows = [self._unchanged(span, spans[span]) for span in leaving]
+        if not self._is_raw and any(place.held.group.source == "foreign" for place in spans.values()):
+            cleaned = None
             with _cleaning:
-                spans = list(self._cleaned(leaving))
-        if spans is None:
-            spans = [self._uncorrected(own) for own in leaving]
-        spans.sort(key=lambda span: span.start)
-        rows += [Row(to_otlp([span]), None) for span in spans]
-        news = Ledger(passing | leaving, {span.id: (span.parent_id, *span.tokens) for span in spans})
-        oldest = min((self._holders[own].parcel.arrived for own in foreign - leaving), default=None)
-        return Release(
-            rows, news, oldest, bool(overdue and spans) and not is_raw and not self._is_whole(overdue)
-        )
+                cleaned = list(self._cleaned(spans, earlier, part_ids))
+            if cleaned is None:
+                foreign = (span for span in fresh if spans[span].held.group.source == "foreign")
+                cleaned = [self._unchanged(span, spans[span]) for span in foreign]
+            rows += cleaned
+        rows.sort(key=lambda row: row[0].start)
 
-    def _is_whole(self, ids: Collection[bytes]) -> bool:
-        """Whether all the ancestors of these spans are known."""
-        missing = set(self._parents.values()) - self._parents.keys() - {NO_PARENT}
-        return not missing or not any(self._parents[self._tops[own]] in missing for own in ids)
+        stored_ids = {bytes.fromhex(each) for each in (*earlier, *(span.id for span, _ in rows))}
+        stored = [
+            each.id for each in part if all(member[0] in stored_ids for member in each.group.each_member())
+        ]
+        outcome = Outcome(self._id, part_ids, stored, has_more=len(part) < len(self._waiting))
+        return Release(rows, list(earlier.values()), outcome)
 
-    def _overdue(self, ids: set[bytes], overdue_from: float) -> set[bytes]:
-        """The spans of a branch leave together, since they pass tokens to each other."""
-        if all(contents.parcel.arrived > overdue_from for contents in self._contents):
-            return set()
-        due = {self._tops[own] for own in ids if self._holders[own].parcel.arrived <= overdue_from}
-        return {own for own in ids if self._tops[own] in due}
+    def _find_places(self) -> dict[bytes, _Place]:
+        """By a span's id. Most spans are noise with nothing inside, and are dropped here."""
+        places: dict[bytes, _Place] = {}
+        for each in self._groups:
+            members = each.group.each_member()
+            if self._is_plain_noise(each):
+                members = (one for one in members if one[0] in self._parent_ids or one[1] == NO_PARENT)
+            for member in members:
+                # Of a span that was sent to the collector twice, the first copy counts.
+                places.setdefault(member[0], _Place(each, member))
+        return places
 
-    @cached_property
-    def _tops(self) -> dict[bytes, bytes]:
-        """The highest known ancestor of each span. For a ring of parents, it is one span of the ring."""
-        tops: dict[bytes, bytes] = {}
-        for own in self._parents:
-            passed = set()
-            while own not in tops and own not in passed and self._parents[own] in self._parents:
-                passed.add(own)
-                own = self._parents[own]
-            tops |= dict.fromkeys(passed, tops.setdefault(own, own))
-        return tops
+    def _is_plain_noise(self, held: HeldGroup) -> bool:
+        return held.group.is_noise and not held.group.is_root and not self._is_raw
 
-    def _cleaned(self, leaving: set[bytes]) -> Iterator[Span]:
-        decided, sent = self._ledger.decided, self._ledger.sent
-        named = {parent for parent, _, _ in sent.values()} | {
-            self._parents[own].hex() for own in self._marked
-        }
-        needed = {*self._parents.values(), *(bytes.fromhex(parent) for parent in named if parent)}
-        for contents in self._contents:
-            # Most spans are noise with nothing inside, and are dropped here without being looked at.
-            noise = [contents.is_noise(body, self._policy.rules) for body in contents.bodies]
-            needed.update(
-                line[0] for line in contents.lines if not noise[line[4]] or line[1] not in self._lines
-            )
-        spans = {self._span(own): own for own in sorted(needed & self._lines.keys())}
-        for span, own in spans.items():
-            if own in decided and own not in self._marked:
-                _keep_only_sent_tokens(span, *sent.get(span.id, (None, 0, 0))[1:])
-        final = {span for span, own in spans.items() if span.id in sent or own in self._marked}
-        tree = Tree(spans)
+    def _next_part(self) -> list[HeldGroup]:
+        part: list[HeldGroup] = []
+        room = MAX_PART
+        for each in self._waiting:
+            if room < 0:
+                break
+            part.append(each)
+            if not self._is_plain_noise(each):
+                room -= each.group.count_members() * ((each.size or 0) + _SPAN_OVERHEAD)
+        return part
+
+    def _read_earlier(self) -> Iterator[Span]:
+        for data in self._store.collected(self._id.hex(), _MAX_REPLAYED):
+            for span in from_otlp(data):
+                _drop_long_texts(span)
+                self._named.add(span.parent_id)
+                place = self._places.get(bytes.fromhex(span.id))
+                if place and place.member[1] != NO_PARENT:
+                    # The replay needs the parent that the span came with, which may have been dropped.
+                    span.parent_id = place.member[1].hex()
+                yield span
+
+    def _read_spans(self, part_ids: set[int], earlier: dict[str, Span]) -> dict[Span, _Place]:
+        """The spans of this part, and the others that may be their ancestors, unless they have left."""
+        wanted: dict[int, list[_Place]] = {}
+        for span_id, place in self._places.items():
+            is_needed = place.held.id in part_ids or span_id in self._parent_ids
+            if is_needed and place.held.size is not None and span_id.hex() not in earlier:
+                wanted.setdefault(place.held.id, []).append(place)
+
+        spans = {}
+        for body, places in zip(self._held.bodies(wanted), wanted.values(), strict=True):
+            held = places[0].held
+            common = body.as_span()
+            common.conditions_met = held.group.conditions_met.split()
+            if not held.is_waiting:
+                # It was dropped, so its tokens were a repeat, or have left on another span.
+                write_usage(common.attributes, NO_USAGE, common.scope)
+            elif held.id not in part_ids:
+                _drop_long_texts(common)
+                body = body._replace(message=b"")
+            self._bodies[held.id] = body
+            for place in places:
+                spans[member_span(common, self._id.hex(), place.member)] = place
+        return spans
+
+    def _cleaned(
+        self, spans: dict[Span, _Place], earlier: dict[str, Span], part_ids: set[int]
+    ) -> Iterator[tuple[Span, bytes]]:
+        from_library = {span for span, place in spans.items() if place.held.group.source != "foreign"}
+        final = {*earlier.values(), *from_library}
+        named = self._named | {span.parent_id for span in from_library}
+        tree = Tree([*earlier.values(), *spans])
+        if not self._has_root and not tree.roots and tree.orphans and tree.orphans[0] not in final:
+            tree = _with_top_marked(tree)
+
         plan = cleaning.Plan(tree, self._policy.rules, final=final, named=named)
         for span in plan.kept:
+            if span in final:
+                continue
+            held = spans[span].held
             # A span that was dropped is sent after all if a later one needs it.
-            if span not in final and (spans[span] in leaving or spans[span] in decided):
+            if held.id in part_ids or not held.is_waiting:
                 copy = plan.normalised(span, self._policy)
-                self._policy.leave_out_content(copy)
-                yield copy
+                # An agent's question and answer were masked as JSON, and are plain text now.
+                for key in (keys.INPUT, keys.OUTPUT):
+                    if key in copy.attributes and key not in span.attributes:
+                        copy.attributes |= self._policy.mask_attributes({key: copy.attributes[key]})
+                yield self._changed(copy, held)
 
-    def _span(self, own: bytes) -> Span:
-        (_, parent, start, end, number), contents = self._lines[own], self._holders[own]
-        span = unpacked(contents.bodies[number], contents.parcel.origin)
-        span.trace_id, span.id, span.start, span.end = self._id.hex(), own.hex(), start, end
-        span.parent_id = None if parent == NO_PARENT else parent.hex()
-        return span
+    def _unchanged(self, span: Span, place: _Place) -> tuple[Span, bytes]:
+        """A span as it came, but masked, and without its content if that is off."""
+        group = place.held.group
+        is_whole = self._policy.capture_content and not self._is_content_off
+        # A foreign span was spared some attributes for the plan.
+        is_stripped = group.source != "foreign" and (group.is_content_off or not self._is_content_off)
+        if is_whole or is_stripped:
+            return span, self._bodies[place.held.id].as_it_came(self._id, place.member)
+        return self._changed(span.copy(), place.held)
 
-    def _uncorrected(self, own: bytes) -> Span:
-        """A foreign span as it came, but masked."""
-        span = self._span(own).copy()
-        untidy = self._holders[own].bodies[self._lines[own][4]].untidy
-        if untidy:
-            kept = {key: value for key, value in span.attributes.items() if key not in untidy["added"]}
-            span.attributes = kept | untidy["removed"]
-            span.error = untidy["error"]
+    def _changed(self, span: Span, held: HeldGroup) -> tuple[Span, bytes]:
+        if self._is_content_off:
+            span.attributes[keys.CONTENT_OFF] = True
         self._policy.leave_out_content(span)
-        return span
-
-    def _as_it_came(self, own: bytes) -> Row:
-        (_, parent, start, end, number), contents = self._lines[own], self._holders[own]
-        head = Head(
-            trace_id=self._id, id=own, parent=b"" if parent == NO_PARENT else parent, start=start, end=end
-        )
-        span = head.SerializeToString() + b64decode(contents.bodies[number])
-        project = contents.resource.get(keys.LANGFUSE_PROJECT)
-        return Row(request_of(contents.parcel.origin, span), project if isinstance(project, str) else None)
+        return span, self._bodies[held.id].with_changes(span)
 
 
-def _keep_only_sent_tokens(span: Span, read: int, written: int) -> None:
-    """Any others that the span reported were repeats, or have left on another span."""
-    span.attributes = dict(span.attributes)
-    write_usage(span.attributes, Usage(fresh_input=read, output=written), span.scope)
+def _with_top_marked(tree: Tree) -> Tree:
+    """No root came. Unless something shows that the first span's parent is traced, it is a platform's."""
+    top = tree.orphans[0]
+    trace_state_keys = [member.partition("=")[0].strip() for member in top.trace_state.split(",")]
+    if callers.MARK in trace_state_keys or top.has_remote_parent is False:
+        return tree
+    top.attributes = top.attributes | {keys.ROOT: True}
+    return Tree(tree.spans)
+
+
+def _drop_long_texts(span: Span) -> None:
+    """For a span that is only replayed, so that a long trace fits into memory."""
+    attributes = span.attributes.items()
+    span.attributes = {key: value for key, value in attributes if len(str(value)) <= _MAX_REPLAYED_TEXT}
+    span.events = ()
+    span.links = ()

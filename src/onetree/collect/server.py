@@ -1,4 +1,4 @@
-"""Runs the collector under uvicorn, until SIGTERM or Ctrl-C."""
+"""Runs the collector and its two servers, until SIGTERM or Ctrl-C."""
 
 import asyncio
 import gc
@@ -6,12 +6,13 @@ import logging
 import math
 import secrets
 import socket
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
+from typing import NamedTuple
 
 import uvicorn
 from filelock import FileLock, Timeout
@@ -19,9 +20,11 @@ from pydantic import Field
 
 from onetree.analysis.text import counted
 from onetree.collect.collector import Collector
+from onetree.collect.grpc_receiver import GrpcReceiver
 from onetree.collect.held import FILE_NAME
-from onetree.collect.receiver import SENDER_HEADER, Receiver
-from onetree.collect.wire import Group
+from onetree.collect.http_receiver import SENDER_HEADER, HttpReceiver
+from onetree.collect.receiver import Receiver
+from onetree.collect.sampling import Sampling
 from onetree.environment import load_dotenv
 from onetree.errors import Problem, UsageProblem
 from onetree.export.destinations import Destination, destinations
@@ -34,90 +37,138 @@ from onetree.urls import is_loopback, origin
 
 log = logging.getLogger(__name__)
 
+GRPC_PORT = 4317
 _LOOK_EVERY = 0.25
+_GRACE = 5
+"""The seconds that requests under way get at the exit."""
 
 
 class _Settings(TracingSettings):
     token: Key | None = Field(default=None, repr=False)
 
 
-def serve(host: str, port: int, rules: Rules, *, wait: float, allow_open: bool) -> None:
+class Ports(NamedTuple):
+    host: str
+    http: int
+    grpc: int | None
+    """None means OTLP's usual port, if that is free."""
+
+
+def serve(ports: Ports, rules: Rules, sampling: Sampling, *, wait: float, allow_open: bool) -> None:
     load_dotenv()
     settings = read(_Settings, shared=())
-    if not (is_loopback(host) or settings.token or allow_open):
+    if not (is_loopback(ports.host) or settings.token or allow_open):
         raise UsageProblem(
-            f"On {host} anyone could send spans. Set ONETREE_TOKEN, or pass --allow-unauthenticated."
+            f"On {ports.host} anyone could send spans. Set ONETREE_TOKEN, or pass --allow-unauthenticated."
         )
     if not settings.store:
         raise UsageProblem("`onetree collect` acknowledges only what is on disk. Unset ONETREE_STORE.")
+    if settings.langfuse_sample_rate < 1 and sampling.share == 1:
+        log.warning("LANGFUSE_SAMPLE_RATE is for agents. To thin what the collector sends, pass --sample.")
     policy = Policy(rules, settings.redact_patterns, capture_content=settings.capture_content)
     own_id = secrets.token_hex(8)
     targets = [
         replace(each, headers=each.headers | {SENDER_HEADER: own_id}) for each in destinations(settings)
     ]
-    with bind(host, port) as listener, _alone_in(settings.home):
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(bind(ports.host, ports.http))
+        stack.enter_context(_alone_in(settings.home))
         address, port = listener.getsockname()[:2]
         if any(_leads_to(target, address, port) for target in targets):
             raise UsageProblem(
                 "The collector would send to itself. Set OTEL_EXPORTER_OTLP_ENDPOINT to its address only for "
                 "the agents, and not in the environment or the .env that it reads."
             )
-        size, age = settings.store_max_mb * 1e6, settings.retention_days * 86400
-        ids = [target.id for target in targets]
-        with closing(
-            Collector(settings.home, policy, ids, wait=wait, max_bytes=size, max_age=age)
-        ) as collector:
-            # The outbox only sends. The collector prunes the store itself, and spares what is unsent.
-            outbox = Outbox(
-                settings.home,
-                targets,
-                max_bytes=math.inf,
-                max_age=math.inf,
-                interval=settings.export_interval,
-            )
-            url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-            log.info(
-                "The collector is ready at %s. Spans go to: %s.",
-                url,
-                ", ".join([f"{settings.home}", *map(str, targets)]),
-            )
-            gc.freeze()
-            with ThreadPoolExecutor(1, "onetree-collector") as thread:
-                asyncio.run(_run(collector, thread, listener, settings.token, own_id))
-            if waiting := collector.release_whole_traces():
-                log.info(
-                    "%s still held. The next `onetree collect` goes on from there.", counted(waiting, "trace")
-                )
-            outbox.shutdown()
+        collector = Collector(
+            settings.home,
+            policy,
+            [target.id for target in targets],
+            wait=wait,
+            max_bytes=settings.store_max_mb * 1e6,
+            max_age=settings.retention_days * 86400,
+            sampling=sampling,
+        )
+        stack.callback(collector.close)
+        # The outbox only sends. The collector prunes the store itself.
+        outbox = Outbox(
+            settings.home, targets, max_bytes=math.inf, max_age=math.inf, interval=settings.export_interval
+        )
+        stack.callback(outbox.shutdown)
+
+        async def run(thread: Executor) -> None:
+            receiver = Receiver(collector, thread, settings.token)
+            over_grpc = GrpcReceiver(receiver)
+            urls = [f"http://{_with_port(ports.host, port)}"]
+            grpc_port = await _start_grpc(over_grpc, address, ports.grpc)
+            if grpc_port:
+                urls.append(f"for gRPC at {_with_port(ports.host, grpc_port)}")
+            places = [str(settings.home), *map(str, targets)]
+            log.info("The collector is ready at %s. Spans go to: %s.", ", and ".join(urls), ", ".join(places))
+
+            releasing = asyncio.create_task(_keep_releasing(collector, thread))
+            await _serve_http(HttpReceiver(receiver, is_local=is_loopback(address), own_id=own_id), listener)
+            await over_grpc.stop(_GRACE)
+            releasing.cancel()
+
+        gc.freeze()
+        with ThreadPoolExecutor(1, "onetree-collector") as thread:
+            asyncio.run(run(thread))
+        waiting = collector.release_whole_traces()
+        if waiting:
+            message = "%s still held. The next `onetree collect` goes on from there."
+            log.info(message, counted(waiting, "trace"))
 
 
-async def _run(
-    collector: Collector, thread: ThreadPoolExecutor, listener: socket.socket, token: str | None, own_id: str
-) -> None:
-    loop = asyncio.get_running_loop()
+async def _start_grpc(receiver: GrpcReceiver, address: str, given_port: int | None) -> int | None:
+    """Returns the port, or None if the usual one is taken."""
+    port = given_port
+    if port is None:
+        port = GRPC_PORT
+    try:
+        # gRPC would not say why it cannot listen, and would write an error of its own to the terminal.
+        bind(address, port, "--grpc-port").close()
+        return await receiver.start(_with_port(address, port))
+    except (Problem, RuntimeError) as error:
+        if given_port is not None:
+            raise Problem(str(error)) from error
+    log.warning("Port %d is in use, so only HTTP is served. For gRPC, choose another with --grpc-port.", port)
+    return None
 
-    async def take(read_spans: Callable[[], list[Group]]) -> int:
-        return await loop.run_in_executor(thread, lambda: collector.take(read_spans()))
 
-    async def keep_releasing() -> None:
-        last_logged = ""
-        while True:
-            try:
-                while await loop.run_in_executor(thread, collector.release):
-                    last_logged = ""
-            except Exception as error:
-                if repr(error) != last_logged:
-                    log.warning("Held spans cannot be moved on (%r). They are tried again.", error)
-                last_logged = repr(error)
-            await asyncio.sleep(_LOOK_EVERY)
-
-    receiver = Receiver(take, token=token, is_local=is_loopback(listener.getsockname()[0]), own_id=own_id)
+async def _serve_http(app: HttpReceiver, listener: socket.socket) -> None:
+    """Until SIGTERM or Ctrl-C."""
     config = uvicorn.Config(
-        receiver, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=5
+        app,
+        # With httptools, uvicorn drops the body of a request that has `Upgrade: h2c`, as Java's client sends.
+        http="h11",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=_GRACE,
     )
-    releasing = asyncio.create_task(keep_releasing())
     await Server(config).serve([listener])
-    releasing.cancel()
+
+
+async def _keep_releasing(collector: Collector, thread: Executor) -> None:
+    loop = asyncio.get_running_loop()
+    last_logged = ""
+    while True:
+        try:
+            while await loop.run_in_executor(thread, collector.release):
+                last_logged = ""
+        except Exception as error:
+            if repr(error) != last_logged:
+                log.warning("Held spans cannot be moved on (%r). They are tried again.", error)
+            last_logged = repr(error)
+        await asyncio.sleep(_LOOK_EVERY)
+
+
+def _with_port(host: str, port: int) -> str:
+    if ":" in host:
+        return f"[{host}]:{port}"
+    return f"{host}:{port}"
 
 
 @contextmanager

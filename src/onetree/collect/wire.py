@@ -1,169 +1,168 @@
-"""Splits an OTLP request into spans, and frames spans as requests, without decoding any attribute.
+"""Parses the body of an OTLP request, in protobuf or JSON.
 
-It leans on two rules of protobuf. Fields that a message class does not know are carried along as bytes. And
-where a class expects one message but finds several, it merges them, which joins their lists.
+A few bytes can stand for an empty span or an empty list, which take a hundred times as much memory once they
+are parsed. So the parts of a large body are counted first.
 """
 
 import json
-from collections.abc import Iterator
-from functools import lru_cache
+import re
+from collections import Counter
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, EncodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from onetree.analysis.formats import otlp_json
 from onetree.analysis.text import label
-from onetree.export.otlp import fill_message, fill_origin
+from onetree.export.otlp import to_request
+from onetree.tracing.span import Span
 
 MAX_SPANS = 50_000
 """In one request."""
+_MAX_MESSAGES = 1_500_000
+_MAX_FIELDS = 4_000_000
 _MAX_JSON_OBJECTS = 700_000
-_MALFORMED = (AttributeError, EncodeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+_MAX_JSON_VALUES = 2_000_000
+_TOO_SMALL_TO_MATTER = 1_000_000
+"""The bytes of protobuf that can be parsed whatever they hold."""
+_MAX_DEPTH = 100  # This is protobuf's own limit.
+_OUTER_MESSAGES = ("ResourceSpans", "ScopeSpans", "Span")
+_VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
 
-Group = tuple[bytes, list[bytes]]
-"""An origin, and serialised spans. An origin is a `ResourceSpans` with one scope and no spans."""
+_MALFORMED = (AttributeError, EncodeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+# OTLP/JSON has ids in hex. Protobuf's own JSON has them in base64.
+_TRACE_ID = re.compile(r"[0-9a-fA-F]{32}|[\w+/-]{22}==", re.ASCII)
+_SPAN_ID = re.compile(r"[0-9a-fA-F]{16}|[\w+/-]{11}=", re.ASCII)
 
 
 class Refusal(Exception):
-    """The answer to a request that is not taken. Exporters send it again only after a 503."""
+    """The answer to a request that is not taken, by HTTP's numbers. It is sent again only after a 503."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
-_pool = descriptor_pool.DescriptorPool()
-
-
-def _message_class(name: str, **fields: tuple[int, str]) -> Any:
-    """Each field has a number and a type, which is a list if it ends in []."""
-    file = descriptor_pb2.FileDescriptorProto(name=name, syntax="proto3")
-    described = file.message_type.add(name=name)
-    for key, (number, kind) in fields.items():
-        field = described.field.add(name=key, number=number)
-        field.label = field.LABEL_REPEATED if kind.endswith("[]") else field.LABEL_OPTIONAL
-        if (kind := kind.removesuffix("[]")).islower():
-            field.type = field.Type.Value(f"TYPE_{kind.upper()}")
-        else:
-            field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
-            file.dependency.append(kind)
-    _pool.Add(file)
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(name))
-
-
-_Request = _message_class("Request", inner=(1, "bytes[]"))
-# `ResourceSpans` and `ScopeSpans` both hold what they contain in field 2.
-_Layer = _message_class("Layer", inner=(2, "bytes[]"))
-
-# Read as this, a request is one list of all its spans.
-_message_class("AllResources", scopes=(2, "Layer"))
-_AllSpans = _message_class("AllSpans", resources=(1, "AllResources"))
-
-# Read as this, and without the unknown fields, a request has an empty mark in place of each span.
-_message_class("Mark")
-_message_class("ScopeOutline", scope=(1, "bytes"), spans=(2, "Mark[]"), schema=(3, "bytes"))
-_message_class("ResourceOutline", resource=(1, "bytes"), scopes=(2, "ScopeOutline[]"), schema=(3, "bytes"))
-_Outline = _message_class("Outline", resources=(1, "ResourceOutline[]"))
-
-Head = _message_class(
-    "Head",
-    trace_id=(1, "bytes"),
-    id=(2, "bytes"),
-    parent=(4, "bytes"),
-    start=(7, "fixed64"),
-    end=(8, "fixed64"),
-)
-"""The ids and times of a span. All the rest is the span's body, and head and body joined are the span."""
-
-
-def from_protobuf(data: bytes) -> list[Group]:
-    groups: dict[bytes, list[bytes]] = {}
-    # onetree's library repeats the resource for every span, so each distinct outline is read only once.
-    known: dict[bytes, list[tuple[list[bytes], int]]] = {}
+def from_protobuf(data: bytes) -> ExportTraceServiceRequest:
     try:
-        _check_count(len(_Request.FromString(data).inner))
-        found = _AllSpans.FromString(data).resources.scopes.inner
-        _check_count(len(found))
-        spans, done = found[:], 0
-        (outlines := _Outline.FromString(data)).DiscardUnknownFields()
-        for outline in _Request.FromString(outlines.SerializeToString()).inner[:]:
-            if outline not in known:
-                known[outline] = [
-                    (groups.setdefault(origin, []), count) for origin, count in _origins(outline)
-                ]
-            for group, count in known[outline]:
-                group += spans[done : done + count]
-                done += count
-    except DecodeError:
+        if len(data) > _TOO_SMALL_TO_MATTER:
+            _Census(data).count(ExportTraceServiceRequest.DESCRIPTOR, 0, len(data), depth=0)
+        request = ExportTraceServiceRequest.FromString(data)
+    except (DecodeError, IndexError):
         raise Refusal(400, "The body is not OTLP protobuf, or is truncated.") from None
-    return list(groups.items())
+    check_limit(len(request.resource_spans), MAX_SPANS, "resources")
+    return request
 
 
-def _origins(outline: bytes) -> Iterator[tuple[bytes, int]]:
-    """Each with the number of its spans."""
-    resource, scopes = _opened(outline)
-    _check_origins(len(resource), len(scopes))
-    for scope, marks in map(_opened, scopes):
-        yield resource + _field(2, scope), len(marks)
-
-
-def from_json(data: bytes) -> list[Group]:
-    if data.count(b"{") > _MAX_JSON_OBJECTS:
-        raise Refusal(413, f"The request has over {_MAX_JSON_OBJECTS:,} objects. Send smaller batches.")
+def from_json(data: bytes) -> ExportTraceServiceRequest:
+    """A span that cannot be read becomes one without ids, which `Intake` leaves out and counts."""
+    check_limit(data.count(b"{"), _MAX_JSON_OBJECTS, "objects")
+    check_limit(data.count(b"["), _MAX_JSON_OBJECTS, "lists")
+    check_limit(data.count(b","), _MAX_JSON_VALUES, "values")
     try:
-        return list(_json_groups(json.loads(data, object_hook=otlp_json.span_or_object)))
-    except _MALFORMED as error:
+        spans, unreadable = _json_spans(json.loads(data))
+        request = to_request(spans)
+        if unreadable:
+            request.resource_spans.add().scope_spans.add(spans=[trace_pb2.Span()] * unreadable)
+        # Only parsing tells whether values are nested too deeply to be read back from the store.
+        return ExportTraceServiceRequest.FromString(request.SerializeToString())
+    except (*_MALFORMED, DecodeError) as error:
         raise Refusal(400, f"The body is not OTLP/JSON: {label(error, 120)}.") from None
 
 
-def _json_groups(request: dict[str, Any]) -> Iterator[Group]:
+def check_limit(count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise Refusal(413, f"The request has over {limit:,} {things}. Send smaller batches.")
+
+
+def check_repeated_origins(size: int) -> None:
+    """Each span is stored with a copy of its resource and its scope. `size` is the bytes of all copies."""
+    check_limit(size // 1_000_000, 100, "MB of resources, counted once for each span")
+
+
+def _json_spans(document: dict[str, Any]) -> tuple[list[Span], int]:
+    """The spans that can be read, and the number of the others."""
+    spans: list[Span] = []
     count = 0
-    for group in request.get("resourceSpans") or request.get("resource_spans") or ():
-        scopes: dict[tuple[str, str], Group] = {}
-        for span in otlp_json.resource_spans(group):
-            count += 1
-            _check_count(count)
-            if (scope := (span.scope, span.scope_version)) not in scopes:
-                origin = trace_pb2.ResourceSpans()
-                fill_origin(origin, span)
-                scopes[scope] = origin.SerializeToString(), []
-                _check_origins(len(scopes[scope][0]), len(scopes))
-            scopes[scope][1].append(fill_message(trace_pb2.Span(), span).SerializeToString())
-        yield from scopes.values()
+    origins_size = 0
+    for group in document.get("resourceSpans") or document.get("resource_spans") or ():
+        resource_size = len(json.dumps(group.get("resource")))
+        for key in otlp_json.RESOURCE_KEYS.intersection(group):
+            for scoped in group[key] or ():
+                given = scoped.get("spans") or []
+                count += len(given)
+                check_limit(count, MAX_SPANS, "spans")
+                # The JSON of a resource is about twice as long as its protobuf.
+                origins_size += len(given) * resource_size // 2
+                check_repeated_origins(origins_size)
+                scoped["spans"] = [span for span in map(_json_span, given) if span]
+        spans += otlp_json.resource_spans(group)
+    return spans, count - len(spans)
 
 
-def request_of(origin: bytes, span: bytes) -> bytes:
-    """A serialised request that holds this span alone."""
-    return _opening(origin, len(span)) + span
+def _json_span(given: Any) -> Span | None:
+    """The reader of files makes do with any id. Here an id must be one that OTLP allows."""
+    try:
+        trace_id = given.get("traceId") or given.get("trace_id")
+        span_id = given.get("spanId") or given.get("span_id")
+        parent_id = given.get("parentSpanId") or given.get("parent_span_id")
+        if not _TRACE_ID.fullmatch(trace_id) or not _SPAN_ID.fullmatch(span_id):
+            return None
+        if parent_id and not _SPAN_ID.fullmatch(parent_id):
+            return None
+        return otlp_json.span(given)
+    except _MALFORMED:
+        return None
 
 
-@lru_cache(maxsize=256)
-def _opening(origin: bytes, size: int) -> bytes:
-    resource, (scope,) = _opened(origin)
-    return _field(1, resource + _field(2, scope + _field(2, bytes(size))))[:-size]
+class _Census:
+    """Counts the messages and fields of a protobuf body without making them. Protobuf has no such limit."""
 
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._fields = 0
+        self._messages = 0
+        self._outer_messages = Counter[str]()
 
-def _opened(data: bytes) -> tuple[bytes, list[bytes]]:
-    """A layer without what it contains, and what it contains."""
-    layer = _Layer.FromString(data)
-    _check_count(len(layer.inner))
-    inner = layer.inner[:]
-    layer.ClearField("inner")
-    return layer.SerializeToString(), inner
+    def count(self, kind: Descriptor, position: int, end: int, depth: int) -> None:
+        """Go through one message, and through those inside it."""
+        if depth > _MAX_DEPTH:
+            raise DecodeError
+        self._messages += 1
+        check_limit(self._messages, _MAX_MESSAGES, "messages")
+        if kind.name in _OUTER_MESSAGES:
+            self._outer_messages[kind.name] += 1
+            check_limit(self._outer_messages[kind.name], MAX_SPANS, "spans")
 
+        while position < end:
+            self._fields += 1
+            check_limit(self._fields, _MAX_FIELDS, "fields")
+            tag, position = self._varint(position)
+            number, wire_type = divmod(tag, 8)
+            if wire_type == _VARINT:
+                _, position = self._varint(position)
+            elif wire_type == _FIXED_64:
+                position += 8
+            elif wire_type == _FIXED_32:
+                position += 4
+            elif wire_type == _DELIMITED:
+                length, position = self._varint(position)
+                field = kind.fields_by_number.get(number)
+                if field and field.message_type:
+                    self.count(field.message_type, position, position + length, depth + 1)
+                position += length
+            else:
+                raise DecodeError
 
-def _field(number: int, value: bytes) -> bytes:
-    return bytes((_Request if number == 1 else _Layer)(inner=[value]).SerializeToString())
-
-
-def _check_count(count: int) -> None:
-    if count > MAX_SPANS:
-        raise Refusal(413, f"The request has over {MAX_SPANS:,} spans. Send smaller batches.")
-
-
-def _check_origins(size: int, count: int) -> None:
-    """Each scope gets a copy of its resource."""
-    if size * count > 4_000_000:
-        raise Refusal(413, "The request has a resource that is too large for its number of scopes.")
+    def _varint(self, position: int) -> tuple[int, int]:
+        """The number at that position, and the position after it."""
+        value = 0
+        for shift in range(0, 70, 7):
+            byte = self._data[position]
+            position += 1
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value, position
+        raise DecodeError

@@ -28,6 +28,12 @@ class Destination:
     client_certificate: str | tuple[str, str] | None = None
     """A file, or a certificate's file and its key's."""
     compression: str = "none"
+    sample_rate: float = 1
+    """The share of the traces that the library sends there."""
+
+    def takes(self, trace_id: str) -> bool:
+        """As OpenTelemetry's ratio sampler decides, which Langfuse's SDK uses. So all processes agree."""
+        return self.sample_rate >= 1 or int(trace_id[-16:], 16) < round(self.sample_rate * 2**64)
 
     @property
     def is_langfuse(self) -> bool:
@@ -53,7 +59,12 @@ def destinations(settings: TracingSettings, *, alone: bool = True) -> list[Desti
         found = [_langfuse(settings), _otlp(settings, alone)]
     else:
         found = []
-    return list({destination.id: destination for destination in found if destination}.values())
+    by_id = {}
+    for destination in filter(None, found):
+        if destination.is_langfuse:
+            destination = replace(destination, sample_rate=settings.langfuse_sample_rate)
+        by_id[destination.id] = destination
+    return list(by_id.values())
 
 
 def _langfuse(settings: TracingSettings) -> Destination | None:
@@ -111,7 +122,7 @@ def _client_certificate() -> str | tuple[str, str] | None:
 
 def _compression() -> str:
     name = _otlp_option("COMPRESSION").lower()
-    if (name) in ("", "gzip", "deflate", "none"):
+    if name in ("", "gzip", "deflate", "none"):
         return name
     warn_once("OTEL_EXPORTER_OTLP_COMPRESSION is not gzip, deflate or none. onetree ignores it.")
     return ""

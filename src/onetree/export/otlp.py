@@ -1,10 +1,10 @@
 """OTLP's protobuf messages as onetree's records, and back. `analysis/formats/otlp_json.py` adds JSON."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -15,15 +15,36 @@ from onetree.tracing.content import encodable
 from onetree.tracing.span import KINDS, Event, Link, Span
 
 _HEX = re.compile("[0-9a-f]*")
+# Protobuf looks a constant up anew each time, which takes longer than reading a field.
+_UNSET = Status.STATUS_CODE_UNSET
+_OK = Status.STATUS_CODE_OK
+_ERROR = Status.STATUS_CODE_ERROR
+_KNOWS_IF_REMOTE = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
+_IS_REMOTE = SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+
+
+class Origin(NamedTuple):
+    """What a span has from the messages around it."""
+
+    resource: dict[str, Any]
+    scope: str
+    scope_version: str
+    scope_schema_url: str
+    scope_attributes: dict[str, Any] | None
 
 
 def from_otlp(data: bytes) -> list[Span]:
     """The spans of a serialised `ExportTraceServiceRequest`."""
     spans = []
+    resources: dict[bytes, dict[str, Any]] = {}
     for group in ExportTraceServiceRequest.FromString(data).resource_spans:
-        resource = from_pairs(group.resource.attributes)
+        # The store repeats the resource with every span.
+        written = group.resource.SerializeToString()
+        if written not in resources:
+            resources[written] = from_pairs(group.resource.attributes)
         for scoped in group.scope_spans:
-            spans += [from_message(message, scoped, resource) for message in scoped.spans]
+            origin = read_origin(scoped, resources[written])
+            spans += [from_message(message, origin) for message in scoped.spans]
     return spans
 
 
@@ -45,37 +66,61 @@ def to_request(spans: Iterable[Span]) -> ExportTraceServiceRequest:
     return request
 
 
-def from_message(message: trace_pb2.Span, scoped: ScopeSpans, resource: dict[str, Any]) -> Span:
+def read_origin(scoped: ScopeSpans, resource: dict[str, Any]) -> Origin:
     scope = scoped.scope
+    attributes = from_pairs(scope.attributes) or None
+    return Origin(resource, intern(scope.name), scope.version, scoped.schema_url, attributes)
+
+
+def from_message(message: trace_pb2.Span, origin: Origin) -> Span:
+    start, end = valid_times(message.start_time_unix_nano, message.end_time_unix_nano)
     span = Span(
         trace_id=intern(message.trace_id.hex()),
         id=message.span_id.hex(),
-        parent_id=message.parent_span_id.hex() if any(message.parent_span_id) else None,
+        parent_id=None,
         name=message.name,
-        start=message.start_time_unix_nano,
-        end=message.end_time_unix_nano,
+        start=start,
+        end=end,
         kind=kind_name(message.kind),
-        scope=intern(scope.name),
-        resource=resource,
+        scope=origin.scope,
+        resource=origin.resource,
         attributes=from_pairs(message.attributes),
-        events=tuple(
+        size=message.ByteSize(),
+        has_remote_parent=has_remote_parent(message.flags),
+        trace_state=message.trace_state,
+        scope_version=origin.scope_version,
+        scope_schema_url=origin.scope_schema_url,
+        scope_attributes=origin.scope_attributes,
+    )
+    if any(message.parent_span_id):
+        span.parent_id = message.parent_span_id.hex()
+    if message.events:
+        span.events = tuple(
             Event(each.name, each.time_unix_nano, from_pairs(each.attributes)) for each in message.events
-        ),
-        links=tuple(
+        )
+    if message.links:
+        span.links = tuple(
             Link(each.trace_id.hex(), each.span_id.hex(), from_pairs(each.attributes))
             for each in message.links
-        ),
-        size=message.ByteSize(),
-        ok=message.status.code == Status.STATUS_CODE_OK,
-        trace_state=message.trace_state,
-        scope_version=scope.version,
-        scope_schema_url=scoped.schema_url,
-        scope_attributes=from_pairs(scope.attributes) or None,
-    )
-    if message.status.code == Status.STATUS_CODE_ERROR:
-        span.error = message.status.message
-    span.has_remote_parent = has_remote_parent(message.flags)
+        )
+    status = message.status
+    span.ok = status.code == _OK
+    if status.code == _ERROR:
+        span.error = status.message
     return span
+
+
+def valid_times(start: int, end: int) -> tuple[int, int]:
+    """A time before 1970, such as Go's zero time, arrives as 2**63 or more. The other time replaces it."""
+    is_start_valid = start < 2**63
+    is_end_valid = end < 2**63
+    if is_start_valid and is_end_valid:
+        return start, end
+    if is_start_valid:
+        return start, start
+    if is_end_valid:
+        return end, end
+    return 0, 0
 
 
 def kind_name(number: int) -> str:
@@ -85,9 +130,9 @@ def kind_name(number: int) -> str:
 
 
 def has_remote_parent(flags: int) -> bool | None:
-    if not flags & SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK:
+    if not flags & _KNOWS_IF_REMOTE:
         return None
-    return bool(flags & SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)
+    return bool(flags & _IS_REMOTE)
 
 
 def fill_origin(group: ResourceSpans, span: Span) -> ScopeSpans:
@@ -108,11 +153,11 @@ def fill_message(message: trace_pb2.Span, span: Span) -> trace_pb2.Span:
         message.parent_span_id = _id_bytes(span.parent_id, 8)
     message.trace_state = encodable(span.trace_state)
     if span.has_remote_parent is not None:
-        message.flags = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
+        message.flags = _KNOWS_IF_REMOTE
     if span.has_remote_parent:
-        message.flags |= SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+        message.flags |= _IS_REMOTE
     message.name = encodable(span.name)
-    message.kind = trace_pb2.Span.SpanKind.ValueType(KINDS.index(span.kind, 1))
+    message.kind = cast("trace_pb2.Span.SpanKind.ValueType", KINDS.index(span.kind, 1))
     message.start_time_unix_nano = span.start
     message.end_time_unix_nano = span.end
 
@@ -125,28 +170,31 @@ def fill_message(message: trace_pb2.Span, span: Span) -> trace_pb2.Span:
         fill_pairs(link.attributes, attributes)
 
     if span.error is not None:
-        message.status.code = Status.STATUS_CODE_ERROR
+        message.status.code = _ERROR
         message.status.message = encodable(span.error)
     elif span.ok:
-        message.status.code = Status.STATUS_CODE_OK
+        message.status.code = _OK
     else:
-        message.status.code = Status.STATUS_CODE_UNSET
+        message.status.code = _UNSET
     return message
 
 
-def from_pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {intern(pair.key): _from_value(pair.value) for pair in pairs}
+def from_pairs(pairs: Sequence[KeyValue]) -> dict[str, Any]:
+    attributes = {}
+    # A slice is made in one go, and so is quicker than protobuf's own iteration.
+    for pair in pairs[:]:
+        value = pair.value
+        # Most values are texts, and asking for the kind takes longer.
+        attributes[intern(pair.key)] = value.string_value or _from_value(value)
+    return attributes
 
 
 def _from_value(value: AnyValue) -> Any:
-    text = value.string_value
-    if text:  # Most values are texts, and asking for the kind takes longer.
-        return text
     match value.WhichOneof("value"):
         case None:
             return None
         case "array_value":
-            return [_from_value(item) for item in value.array_value.values]
+            return [_from_value(item) for item in value.array_value.values[:]]
         case "kvlist_value":
             return from_pairs(value.kvlist_value.values)
         case kind:
@@ -155,7 +203,9 @@ def _from_value(value: AnyValue) -> Any:
 
 def fill_pairs(pairs: Any, attributes: Mapping[str, Any]) -> None:
     for key, value in attributes.items():
-        _fill_value(pairs.add(key=encodable(key)).value, value)
+        pair = pairs.add()
+        pair.key = encodable(key)
+        _fill_value(pair.value, value)
 
 
 def _fill_value(written: AnyValue, value: Any) -> None:

@@ -31,6 +31,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import Timeout
@@ -42,6 +43,7 @@ from onetree.export.sender import BadSpans
 from onetree.export.sender_thread import SenderThread
 from onetree.export.spool import STORE_ERRORS, Spool
 from onetree.export.store import Store, Waiting
+from onetree.tracing import keys
 from onetree.tracing.host import pools
 from onetree.tracing.host.forks import ForkAware, not_in_forks
 from onetree.tracing.processor import RecordProcessor
@@ -113,18 +115,29 @@ class Outbox(ForkAware, RecordProcessor):
             if left is None:
                 self._congested = True
                 return False
-            spans = [self._pending.popleft() for _ in range(len(self._pending))]
-            rows = list(filter(None, map(self._encode, spans)))
-            if or_to_memory:
-                self._congested = bool(rows) and not self._spool.add(rows, self.destination_ids, left)
-            elif rows:
+            batches: dict[tuple[str, ...], list[Span]] = {}
+            for _ in range(len(self._pending)):
+                span = self._pending.popleft()
+                ids = tuple(each.id for each in self._destinations if each.takes(span.trace_id))
+                batches.setdefault(ids, []).append(span)
+
+            is_written = True
+            has_trouble = False
+            for ids, spans in batches.items():
+                rows = [row for row in (self._encode(span, ids) for span in spans) if row]
+                if or_to_memory:
+                    has_trouble |= not self._spool.add(rows, ids, left)
+                    continue
                 try:
-                    self._spool.add_to_disk(rows, self.destination_ids, left)
+                    self._spool.add_to_disk(rows, ids, left)
                 except STORE_ERRORS:  # The writer thread will try again, and wait longer.
-                    self._congested = True
                     self._pending.extendleft(reversed(spans))
-                    return False
-            return True
+                    has_trouble = True
+                    is_written = False
+                    left = 0
+            if or_to_memory or has_trouble:
+                self._congested = has_trouble
+            return is_written
 
     def deliver(self, timeout: float, *, through_outage: bool = True) -> bool:
         """Wait up to `timeout` seconds for every destination to have the spans that have ended by now."""
@@ -284,7 +297,12 @@ class Outbox(ForkAware, RecordProcessor):
         except Exception as error:
             self._spool.report(error)
 
-    def _encode(self, span: Span) -> tuple[str, bytes] | None:
+    def _encode(self, span: Span, destinations: Sequence[str]) -> tuple[str, bytes] | None:
+        project = span.resource.get(keys.LANGFUSE_PROJECT)
+        if project in self.destination_ids and project not in destinations:
+            # Sampling has passed this span over, so a collector must not take it for sent to Langfuse.
+            resource = {key: value for key, value in span.resource.items() if key != keys.LANGFUSE_PROJECT}
+            span = replace(span, resource=resource)
         try:
             return span.trace_id, to_otlp([span])
         except Exception as error:

@@ -4,8 +4,9 @@ Format 2 (`PRAGMA user_version`). A row's `data` is an OTLP `ExportTraceServiceR
 span, so rows can be joined into a request by concatenation.
 """
 
+import math
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,8 +40,18 @@ _FORMAT_2 = (
     "INSERT INTO unanswered SELECT replace(destination, ' unanswered', ''), until FROM pauses"
     " WHERE destination LIKE '% unanswered'",
     "DELETE FROM pauses WHERE destination LIKE '% unanswered'",
+    # `onetree collect` has stored the span. These rows are its record of what has left.
+    "ALTER TABLE spans ADD COLUMN is_collected INTEGER NOT NULL DEFAULT 0",
+    # The collector has acknowledged the span, so no process may prune it before it is sent.
+    "ALTER TABLE unsent ADD COLUMN is_pinned INTEGER NOT NULL DEFAULT 0",
+    # Where a span would go if the collector's sampling had chosen its trace.
+    "CREATE TABLE withheld (span INTEGER NOT NULL REFERENCES spans ON DELETE CASCADE,"
+    " destination TEXT NOT NULL, PRIMARY KEY (span, destination)) WITHOUT ROWID",
 )
 _UNSENT = "SELECT id, data FROM unsent JOIN spans ON id = span WHERE destination = ?"
+
+_IS_PINNED = "EXISTS (SELECT 1 FROM unsent WHERE span = spans.id AND is_pinned)"
+_OF_TRACE = "span IN (SELECT id FROM spans WHERE trace_id = ?)"
 
 
 class Waiting(NamedTuple):
@@ -69,18 +80,8 @@ class Store:
         """Whoever sends to `destination` holds this. It raises `filelock.Timeout` after `wait` seconds."""
         return self.file.named_lock(destination, wait)
 
-    def add(
-        self,
-        spans: Sequence[tuple[str, bytes]],
-        destinations: Sequence[str],
-        wait: float = 2,
-        *,
-        already_at: Sequence[str | None] = (),
-    ) -> None:
-        """Store (trace id, data) pairs, giving up after `wait` seconds if the store is locked.
-
-        `already_at` may name, for each span, a destination that gets it by another way.
-        """
+    def add(self, spans: Sequence[tuple[str, bytes]], destinations: Sequence[str], wait: float = 2) -> None:
+        """Store (trace id, data) pairs, giving up after `wait` seconds if the store is locked."""
         now = time.time()
         with self.file.writing(wait) as db:
             (last,) = db.execute("SELECT coalesce(max(id), 0) FROM spans").fetchone()
@@ -89,21 +90,44 @@ class Store:
                 [(trace_id, now, data) for trace_id, data in spans],
             )
             for destination in destinations:
-                db.execute("INSERT INTO unsent SELECT id, ? FROM spans WHERE id > ?", (destination, last))
-            if any(already_at):
-                ids = db.execute("SELECT id FROM spans WHERE id > ? ORDER BY id", (last,)).fetchall()
-                pairs = [(span, other) for (span,), other in zip(ids, already_at, strict=True) if other]
-                db.executemany("DELETE FROM unsent WHERE span = ? AND destination = ?", pairs)
+                db.execute("INSERT INTO unsent SELECT id, ?, 0 FROM spans WHERE id > ?", (destination, last))
+
+    def add_collected(self, spans: Sequence[Waiting], chosen_traces: Iterable[str]) -> None:
+        """Store a collector's spans. Only the chosen traces are sent, with all that was withheld of them."""
+        now = time.time()
+        with self.file.writing() as db:
+            for trace_id, data, destinations in spans:
+                added = db.execute(
+                    "INSERT INTO spans (trace_id, stored_at, data, is_collected) VALUES (?, ?, ?, 1)",
+                    (trace_id, now, data),
+                )
+                for destination in destinations:
+                    db.execute("INSERT INTO withheld VALUES (?, ?)", (added.lastrowid, destination))
+            for trace_id in chosen_traces:
+                db.execute(f"INSERT INTO unsent SELECT *, 1 FROM withheld WHERE {_OF_TRACE}", (trace_id,))
+                db.execute(f"DELETE FROM withheld WHERE {_OF_TRACE}", (trace_id,))
+
+    def collected(self, trace_id: str, limit: int) -> Iterator[bytes]:
+        """The latest spans of a trace that a collector has stored."""
+        query = "SELECT data FROM spans WHERE trace_id = ? AND is_collected ORDER BY id DESC LIMIT ?"
+        with self.file.reading() as db, closing(db.execute(query, (trace_id, limit))) as rows:
+            for (data,) in rows:
+                yield data
+
+    def is_withheld(self, trace_id: str) -> bool:
+        return bool(self._rows(f"SELECT 1 FROM withheld WHERE {_OF_TRACE} LIMIT 1", trace_id))
+
+    def pin_only(self, destinations: Sequence[str]) -> None:
+        """For a collector that starts. What waits for a destination that it has left can be pruned again."""
+        is_current = f"(destination IN ({', '.join('?' * len(destinations))}))"
+        with self.file.writing() as db:
+            query = f"UPDATE unsent SET is_pinned = NOT is_pinned WHERE is_pinned != {is_current}"
+            db.execute(query, destinations)
 
     def trace(self, trace_id: str) -> bytes:
         """One trace as a serialised OTLP request."""
         rows = self._rows("SELECT data FROM spans WHERE trace_id = ? ORDER BY id", trace_id)
         return b"".join(data for (data,) in rows)
-
-    def count_copies(self, trace_id: str, data: bytes) -> int:
-        return int(
-            self._rows("SELECT count(*) FROM spans WHERE trace_id = ? AND data = ?", trace_id, data)[0][0]
-        )
 
     def latest(self, limit: int | None = None, since: float = 0) -> list[str]:
         """The ids of the traces that got a span most recently, latest first, back to the time `since`."""
@@ -224,19 +248,34 @@ class Store:
         return bool(self._rows(query, destination, time.time()))
 
     def prune(self, max_bytes: float, max_age: float) -> int:
-        """Delete the oldest traces, whole, until both limits hold. Returns how many unsent spans went."""
+        """Delete the oldest traces until both limits hold. Returns how many unsent spans went.
+
+        A trace goes whole, but for its pinned spans.
+        """
         lost = 0
-        while oldest := self._rows("SELECT trace_id, stored_at FROM spans ORDER BY id LIMIT 1"):
-            trace_id, stored_at = oldest[0]
-            if stored_at > time.time() - max_age and self.size() <= max_bytes:
-                break
+        position = 0
+        while True:
+            if self.size() > max_bytes:
+                stored_before = math.inf
+            else:
+                stored_before = time.time() - max_age
+            # The search ends at the first span that can go or is too young, so it is short as a rule.
+            oldest = self._rows(
+                "SELECT id, trace_id, stored_at FROM spans"
+                f" WHERE id > ? AND (stored_at > ? OR NOT {_IS_PINNED}) ORDER BY id LIMIT 1",
+                position,
+                stored_before,
+            )
+            if not oldest:
+                return lost
+            position, trace_id, stored_at = oldest[0]
+            if stored_at > stored_before:
+                return lost
+            can_go = f"FROM spans WHERE trace_id = ? AND NOT {_IS_PINNED}"
             with self.file.writing() as db:
-                lost += db.execute(
-                    "SELECT count(DISTINCT id) FROM spans JOIN unsent ON id = span WHERE trace_id = ?",
-                    (trace_id,),
-                ).fetchone()[0]
-                db.execute("DELETE FROM spans WHERE trace_id = ?", (trace_id,))
-        return lost
+                query = f"SELECT count(DISTINCT span) FROM unsent WHERE span IN (SELECT id {can_go})"
+                lost += db.execute(query, (trace_id,)).fetchone()[0]
+                db.execute(f"DELETE {can_go}", (trace_id,))
 
     def size(self) -> int:
         return self.file.size()

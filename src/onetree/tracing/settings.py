@@ -77,6 +77,7 @@ class TracingSettings(BaseSettings):
     langfuse_environment: str | None = _named("LANGFUSE_TRACING_ENVIRONMENT", pattern=r"^[a-z0-9_-]{1,40}$")
     langfuse_release: str | None = _named("LANGFUSE_RELEASE")
     langfuse_enabled: bool = _named("LANGFUSE_TRACING_ENABLED", True)
+    langfuse_sample_rate: float = _named("LANGFUSE_SAMPLE_RATE", 1, ge=0, le=1)
 
     otlp_endpoint: Url | None = _named("OTEL_EXPORTER_OTLP_ENDPOINT")
     otlp_traces_endpoint: ExactUrl | None = _named("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")

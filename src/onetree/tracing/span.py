@@ -1,7 +1,8 @@
 """The one record of a span, which the policy, the store and the tools share."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from onetree.tracing import keys
@@ -58,7 +59,10 @@ class Span:
 
     def copy(self) -> "Span":
         """A copy whose fields and attributes can be changed."""
-        return replace(self, attributes=dict(self.attributes), size=0)
+        copy = Span(*_FIELDS(self))  # `dataclasses.replace` takes five times as long.
+        copy.attributes = dict(self.attributes)
+        copy.size = 0
+        return copy
 
     @property
     def service(self) -> str:
@@ -123,3 +127,6 @@ class Span:
         """All the input and all the output of `usage`."""
         usage = self.usage
         return usage.input, usage.output
+
+
+_FIELDS = attrgetter(*(each.name for each in fields(Span)))

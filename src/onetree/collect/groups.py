@@ -1,0 +1,144 @@
+"""The form in which masked spans are held.
+
+A streamed answer makes thousands of noise spans that differ only in their ids and times. Nearly all of them
+will be dropped, but any one may be needed: as the parent of a span that has left, or in a trace that turns
+out to be raw. So spans that are alike form a group, which is masked and stored once. Each span adds just its
+ids and times. Any other span is a group of one.
+"""
+
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from onetree.analysis.formats import fields
+from onetree.export.otlp import Origin, fill_message, from_message, from_pairs, read_origin, valid_times
+from onetree.tracing import keys
+from onetree.tracing.span import Span
+
+MEMBER = struct.Struct("<8s8sQQ")
+NO_PARENT = bytes(8)
+
+Member = tuple[bytes, bytes, int, int]
+"""A span's id, its parent's id or `NO_PARENT`, its start and its end."""
+Source = Literal["foreign", "filtered", "raw"]
+"""Only foreign spans are cleaned. The others come from onetree's library."""
+
+
+class Body(NamedTuple):
+    """What the spans of a group have in common."""
+
+    origin: bytes
+    """An `ExportTraceServiceRequest` with their resource and their scope, and no spans."""
+    message: bytes
+    """An OTLP `Span` without ids and times."""
+
+    def as_span(self) -> Span:
+        span = from_message(trace_pb2.Span.FromString(self.message), _read_origin(self.origin))
+        if not span.scope and source_of(span) == "foreign":
+            span.scope = fields.guess_scope(span)
+        return span
+
+    def as_it_came(self, trace_id: bytes, member: Member) -> bytes:
+        """A request that holds one member, with every field that its sender gave it."""
+        span_id, parent_id, start, end = member
+        request = ExportTraceServiceRequest.FromString(self.origin)
+        message = request.resource_spans[0].scope_spans[0].spans.add()
+        message.MergeFromString(self.message)
+        message.trace_id = trace_id
+        message.span_id = span_id
+        if parent_id != NO_PARENT:
+            message.parent_span_id = parent_id
+        message.start_time_unix_nano, message.end_time_unix_nano = valid_times(start, end)
+        return request.SerializeToString()
+
+    def with_changes(self, span: Span) -> bytes:
+        """A request that holds `span`, which was made from this body and has been changed since."""
+        request = ExportTraceServiceRequest.FromString(self.origin)
+        scoped = request.resource_spans[0].scope_spans[0]
+        scoped.scope.name = span.scope
+        fill_message(scoped.spans.add(), span)
+        return request.SerializeToString()
+
+
+class Group(NamedTuple):
+    """Spans of one trace that are alike, with all that can be known of them without reading their body."""
+
+    trace_id: bytes
+    members: bytes
+    """One `MEMBER` after another."""
+    source: Source
+    is_noise: bool
+    """The rules drop these spans wherever they stand, and they tell nothing about any other."""
+    is_root: bool
+    """They are marked as the root. A span with no parent needs no mark."""
+    is_content_off: bool
+    session: str
+    user: str
+    conditions_met: str
+    """What the rules saw in the attributes before those were masked, separated by spaces."""
+
+    def each_member(self) -> Iterator[Member]:
+        return MEMBER.iter_unpack(self.members)
+
+    def parent_ids(self) -> set[bytes]:
+        return {member[1] for member in self.each_member()}
+
+    def has_root(self) -> bool:
+        return self.is_root or NO_PARENT in self.parent_ids()
+
+    def count_members(self) -> int:
+        return len(self.members) // MEMBER.size
+
+
+def describe(trace_id: bytes, members: bytes, span: Span, *, is_noise: bool) -> Group:
+    """The group whose body is the masked `span`."""
+    return Group(
+        trace_id=trace_id,
+        members=members,
+        source=source_of(span),
+        is_noise=is_noise,
+        is_root=span.attributes.get(keys.ROOT) is True and span.has_remote_parent is not False,
+        is_content_off=bool(span.attributes.get(keys.CONTENT_OFF)),
+        session=span.session,
+        user=span.user,
+        conditions_met=" ".join(span.conditions_met or ()),
+    )
+
+
+def source_of(span: Span) -> Source:
+    if span.attributes.get(keys.RAW):
+        return "raw"
+    if keys.FILTERED in span.resource:
+        return "filtered"
+    return "foreign"
+
+
+def to_body(origin: bytes, span: Span) -> Body:
+    message = fill_message(trace_pb2.Span(), span)
+    message.ClearField("trace_id")
+    message.ClearField("span_id")
+    return Body(origin, message.SerializeToString())
+
+
+def member_span(common: Span, trace_id: str, member: Member) -> Span:
+    """One span of a group, from the span that its body gives."""
+    span_id, parent_id, start, end = member
+    start, end = valid_times(start, end)
+    span = common.copy()
+    span.trace_id = trace_id
+    span.id = span_id.hex()
+    span.start = start
+    span.end = end
+    if parent_id != NO_PARENT:
+        span.parent_id = parent_id.hex()
+    return span
+
+
+@lru_cache(maxsize=128)
+def _read_origin(origin: bytes) -> Origin:
+    message = ExportTraceServiceRequest.FromString(origin).resource_spans[0]
+    return read_origin(message.scope_spans[0], from_pairs(message.resource.attributes))
