@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from onetree import default_rules
 from onetree.analysis.cleaning import clean
 from onetree.analysis.cost import cost_of
+from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.tree import Tree
 from onetree.export.langfuse_mapping import for_langfuse
 from onetree.export.otlp import to_otlp
@@ -16,8 +17,9 @@ from onetree.testing import from_otlp
 from onetree.tracing.policy import Policy
 from onetree.tracing.usage import Usage, langfuse_details, read_usage, write_usage
 from onetree.tracing.usage_sources import DEPARTING_SCOPES, LANGFUSE_DETAILS, TELLING_KEYS
+from tests.harness.collecting import Collecting
 from tests.harness.langfuse import observation
-from tests.harness.traces import IN, MS, OUT, agent, chat, findings, node, tool, trace
+from tests.harness.traces import IN, MS, OUT, agent, chat, findings, node, read, tool, trace
 
 pytestmark = [pytest.mark.fast, pytest.mark.library]
 
@@ -148,6 +150,20 @@ def test_each_source_is_counted_and_priced_alike_before_and_after_cleaning(sourc
     assert in_langfuse(after) == [{"total": sum(due.values())} | {key: n for key, n in due.items() if n}]
 
 
+@pytest.mark.parametrize("capture_content", [True, False])
+def test_the_collector_reads_each_source_alike(tmp_path, capture_content):
+    calls = [node(name, attributes=given, scope=scope) for name, (scope, given, _) in SOURCES.items()]
+    local = node("local", attributes=openinference(9, 2) | {"llm.provider": "ollama"})
+    silent = node("silent", attributes={"openinference.span.kind": "LLM"}, dropped_attributes=31)
+    before = Tree(trace(agent("a", *calls, local, silent)))
+    with Collecting(tmp_path, Policy(default_rules(), capture_content=capture_content)) as collecting:
+        collecting.send(before.spans)
+        collecting.wait()
+        after = Tree(collecting.stored())
+    assert [span.usage for span in after.spans] == [span.usage for span in before.spans]
+    assert (cost_of(after), cost_of(after).unpriced_calls) == (pytest.approx(cost_of(before)), 2)
+
+
 _COUNT = st.integers(0, 50)
 
 
@@ -188,7 +204,7 @@ def test_doubtful_counts_make_the_total_incomplete_also_after_cleaning(attribute
 def test_a_call_whose_counts_its_sdk_may_have_dropped_makes_the_total_incomplete():
     silent = node("silent", attributes={"openinference.span.kind": "LLM"}, dropped_attributes=31)
     spans = trace(agent("a", silent, chat(dropped_attributes=31), tool("t", dropped_attributes=31)))
-    for tree in (Tree(spans), Tree(cleaned(spans))):
+    for tree in (Tree(spans), Tree(cleaned(spans)), Tree(read("".join(json_lines(spans))))):
         assert [span.id for span in tree.incomplete] == [spans[1].id]
 
 

@@ -18,6 +18,7 @@ from onetree.tracing.policy import Policy
 from onetree.tracing.policy.content import MAX_VALUE
 from onetree.tracing.policy.corrections import correct
 from onetree.tracing.span import Span
+from onetree.tracing.usage_sources import PROVIDER_NAMES
 
 _MAX_ORIGIN = 64_000
 _MAX_PARTS = 20_000
@@ -27,7 +28,7 @@ REJECTED = (
 )
 _MAX_MEMBERS = 1000
 """A group leaves at once, so it must stay small."""
-_NEEDED_LATER = cleaning.PROTECTING_KEYS.union(*cleaning.IDENTITY.values(), [keys.ROOT])
+_NEEDED_LATER = cleaning.PROTECTING_KEYS.union(*cleaning.IDENTITY.values(), [keys.ROOT], PROVIDER_NAMES)
 """The plan reads these, so with content off they go only when the span leaves."""
 _masking = suppress_errors("mask a span, which is left out")
 

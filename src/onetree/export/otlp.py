@@ -88,6 +88,7 @@ def from_message(message: trace_pb2.Span, origin: Origin) -> Span:
         size=message.ByteSize(),
         has_remote_parent=has_remote_parent(message.flags),
         trace_state=message.trace_state,
+        dropped_attributes=message.dropped_attributes_count,
         scope_version=origin.scope_version,
         scope_schema_url=origin.scope_schema_url,
         scope_attributes=origin.scope_attributes,
@@ -152,6 +153,7 @@ def fill_message(message: trace_pb2.Span, span: Span) -> trace_pb2.Span:
     if span.parent_id:
         message.parent_span_id = _id_bytes(span.parent_id, 8)
     message.trace_state = encodable(span.trace_state)
+    message.dropped_attributes_count = min(max(span.dropped_attributes, 0), 2**32 - 1)
     if span.has_remote_parent is not None:
         message.flags = _KNOWS_IF_REMOTE
     if span.has_remote_parent:
