@@ -217,6 +217,7 @@ parent      4       0       0       0    0       12 / 25                -
             "input_tokens": 280,
             "cached_tokens": 120,
             "output_tokens": 40,
+            "incomplete_calls": 0,
             "cost_usd": None,
             "unpriced_calls": 4,
             "latency_ms": {"median": 8.0, "p95": 21.0},

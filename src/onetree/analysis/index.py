@@ -8,19 +8,23 @@ A row is made in two steps. Noting that a trace is new or has grown is quick, an
 Summarising means reading the spans, and is done first for the traces that a search passes.
 """
 
+import sqlite3
 import unicodedata
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from onetree.analysis import summary
 from onetree.analysis.cost import cost_of
+from onetree.analysis.deployment import environment_of, release_of
 from onetree.analysis.sources import stored
 from onetree.analysis.tree import Tree, agent_name
 from onetree.export.store import Store
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
 from onetree.tracing.content import encodable
+from onetree.tracing.policy.pseudonyms import pseudonym
 
 _SPANS_AT_ONCE = 10_000
 _TRACES_AT_ONCE = 200
@@ -38,19 +42,26 @@ class Summary(NamedTuple):
     user: str
     raw: bool
     tokens: int
+    incomplete_calls: int
     dollars: float | None
     unpriced_calls: int
     agents: str
-    """One name on each line."""
+    """One name on each line, as in the next two."""
+    releases: str
+    environments: str
     name: str
     question: str
 
 
+_ROW = (*Summary._fields, "agent_words", "words")
 _COLUMNS = ", ".join(Summary._fields)
 _MATCHES = """(:since IS NULL OR start >= :since)
     AND (:state IS NULL OR state = :state)
-    AND (:session IS NULL OR session = :session)
-    AND (:user IS NULL OR user = :user)
+    AND (:session IS NULL OR session IN (:session, :session_pseudonym))
+    AND (:user IS NULL OR user IN (:user, :user_pseudonym))
+    AND (:release IS NULL OR instr(char(10) || releases || char(10), char(10) || :release || char(10)))
+    AND (:environment IS NULL
+        OR instr(char(10) || environments || char(10), char(10) || :environment || char(10)))
     AND (:agent IS NULL OR instr(agent_words, char(10) || :agent || char(10)))
     AND (:slower_than IS NULL OR seconds > :slower_than)
     AND (:text IS NULL OR instr(words, :text))"""
@@ -68,6 +79,18 @@ class Wanted:
     agent: str | None = None
     slower_than: float | None = None
     text: str | None = None
+    release: str | None = None
+    environment: str | None = None
+
+    def matches(self, tree: Tree) -> bool:
+        """It asks the same question as a search of the index does."""
+        if self == Wanted():
+            return True
+        row = dict(zip(_ROW, _row(tree), strict=True))
+        columns = ", ".join(f":row_{name} AS {name}" for name in row)
+        values = _values(self) | {f"row_{name}": value for name, value in row.items()}
+        with closing(sqlite3.connect(":memory:")) as db:
+            return bool(db.execute(f"SELECT 1 FROM (SELECT {columns}) WHERE {_MATCHES}", values).fetchall())
 
 
 class TraceIndex:
@@ -81,12 +104,7 @@ class TraceIndex:
             f"SELECT last_span, {_COLUMNS} FROM summaries WHERE last_span <= :position"
             f" AND (state IS NULL OR {_MATCHES}) ORDER BY last_span DESC LIMIT :count"
         )
-        values = {
-            key: encodable(value) if isinstance(value, str) else value
-            for key, value in asdict(wanted).items()
-        }
-        values["agent"] = _folded(wanted.agent)
-        values["text"] = _folded(wanted.text)
+        values = _values(wanted)
         position = 2**63 - 1
         while limit:
             count = min(limit, 10_000)
@@ -122,7 +140,7 @@ class TraceIndex:
                 rows.append((*_row(tree)[1:], last_span))
             else:
                 pruned.append((last_span,))
-        settings = ", ".join(f"{column} = ?" for column in (*Summary._fields[1:], "agent_words", "words"))
+        settings = ", ".join(f"{column} = ?" for column in _ROW[1:])
         with self._store.file.writing(_LOCK_TIMEOUT) as db:
             db.executemany(f"UPDATE summaries SET {settings} WHERE last_span = ?", rows)
             db.executemany("DELETE FROM summaries WHERE last_span = ?", pruned)
@@ -146,6 +164,20 @@ class TraceIndex:
             return db.execute(query, values).fetchall()
 
 
+def _values(wanted: Wanted) -> dict[str, Any]:
+    """The parameters of `_MATCHES`."""
+    values = asdict(wanted)
+    for key, value in values.items():
+        if isinstance(value, str):
+            values[key] = encodable(value)
+    return values | {
+        "agent": _folded(wanted.agent),
+        "text": _folded(wanted.text),
+        "user_pseudonym": values["user"] and pseudonym(values["user"]),
+        "session_pseudonym": values["session"] and pseudonym(values["session"]),
+    }
+
+
 def _row(tree: Tree) -> tuple[object, ...]:
     spans = tree.downwards
     start = tree.spans[0].start
@@ -165,8 +197,11 @@ def _row(tree: Tree) -> tuple[object, ...]:
         next(filter(None, (span.user for span in spans)), ""),
         keys.RAW in spans[0].attributes,
         tree.tokens,
+        len(tree.incomplete),
         *cost_of(tree),
         "\n".join(agents),
+        "\n".join(dict.fromkeys(filter(None, map(release_of, spans)))),
+        "\n".join(dict.fromkeys(map(environment_of, spans))),
         spans[0].name,
         encodable(question[:_QUESTION_LENGTH]),
     )

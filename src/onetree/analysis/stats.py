@@ -9,16 +9,20 @@ from statistics import median
 from typing import Any
 
 from onetree.analysis.cost import Cost, cost_of
+from onetree.analysis.deployment import release_of
 from onetree.analysis.summary import local_time
 from onetree.analysis.text import label
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
 from onetree.tracing.conventions import number
+from onetree.tracing.span import Span
 
 
 @dataclass
 class _Agent:
+    first_start: int = 2**64
     failures: int = 0
+    incomplete_calls: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
@@ -35,20 +39,22 @@ class _Agent:
             "input_tokens": self.input_tokens,
             "cached_tokens": self.cached_tokens,
             "output_tokens": self.output_tokens,
+            "incomplete_calls": self.incomplete_calls,
             **self.cost.as_json(),
             "latency_ms": _spread(self.latencies),
             "time_to_first_token_ms": _spread(self.first_tokens or self.first_chunks),
         }
 
 
-def statistics(trees: Iterable[Tree]) -> dict[str, Any]:
+def statistics(trees: Iterable[Tree], *, by_release: bool = False) -> dict[str, Any]:
     """What `onetree stats --json` prints. Only one of the trees need be in memory at a time."""
-    agents = defaultdict[str, _Agent](_Agent)
+    agents = defaultdict[tuple[str, str], _Agent](_Agent)
+    """By name and release. An agent counts under its own release, which need not be its caller's."""
     hours = defaultdict[Any, set[str]](set)
     traces = 0
     for tree in trees:
         traces += len(tree.traces)
-        _add(tree, agents)
+        _add(tree, agents, by_release)
         for spans in tree.traces.values():
             session = next(filter(None, (span.session for span in spans)), "")
             if session:
@@ -60,17 +66,37 @@ def statistics(trees: Iterable[Tree]) -> dict[str, Any]:
         "sessions_per_hour": [
             {"hour": hour.isoformat(), "sessions": len(hours[hour])} for hour in sorted(hours)
         ],
-        "agents": [{"name": label(name), **agents[name].as_json()} for name in sorted(agents)],
+        "agents": _rows(agents, by_release),
     }
 
 
-def _add(tree: Tree, agents: defaultdict[str, _Agent]) -> None:
+def _rows(agents: dict[tuple[str, str], _Agent], by_release: bool) -> list[dict[str, Any]]:
+    """An agent's releases stand together, the oldest first."""
+    rows = []
+    for name, release in sorted(agents, key=lambda key: (key[0], agents[key].first_start)):
+        row: dict[str, Any] = {"name": label(name)}
+        if by_release:
+            row["release"] = label(release) or None
+        rows.append(row | agents[name, release].as_json())
+    return rows
+
+
+def _add(tree: Tree, agents: defaultdict[tuple[str, str], _Agent], by_release: bool) -> None:
+    def agent_of(span: Span) -> _Agent:
+        agent = agents[tree.agents[span], release_of(span) if by_release else ""]
+        agent.first_start = min(agent.first_start, span.start)
+        return agent
+
     for run in tree.agent_runs:
-        agent = agents[tree.agents[run]]
+        agent = agent_of(run)
         agent.latencies.append(run.seconds * 1000)
         agent.failures += run.error is not None
+    for span in tree.incomplete:
+        agent_of(span).incomplete_calls += 1
+        if span not in tree.counted:
+            agent_of(span).cost = agent_of(span).cost.plus(cost_of(tree, [span]))
     for span in tree.counted:
-        agent = agents[tree.agents[span]]
+        agent = agent_of(span)
         usage = span.usage
         agent.input_tokens += usage.fresh_input + usage.cache_write
         agent.cached_tokens += usage.cache_read
@@ -81,11 +107,9 @@ def _add(tree: Tree, agents: defaultdict[str, _Agent]) -> None:
         if tree.roles.get(span) == "model":
             seconds = number(given.get("gen_ai.response.time_to_first_chunk"))
             if keys.FIRST_TOKEN_MS in given or seconds:
-                agents[tree.agents[span]].first_tokens.append(
-                    number(given.get(keys.FIRST_TOKEN_MS)) or seconds * 1000
-                )
+                agent_of(span).first_tokens.append(number(given.get(keys.FIRST_TOKEN_MS)) or seconds * 1000)
         elif span.kind == "server" and keys.FIRST_CHUNK_MS in given:
-            agents[tree.agents[span]].first_chunks.append(number(given[keys.FIRST_CHUNK_MS]))
+            agent_of(span).first_chunks.append(number(given[keys.FIRST_CHUNK_MS]))
 
 
 def _spread(values: list[float]) -> dict[str, float] | None:

@@ -1,19 +1,23 @@
-"""`onetree list`: reads its filters as people type them, and prints the stored traces that match."""
+"""`onetree list` and `show --follow`: read filters as people type them, and print the traces that match."""
 
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, timedelta
 
 from rich.console import Console
 from rich.progress import Progress
+from rich.text import Text
 
+from onetree.analysis.arrivals import Arrivals
 from onetree.analysis.index import Summary, TraceIndex, Wanted
 from onetree.analysis.sources import opened_store
-from onetree.analysis.text import json_text
-from onetree.analysis.views import trace_list
+from onetree.analysis.summary import first_question, local_time
+from onetree.analysis.text import json_text, label
+from onetree.analysis.views import terminal, trace_list
 from onetree.cli import printing
+from onetree.cli.logs import complain
 from onetree.errors import UsageProblem
 
 _LENGTH = re.compile(r"(\d{1,12}(?:\.\d*)?|\.\d+) ?([a-z]*)")
@@ -30,6 +34,35 @@ _UNITS = {
     for name in names.split()
 }
 _WORTH_A_BAR = 1000
+_POLL_SECONDS = 0.25
+
+
+def read_filters(
+    since: str | None = None, slower_than: str | None = None, text: str | None = None, **exact: str | None
+) -> Wanted:
+    return Wanted(
+        since=None if since is None else moment(since),
+        slower_than=None if slower_than is None else length(slower_than),
+        text=text,
+        **{name: str(value).strip() for name, value in exact.items() if value is not None},
+    )
+
+
+def follow(wanted: Wanted, *, everything: bool, ids: bool) -> None:
+    """The store is opened for each look, because it may not exist yet, and may be deleted."""
+    with opened_store() as store:
+        arrivals = Arrivals(store)
+    complain("Waiting for traces. Ctrl-C stops.")
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(_POLL_SECONDS)
+            with opened_store() as store:
+                trees = arrivals.completed(store, time.monotonic())
+            for tree in filter(wanted.matches, trees):
+                question = label(first_question(tree.downwards), 200)
+                heading = f"{local_time(tree.spans[0].start):%H:%M:%S}  {tree.spans[0].trace_id}  {question}"
+                drawn = terminal.waterfall(tree, printing.width(), everything=everything, ids=ids)
+                printing.show([Text(heading, "bold"), *drawn, Text()])
 
 
 def list_traces(wanted: Wanted, limit: int, as_json: bool) -> None:
@@ -55,7 +88,7 @@ def moment(text: str) -> int:
     """Nanoseconds since 1970, from such as "2h", "yesterday" or "2026-01-31 09:00", in local time."""
     said = " ".join(text.lower().split()).removesuffix(" ago")
     seconds = _seconds(said)
-    if (seconds) is not None:
+    if seconds is not None:
         return max(time.time_ns() - int(seconds * 1e9), 0)
     if said in ("today", "yesterday"):
         said = str(date.today() - timedelta(days=said == "yesterday"))
@@ -70,16 +103,17 @@ def moment(text: str) -> int:
 def length(text: str, option: str = "--slower-than") -> float:
     """Seconds, from such as "500ms", "2s", "2" or "1.5m"."""
     seconds = _seconds(text.strip().lower(), default_unit="s")
-    if (seconds) is None:
+    if seconds is None:
         raise UsageProblem(f"{option} does not understand {text!r}. Give such as 500ms, 2s or 1.5m.")
     return seconds
 
 
 def _seconds(text: str, default_unit: str = "") -> float | None:
     found = _LENGTH.fullmatch(text)
-    if (found) and (unit := _UNITS.get(found[2] or default_unit)):
-        return float(found[1]) * unit
-    return None
+    if not found:
+        return None
+    unit = _UNITS.get(found[2] or default_unit)
+    return unit and float(found[1]) * unit
 
 
 def _print(traces: list[Summary], wanted: Wanted, as_json: bool) -> None:

@@ -42,3 +42,17 @@ def flush(
     from onetree.cli.flush import flush
 
     flush(adopt)
+
+
+@app.command()
+def forget(
+    user: Annotated[str | None, typer.Option(metavar="ID", help="The user to forget.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Or one session.")] = None,
+    langfuse: Annotated[bool, typer.Option("--langfuse", help="Delete the traces in Langfuse too.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    verbose: Verbose = False,
+) -> None:
+    """Delete a user's or a session's traces, tasks and conversations."""
+    from onetree.cli.forget import forget
+
+    raise typer.Exit(forget(user, session, in_langfuse=langfuse, is_confirmed=yes))

@@ -2,11 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from onetree.cli.app import Html, Verbose, app
+from onetree.errors import UsageProblem
 
 _SOURCES = "A stored trace's id or its prefix, a Langfuse trace URL, a file, or - for standard input."
 
@@ -23,6 +24,10 @@ class Format(StrEnum):
     OTLP = "otlp"
 
 
+class Grouping(StrEnum):
+    RELEASE = "release"
+
+
 class State(StrEnum):
     OK = "ok"
     ERROR = "error"
@@ -32,33 +37,51 @@ class State(StrEnum):
     INCOMPLETE = "incomplete"
 
 
+def _filter(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Filters")
+
+
+Since = Annotated[str | None, _filter("WHEN", "Such as 2h, today or 2026-01-31.")]
+InState = Annotated[
+    State | None, typer.Option(case_sensitive=False, help="How the trace ended.", rich_help_panel="Filters")
+]
+Session = Annotated[str | None, _filter("ID", "In this session.")]
+User = Annotated[str | None, _filter("ID", "Of this user.")]
+Agent = Annotated[str | None, _filter("NAME", "This agent took part.")]
+SlowerThan = Annotated[str | None, _filter("TIME", "Such as 500ms or 2s.")]
+Search = Annotated[str | None, _filter("TEXT", "In the question or the answer.")]
+Release = Annotated[str | None, _filter("NAME", "An agent of this release took part.")]
+Environment = Annotated[str | None, _filter("NAME", "In this environment.")]
+
+
 @app.command("list")
 def list_traces(
     limit: Annotated[int, typer.Option(min=1, help="How many traces.")] = 20,
-    since: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Such as 2h, today or 2026-01-31.")
-    ] = None,
-    state: Annotated[State | None, typer.Option(case_sensitive=False, help="How the trace ended.")] = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="In this session.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Of this user.")] = None,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="This agent took part.")] = None,
-    slower_than: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 500ms or 2s.")] = None,
-    search: Annotated[str | None, typer.Option(metavar="TEXT", help="In the question or the answer.")] = None,
+    since: Since = None,
+    state: InState = None,
+    session: Session = None,
+    user: User = None,
+    agent: Agent = None,
+    slower_than: SlowerThan = None,
+    search: Search = None,
+    release: Release = None,
+    environment: Environment = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
     verbose: Verbose = False,
 ) -> None:
     """List the latest stored traces, or find some."""
-    from onetree.analysis.index import Wanted
     from onetree.cli import listing
 
-    wanted = Wanted(
-        since=None if since is None else listing.moment(since),
-        state=state and state.value,
-        session=session and session.strip(),
-        user=user and user.strip(),
+    wanted = listing.read_filters(
+        since,
+        slower_than,
+        search,
+        state=state,
+        session=session,
+        user=user,
         agent=agent,
-        slower_than=None if slower_than is None else listing.length(slower_than),
-        text=search,
+        release=release,
+        environment=environment,
     )
     listing.list_traces(wanted, limit, as_json)
 
@@ -75,12 +98,42 @@ def show(
         str | None, typer.Option(metavar="ID", help="Print this span alone: its chat, result or error.")
     ] = None,
     html: Html = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Draw each new trace as it completes. It takes the filters.")
+    ] = False,
+    since: Since = None,
+    state: InState = None,
+    session: Session = None,
+    user: User = None,
+    agent: Agent = None,
+    slower_than: SlowerThan = None,
+    search: Search = None,
+    release: Release = None,
+    environment: Environment = None,
     verbose: Verbose = False,
 ) -> None:
     """Draw a trace, print one of its spans, or export it."""
-    from onetree.cli import trace_tools
+    from onetree.cli import listing, trace_tools
 
-    trace_tools.show(source, form, everything, html, span, ids)
+    wanted = listing.read_filters(
+        since,
+        slower_than,
+        search,
+        state=state,
+        session=session,
+        user=user,
+        agent=agent,
+        release=release,
+        environment=environment,
+    )
+    if follow and (source or span or html or form != Format.TREE):
+        raise UsageProblem("--follow draws new trees. Leave out SOURCE, --span, --html and --format.")
+    if follow:
+        listing.follow(wanted, everything=everything, ids=ids)
+    elif wanted != listing.read_filters():
+        raise UsageProblem("The filters need --follow. To find a stored trace, give them to `onetree list`.")
+    else:
+        trace_tools.show(source, form, everything, html, span, ids)
 
 
 @app.command()
@@ -124,13 +177,19 @@ def diff(
 def stats(
     source: Annotated[str | None, typer.Argument(help=f"{_SOURCES} The default is the whole store.")] = None,
     days: Annotated[float | None, typer.Option(min=0, help="Only the store's last so many days.")] = None,
+    release: Release = None,
+    environment: Environment = None,
+    by: Annotated[
+        Grouping | None, typer.Option(case_sensitive=False, help="Set each agent's releases side by side.")
+    ] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Count sessions by the hour, and each agent's calls, tokens and latency."""
-    from onetree.cli import trace_tools
+    from onetree.cli import listing, trace_tools
 
-    trace_tools.stats(source, days, as_json)
+    wanted = listing.read_filters(release=release, environment=environment)
+    trace_tools.stats(source, days, wanted, by is Grouping.RELEASE, as_json)
 
 
 class Verdict(StrEnum):

@@ -11,6 +11,7 @@ from pathlib import Path
 from onetree.analysis import checks, cleaning, sources
 from onetree.analysis.difference import Difference
 from onetree.analysis.formats.otlp_json import json_lines
+from onetree.analysis.index import Wanted
 from onetree.analysis.stats import statistics
 from onetree.analysis.text import counted, json_text, token_total
 from onetree.analysis.tree import Tree
@@ -115,15 +116,18 @@ def write_difference(
     complain(f"Wrote {path}.")
 
 
-def stats(source: str | None, days: float | None, as_json: bool) -> None:
+def stats(source: str | None, days: float | None, wanted: Wanted, by_release: bool, as_json: bool) -> None:
+    if source is not None and days is not None:
+        raise UsageProblem("--days chooses among the stored traces. Leave out either it or SOURCE.")
     if source is None:
         with sources.opened_store() as store:
             recent = store.latest(since=0 if days is None else time.time() - days * 86400)
-            figures = statistics(sources.stored(store, trace_id) for trace_id in recent)
-    elif days is None:
-        figures = statistics([_load(source).tree])
+            trees = (sources.stored(store, trace_id) for trace_id in recent)
+            figures = statistics(filter(wanted.matches, trees), by_release=by_release)
     else:
-        raise UsageProblem("--days chooses among the stored traces. Leave out either it or SOURCE.")
+        whole = _load(source).tree
+        chosen = [whole] if wanted == Wanted() else filter(wanted.matches, map(Tree, whole.traces.values()))
+        figures = statistics(chosen, by_release=by_release)
     if as_json:
         print(json_text(figures, 2))
     else:

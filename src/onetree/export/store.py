@@ -27,13 +27,11 @@ _FORMAT_1 = (
     "CREATE TABLE pauses (destination TEXT PRIMARY KEY, until REAL NOT NULL)",
 )
 _FORMAT_2 = (
-    # `analysis/index.py` fills this table. A store of format 1 has it only if `onetree list` was run.
-    "CREATE TABLE IF NOT EXISTS summaries_1"
-    " (last_span INTEGER PRIMARY KEY REFERENCES spans ON DELETE CASCADE,"
-    " trace_id, state, start, seconds, session, user, raw, tokens, dollars, unpriced_calls, agents, name,"
-    " question, agent_words, words, UNIQUE (trace_id))",
-    "DROP INDEX IF EXISTS summaries_1_pending",
-    "ALTER TABLE summaries_1 RENAME TO summaries",
+    # `analysis/index.py` makes the summaries from the spans. Format 1 may have fewer of their columns.
+    "DROP TABLE IF EXISTS summaries_1",
+    "CREATE TABLE summaries (last_span INTEGER PRIMARY KEY REFERENCES spans ON DELETE CASCADE,"
+    " trace_id, state, start, seconds, session, user, raw, tokens, incomplete_calls, dollars, unpriced_calls,"
+    " agents, releases, environments, name, question, agent_words, words, UNIQUE (trace_id))",
     "CREATE INDEX pending_summaries ON summaries (last_span) WHERE state IS NULL",
     # Format 1 noted an unanswered request as a pause of the destination "ID unanswered".
     "CREATE TABLE unanswered (destination TEXT PRIMARY KEY, until REAL NOT NULL)",

@@ -72,35 +72,69 @@ def stats_report(stats: dict[str, Any], width: int) -> Iterator[RenderableType]:
         yield Text(
             f"--json has the {len(hours) - _HOURS:,} earlier hours too.\n" if hours[:-_HOURS] else "", "dim"
         )
-    numbers = {
-        "calls": "calls",
-        "failed": "failures",
-        "tokens\nin": "input_tokens",
-        "cached": "cached_tokens",
-        "out": "output_tokens",
-    }
-    times = {
-        "latency, ms\nmedian / p95": "latency_ms",
-        "first token, ms\nmedian / p95": "time_to_first_token_ms",
-    }
-    table = plain_table("agent", *numbers, *["cost"] * bool(total), *times, right=[*numbers, "cost", *times])
-    if width < 100:
-        table.padding = 0
-    table.columns[0].no_wrap = False
-    table.columns[0].overflow = "fold"
-    for agent in stats["agents"]:
-        spreads = (" / ".join(f"{ms:,.0f}" for ms in (agent[key] or {}).values()) for key in times.values())
-        table.add_row(
-            Text(agent["name"]),
-            *(f"{agent[key]:,}" for key in numbers.values()),
-            *[_cost(agent) or "-"] * bool(total),
-            *(text or "-" for text in spreads),
+    if stats["agents"]:
+        yield _agents_table(stats["agents"], width, has_cost=bool(total))
+    else:
+        yield Text("There are no agent spans.", "dim")
+    incomplete = sum(agent["incomplete_calls"] for agent in stats["agents"])
+    if incomplete:
+        yield Text(
+            f"\n+ leaves out tokens of {counted(incomplete, 'model call')}. `onetree check` says why.", "dim"
         )
-    yield table if stats["agents"] else Text("There are no agent spans.", "dim")
     if total and stats["unpriced_calls"]:
         yield Text(
             f"\n+ leaves out {counted(stats['unpriced_calls'], 'call')} of models with no known price.", "dim"
         )
+
+
+def _agents_table(agents: list[dict[str, Any]], width: int, *, has_cost: bool) -> Table:
+    rows = [_release_cells(agent) if "release" in agent else _agent_cells(agent) for agent in agents]
+    headers = [header for header in rows[0] if has_cost or "cost" not in header]
+    table = plain_table(*headers, right=[header for header in headers if header not in ("agent", "release")])
+    if width < 100:
+        table.padding = 0
+    table.columns[0].no_wrap = False
+    table.columns[0].overflow = "fold"
+    for row in rows:
+        table.add_row(*(Text(row[header]) for header in headers))
+    return table
+
+
+def _agent_cells(agent: dict[str, Any]) -> dict[str, str]:
+    more = "+" if agent["incomplete_calls"] else ""
+    return {
+        "agent": agent["name"],
+        "calls": f"{agent['calls']:,}",
+        "failed": f"{agent['failures']:,}",
+        "tokens\nin": f"{agent['input_tokens']:,}{more}",
+        "cached": f"{agent['cached_tokens']:,}",
+        "out": f"{agent['output_tokens']:,}{more}",
+        "cost": _cost(agent) or "-",
+        "latency, ms\nmedian / p95": _spread(agent["latency_ms"]),
+        "first token, ms\nmedian / p95": _spread(agent["time_to_first_token_ms"]),
+    }
+
+
+def _release_cells(agent: dict[str, Any]) -> dict[str, str]:
+    """Releases get unequal traffic, so their figures are for one question."""
+    questions = max(agent["calls"], 1)
+    more = "+" if agent["incomplete_calls"] else ""
+    dollars = agent["cost_usd"] and agent["cost_usd"] / questions
+    return {
+        "agent": agent["name"],
+        "release": agent["release"] or "(none)",
+        "questions": f"{agent['calls']:,}",
+        "failed": f"{agent['failures']:,} ({agent['failures'] / questions:.0%})",
+        "latency, ms\nmedian / p95": _spread(agent["latency_ms"]),
+        "tokens a\nquestion": f"{agent['tokens'] / questions:,.0f}{more}",
+        "cost a\nquestion": str(Cost(dollars, agent["unpriced_calls"])) or "-",
+    }
+
+
+def _spread(milliseconds: dict[str, float] | None) -> str:
+    if not milliseconds:
+        return "-"
+    return f"{milliseconds['median']:,.0f} / {milliseconds['p95']:,.0f}"
 
 
 def _cost(figures: dict[str, Any]) -> str:

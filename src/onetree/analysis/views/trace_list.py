@@ -40,7 +40,10 @@ def as_json(trace: Summary) -> dict[str, Any]:
         "duration_ms": round(trace.seconds * 1000, 1),
         "question": label(trace.question, 2000),
         "agents": trace.agents.splitlines(),
+        "releases": trace.releases.splitlines(),
+        "environments": trace.environments.splitlines(),
         "tokens": trace.tokens,
+        "incomplete_calls": trace.incomplete_calls,
         **Cost(trace.dollars, trace.unpriced_calls).as_json(),
         "raw": bool(trace.raw),
     }
@@ -54,7 +57,7 @@ def _cells(trace: Summary, width: int) -> dict[str, Text]:
         "question": Text.assemble(("raw " if trace.raw else "", "yellow"), asked),
         "session": Text(label(trace.session, 12 if width < 100 else 40)),
         "duration": Text(duration(trace.seconds)),
-        "tokens": Text(f"{trace.tokens:,}"),
+        "tokens": Text(f"{trace.tokens:,}{'+' if trace.incomplete_calls else ''}"),
         "cost": Text(str(Cost(trace.dollars, trace.unpriced_calls))),
         "state": Text(trace.state, _STATE_STYLES.get(trace.state, "yellow")),
     }
