@@ -25,6 +25,13 @@ pytestmark = pytest.mark.fast
         ("b - a, b-a, MAX-1, f(x)-n", "b minus a, b minus a, MAX minus 1, f(x) minus n"),
         ("Use total - items.length here.", "Use total minus items.length here."),
         ("end - start, a.end-start, 10-3, -count", "end dash start, a.end dash start, 10 dash 3, dash count"),
+        ("Return end-start.", "Return end dash start."),
+        ("(high-low)/2, width-padding*2", "(high dash low) slash 2, width dash padding times 2"),
+        ("Use `line-offset`.", "Use line dash offset."),
+        ("+ 1", "plus 1"),
+        ("a&&!b, !!c", "a and and not b, not not c"),
+        ("a ? b : c ?? d", "a question mark b: c double question mark d"),
+        ("x ∈ S", "x element of S"),
         ("!=", "not equals"),
         ("f(x)->y", "f(x) arrow y"),
         ("x -= 2*y; i--", "x minus equals 2 times y; i minus minus"),
@@ -48,6 +55,8 @@ def test_signs_are_spelled_out_and_markdown_is_not(written, said):
         ("x！＝yの場合", "x ノットイコール yの場合"),
         ("値は -1 です。", "値は マイナス 1 です。"),
         ("値は－1です。", "値は マイナス 1です。"),
+        ("もし`!ok`ならend-startです。", "もし ノット okならend ハイフン startです。"),
+        ("すごい!Pythonで1～5回。", "すごい!Pythonで1～5回。"),
         ("2**3は8です。", "2 の 3 乗は8です。"),
         ("これは**重要**です！", "これは重要です！"),
     ],
@@ -57,7 +66,13 @@ def test_japanese_gets_japanese_words(written, said):
 
 
 @pytest.mark.parametrize(
-    "text", ["A well-known UTF-8 fault - a bad one - of 2024-01-02!", "Run it with --force.", "Why? No!"]
+    "text",
+    [
+        "A well-known UTF-8 fault - a bad one - of 2024-01-02!",
+        "Run it with --force.",
+        "A built-in, read-only, high-level fix for an off-by-one error.",
+        "Why? No!",
+    ],
 )
 def test_ordinary_punctuation_is_left_to_the_voice(text):
     assert pronounced(text, "en") == text
@@ -79,10 +94,8 @@ OPERANDS = st.sampled_from(["a", "b", "I", "1", "2.5", "n1", "total", "MAX", "a.
 
 
 @given(OPERANDS, OPERANDS, st.sampled_from([" - ", " -", "-"]))
-def test_a_minus_is_skipped_only_where_it_looks_like_a_hyphenated_word(left, right, minus):
-    written = left + minus + right
-    if not re.fullmatch("[A-Za-z]+-[A-Za-z]+", written):
-        assert re.search("minus|dash", pronounced(written, "en"))
+def test_a_minus_is_never_skipped(left, right, minus):
+    assert re.search("minus|dash", pronounced(left + minus + right, "en"))
 
 
 @given(st.text("xZ3あ *`-<>!=#~(.", max_size=30), st.sampled_from(["en", "ja"]))
