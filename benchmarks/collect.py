@@ -1,12 +1,18 @@
-"""What `onetree collect` and `onetree clean` cost, on the raw trace of the demo's question."""
+"""What `onetree collect` and `onetree clean` cost, on the raw trace of the demo's question.
+
+`python -m benchmarks.collect --rate-only` measures just the rate on stock SDKs' batches, in about a minute.
+"""
 
 import math
 import os
 import random
+import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -21,14 +27,14 @@ from onetree.analysis import cleaning
 from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.tree import Tree
 from onetree.export.otlp import fill_message, fill_origin, from_otlp, to_otlp
-from onetree.export.store import Store
 from onetree.tracing import keys
 from onetree.tracing.span import Span
 from tests.harness.processes import ONETREE, World, free_port, http
+from tests.harness.releases import LATEST, unpacked
 from tests.harness.waiting import eventually
 
-QUESTIONS, OPEN_TRACES, BATCH = 200, 10_000, 512
-LEAST_SHARE, LIMIT_MB = 0.15, 300
+QUESTIONS, OPEN_TRACES, BATCH = 400, 10_000, 512
+TARGET, LIMIT_MB = 1.5, 300
 
 Encode = Callable[[list[Span]], bytes]
 
@@ -90,23 +96,12 @@ def requests(spans: list[Span], questions: int, encode: Encode = batched) -> Ite
             yield request.replace(bytes.fromhex(trace_id), new_id).replace(session.encode(), new_session)
 
 
-def seconds_to_parse(requests: list[bytes]) -> float:
-    """The yardstick: parsing the requests, and reading the ids of each span."""
-    started = time.process_time()
-    for data in requests:
-        for group in ExportTraceServiceRequest.FromString(data).resource_spans:
-            for scope in group.scope_spans:
-                for span in scope.spans:
-                    _ = span.trace_id, span.span_id, span.parent_span_id
-    return time.process_time() - started
-
-
 class Measured:
     """A collector in a process of its own, which sends to a sink."""
 
-    def __init__(self, world: World, sink: Sink, name: str) -> None:
+    def __init__(self, world: World, sink: Sink, name: str, **env: str) -> None:
         self.home, port = world.folder / name, free_port()
-        settings = {"ONETREE_HOME": self.home, "ONETREE_STORE_MAX_MB": 5000, **sink.env}
+        settings = {"ONETREE_HOME": self.home, "ONETREE_STORE_MAX_MB": 5000, **sink.env, **env}
         self.server = world.start(*ONETREE, "collect", "--port", port, "--wait", 3600, port=port, **settings)
         self._sink = sink
         self._process = psutil.Process(self.server.ready().pid)
@@ -118,11 +113,10 @@ class Measured:
 
     def finish(self, spans: int) -> tuple[float, float]:
         """Its CPU seconds and its peak memory in MB, once it has sent so many spans."""
-        with closing(Store(self.home)) as store:
-            eventually(
-                lambda: time.sleep(0.2) or (store.last_id() == spans and not store.count_unsent()),
-                seconds=900,
-            )
+        query = "SELECT (SELECT max(id) FROM spans), EXISTS (SELECT 1 FROM unsent)"
+        # A `Store` would migrate the release's file.
+        with closing(sqlite3.connect(self.home / "traces.db")) as db:
+            eventually(lambda: time.sleep(0.2) or db.execute(query).fetchone() == (spans, 0), seconds=900)
         seconds = sum(self._process.cpu_times()[:2]) - self._at_start
         status = Path(f"/proc/{self.server.pid}/status").read_text()
         self.server.terminate()
@@ -130,18 +124,33 @@ class Measured:
         return seconds, int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def traffic(collector: Measured, sent: Iterator[bytes], count: int, leaving: int) -> tuple[str, float]:
-    """The yardstick is taken between the requests, so that both see the machine at the same speed."""
-    parsing = 0.0
-    for request in sent:
-        parsing += seconds_to_parse([request])
-        collector.post(request)
-    seconds, memory = collector.finish(leaving)
-    share = parsing / seconds
-    return (
-        f"{count:,} | {count / parsing:,.0f} | {count / seconds:,.0f} | {share:.0%} | {memory:.0f} |",
-        share,
-    )
+def against_release(world: World, sink: Sink, raw: list[Span], *, every_kind: bool) -> float:
+    """Both collectors get each request in turn, so that they see the machine at the same speed."""
+    stock = list(map(unmarked, raw))
+    kinds = [
+        ("cleaned, as stock SDKs batch it", stock, len(kept(stock)), batched, QUESTIONS),
+        ("cleaned, with the resource on each span", stock, len(kept(stock)), one_by_one, QUESTIONS // 2),
+        ("marked as raw, so all is stored and sent", raw, len(raw), one_by_one, QUESTIONS // 8),
+    ]
+    released = {"PYTHONPATH": str(unpacked(LATEST, world.folder / "release") / "src")}
+    print(f"| `onetree collect` | spans | a second | at {LATEST} | ratio | peak memory, MB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    ratios = []
+    for label, spans, leaving, encode, questions in kinds if every_kind else kinds[:1]:
+        new = Measured(world, sink, f"new-{len(ratios)}")
+        old = Measured(world, sink, f"old-{len(ratios)}", **released)
+        for request in requests(spans, questions, encode):
+            new.post(request)
+            old.post(request)
+        with ThreadPoolExecutor() as pool:
+            finished = pool.map(Measured.finish, (new, old), [leaving * questions] * 2)
+            (seconds, memory), (old_seconds, _) = finished
+        count = len(spans) * questions
+        ratios.append(old_seconds / seconds)
+        rates = f"{count / seconds:,.0f} | {count / old_seconds:,.0f} | {ratios[-1]:.2f}"
+        print(f"| {label} | {count:,} | {rates} | {memory:.0f} |", flush=True)
+    print(f"\nOn stock SDKs' batches the target is {TARGET} times the rate of {LATEST}, and the floor is 1.")
+    return ratios[0]
 
 
 def open_traces(collector: Measured, spans: list[Span]) -> float:
@@ -171,36 +180,23 @@ def clean_file(folder: Path, spans: list[Span]) -> str:
     return f"| {len(spans) * questions:,} | {size:.0f} | {seconds:.1f} | {usage.ru_maxrss * 1024 / 1e6:.0f} |"
 
 
-def main(world: World, sink: Sink) -> None:
+def main(world: World, sink: Sink, *, rate_only: bool) -> None:
     raw = record(world)
-    stock = list(map(unmarked, raw))
-    print("| `onetree clean`: spans | file, MB | CPU seconds | peak memory, MB |\n|--:|--:|--:|--:|")
-    print(clean_file(world.folder, stock), flush=True)
-
-    print("\n| `onetree collect` | spans | parsed a second | collected a second | share | peak memory, MB |")
-    print("|---|--:|--:|--:|--:|--:|")
-    shares = []
-    for label, spans, leaving, encode, questions in (
-        ("cleaned, as the demo sends it", stock, len(kept(stock)), one_by_one, QUESTIONS),
-        ("cleaned, as stock SDKs batch it", stock, len(kept(stock)), batched, QUESTIONS),
-        ("marked as raw, so all is stored and sent", raw, len(raw), one_by_one, QUESTIONS // 4),
-    ):
-        collector, sent = Measured(world, sink, f"home-{len(shares)}"), requests(spans, questions, encode)
-        row, share = traffic(collector, sent, len(spans) * questions, leaving * questions)
-        print(f"| {label} | {row}", flush=True)
-        shares.append(share)
-
-    tree = Tree(stock)
-    few = [span for span in stock if tree.children(span) or span.role]
-    memory = open_traces(Measured(world, sink, "open"), few)
-    print(f"\nWith {OPEN_TRACES:,} traces of {len(few)} spans open, its peak memory is {memory:.0f} MB.")
-    print(
-        f"The share is {'at least' if shares[0] >= LEAST_SHARE else 'below'} the target of {LEAST_SHARE:.0%}."
-    )
-    if memory > LIMIT_MB:
-        raise SystemExit(f"The collector took {memory:.0f} MB, which is over {LIMIT_MB} MB.")
+    ratio = against_release(world, sink, raw, every_kind=not rate_only)
+    if not rate_only:
+        stock = list(map(unmarked, raw))
+        tree = Tree(stock)
+        few = [span for span in stock if tree.children(span) or span.role]
+        memory = open_traces(Measured(world, sink, "open"), few)
+        print(f"With {OPEN_TRACES:,} traces of {len(few)} spans open, its peak memory is {memory:.0f} MB.")
+        print("\n| `onetree clean`: spans | file, MB | CPU seconds | peak memory, MB |\n|--:|--:|--:|--:|")
+        print(clean_file(world.folder, stock))
+        if memory > LIMIT_MB:
+            raise SystemExit(f"The collector took {memory:.0f} MB, which is over {LIMIT_MB} MB.")
+    if ratio < 1:
+        raise SystemExit(f"The collector is slower than that of {LATEST}.")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Sink() as sink, World(Path(folder)) as world:
-        main(world, sink)
+        main(world, sink, rate_only="--rate-only" in sys.argv)
