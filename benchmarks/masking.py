@@ -9,10 +9,10 @@ import time
 import warnings
 from pathlib import Path
 
-from onetree.tracing.policy.content import MAX_VALUE, shorten
 from onetree.tracing.policy.redaction import Redactor
+from onetree.tracing.policy.redaction.personal import PERSONAL
 from tests.harness.environments import python_of
-from tests.harness.masking_corpus import cases, is_held_out
+from tests.harness.masking_corpus import PLACES, cases, generated_passwords, is_held_out, written_blind
 
 TOOLS = ("onetree", "Logfire", "detect-secrets")
 HOSTILE = ("password=", "token=${", '{"secret":', '["token","', "pwd=1234 ", "://a:b@", "cookie:a=b;")
@@ -64,45 +64,73 @@ def caught(title, secrets):
     )
 
 
-def milliseconds(function, text, repeats):
-    """The least CPU time of several calls."""
+def milliseconds(function, texts):
+    """The least CPU time of a call with each text."""
 
-    def once():
+    def once(text):
         started = time.process_time()
         function(text)
         return (time.process_time() - started) * 1000
 
-    return min(once() for _ in range(repeats))
+    return min(map(once, texts))
 
 
 def cost():
     def history(each="", last=""):
-        message = {"role": "user", "content": 'How do I count the tokens of "this" text?\n' * 10 + each}
-        return json.dumps([message] * 110 + [{"role": "user", "content": last}])
+        content = 'How do I count the tokens of "this" text?\n' * 10 + each
+        messages = [{"role": "user", "content": f"{number} {content}"} for number in range(110)]
+        return json.dumps([*messages, {"role": "user", "content": last}])
 
-    print("\n| a chat history of 55 kB | CPU, ms |\n|---|--:|")
-    for title, text in (
-        ("with no secret", history()),
-        ("with one", history(last="password=Tulip2026")),
-        ("with one in each of its 110 messages", history(each="password=Tulip2026")),
+    print("\n| a chat history of 55 kB, CPU ms | all new | one message new |\n|---|--:|--:|")
+    for title, patterns, each in (
+        ("with no secret", (), ""),
+        ("with one in each of its 110 messages", (), "password=Tulip2026"),
+        ("with no secret, and personal data switched on", PERSONAL, ""),
     ):
-        print(f"| {title} | {milliseconds(lambda t: shorten(t, MAX_VALUE, Redactor()), text, 50):.2f} |")
+        text = history(each)
+        new = milliseconds(lambda text, patterns=patterns: Redactor(patterns).mask(text), [text] * 20)
+        again = milliseconds(Redactor(patterns).mask, [history(each, str(turn)) for turn in range(20)])
+        print(f"| {title} | {new:.1f} | {again:.1f} |")
+
+
+def generated():
+    print("\n| 2,000 generated passwords in | caught |\n|---|--:|")
+    mask = Redactor().mask
+    passwords = list(generated_passwords(2000, seed=1))
+    for place in PLACES:
+        found = [not case.leaks_in(mask(case.text)) for case in passwords if case.line == place]
+        print(f"| {place} | {sum(found) / len(found):.1%} |")
+
+
+def personal():
+    mask = Redactor(PERSONAL).mask
+    texts = written_blind("personal")
+    found = [not case.leaks_in(mask(case.text)) for case in texts if case.secrets]
+    damaged = [mask(case.text) != case.text for case in texts if not case.secrets]
+    print(f"\nPersonal data: {sum(found)} of {len(found)} caught, {sum(damaged)} of {len(damaged)} changed.")
 
 
 def growth():
-    mask = Redactor().mask
+    def mask(text):
+        Redactor().mask(text)  # A new one remembers nothing.
+
     print("\n| repeated | 32 kB, ms | 320 kB, ms | times |\n|---|--:|--:|--:|")
     for piece in HOSTILE:
-        small, large = (milliseconds(mask, piece * (size // len(piece)), 3) for size in (32_000, 320_000))
+        small, large = (milliseconds(mask, [piece * (size // len(piece))] * 2) for size in (32_000, 320_000))
         print(f"| `{piece}` | {small:.0f} | {large:.0f} | {large / small:.1f} |")
 
 
 def main():
     print(f"\n| | texts | {' | '.join(TOOLS)} |\n|---|--:|--:|--:|--:|")
-    for held_out, part in ((True, "held out"), (False, "tuned on")):
-        caught(f"secrets, {part}", cases("secrets", held_out=held_out))
-        changed(f"harmless texts, {part}", [case.text for case in cases("harmless", held_out=held_out)])
-    changed("docstrings, held out", list(filter(is_held_out, docstrings())))
+    for part, texts in (
+        ("independent", written_blind("independent")),
+        ("tuned on", written_blind("tuning") + cases("secrets") + cases("harmless")),
+    ):
+        caught(f"secrets, {part}", [case for case in texts if case.secrets])
+        changed(f"look-alikes, {part}", [case.text for case in texts if not case.secrets])
+    changed("docstrings, held out", list(filter(is_held_out, docstrings()))[::5])
+    generated()
+    personal()
     cost()
     growth()
 

@@ -3,12 +3,16 @@
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 
 from onetree.tracing.policy.redaction import MASK
+from tests.harness.collecting import otlp
 from tests.harness.credentials import JWT, SHAPES
 from tests.harness.doubles import Double
 from tests.harness.models import API_KEY, TOKENS_PER_CALL
+from tests.harness.processes import free_port
+from tests.harness.traces import agent, saved, trace
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -20,6 +24,25 @@ def test_the_processor_on_a_provider_of_ones_own_obeys_the_settings(world, setup
     done = world.python(code, *setup, **theirs, ONETREE_CAPTURE_CONTENT="false", ONETREE_REDACT=r"T-\d+")
     assert (done.stderr, "PLANTED" in done.stdout) == ("", False)
     assert json.loads(done.stdout)["name"].endswith(f"] {MASK if setup else 'ticket'} {MASK}")
+
+
+def test_personal_data_and_ones_own_function_apply_in_the_library_in_clean_and_in_collect(world, langfuse):
+    world.env |= langfuse.env | {"ONETREE_REDACT_PERSONAL": "true"}
+    said = "Ada is ada@example.com"
+    expected = f"<NAME> is {MASK}"
+    world.python(PROGRAMS / "own_mask.py", said).check_returncode()
+    assert [span.attributes["note"] for span in langfuse.spans] == [expected]
+
+    rules = PROGRAMS / "own_mask.py"
+    (span,) = trace(agent("a", attributes={"note": said}))
+    file = saved(world.folder / "trace.json", [span])
+    assert expected in world.run("clean", file, "--rules", rules, "--output", "-").stdout
+
+    collector = world.serve("collect", "--wait", 0.1, "--rules", rules, "--grpc-port", free_port()).ready()
+    protobuf = {"content-type": "application/x-protobuf"}
+    httpx.post(f"{collector.url}/v1/traces", content=otlp([span]), headers=protobuf, trust_env=False)
+    assert [each.attributes["note"] for each in langfuse.trace(span.trace_id, 1)] == [expected]
+    assert b"Ada" not in b"".join(langfuse.bodies)
 
 
 def everything(world):

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onetree.errors import UsageProblem
-from onetree.tracing.policy import content
+from onetree.tracing.policy import Policy, content
 from onetree.tracing.policy.redaction import MASK, Redactor, is_credential, own_secrets
+from onetree.tracing.policy.rules import Rules
 from tests.harness.credentials import LABELLED, SHAPES, key
-from tests.harness.masking_corpus import cases
+from tests.harness.masking_corpus import cases, generated_passwords, written_blind
 
 pytestmark = [pytest.mark.fast, pytest.mark.library]
 
@@ -41,11 +42,13 @@ def in_message(text):
     return json.dumps([{"role": "user", "content": text}])
 
 
-# The held-out third is for `make bench` alone, so that no failing test can tempt anyone to tune on it.
+# The independent texts are for `make bench` alone, so that no failing test can tempt anyone to tune on them.
 @pytest.mark.parametrize("wrap", [str, in_message])
 def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
-    assert [c.line for c in cases("secrets", held_out=False) if c.leaks_in(mask(wrap(c.text)))] == []
-    assert [c.line for c in cases("harmless", held_out=False) if mask(wrap(c.text)) != wrap(c.text)] == []
+    assert [
+        c.line for c in cases("secrets") + written_blind("tuning") if c.leaks_in(mask(wrap(c.text)))
+    ] == []
+    assert [c.line for c in cases("harmless") if mask(wrap(c.text)) != wrap(c.text)] == []
 
 
 @pytest.mark.parametrize(
@@ -78,7 +81,7 @@ def test_only_the_secret_changes(text, expected):
 
 def test_json_stays_json_with_the_same_structure_whatever_is_masked():
     chance = random.Random(0)
-    pieces = [case.text for case in cases("secrets", held_out=False)]
+    pieces = [case.text for case in cases("secrets")]
     pieces += ["password", "token", "value", '"', "\\", "\n", "=", ": ", "😀", "1234", "own"]
 
     def document(depth):
@@ -107,13 +110,56 @@ def test_json_stays_json_with_the_same_structure_whatever_is_masked():
 
 def test_masking_twice_changes_nothing():
     chance = random.Random(0)
-    texts = [case.text for name in ("secrets", "harmless") for case in cases(name, held_out=False)]
+    texts = [case.text for name in ("secrets", "harmless") for case in cases(name)]
     mask_with_own = Redactor(["act"], ["redacted"]).mask
     for _ in range(300):
         text = chance.choice(["\n", " ", ", "]).join(chance.sample(texts, 2))
         text = chance.choice([str, in_message, repr])(text)
         assert mask(once := mask(text)) == once
     assert mask_with_own(f"{MASK} act") == f"{MASK} {MASK}"
+
+
+def test_generated_passwords_are_masked_whole():
+    passwords = [case for case in generated_passwords(300) if case.line != "a sentence"]
+    leaks = [case.text for case in passwords if case.leaks_in(mask(case.text))]
+    assert len(leaks) < len(passwords) / 100, leaks
+
+
+def test_a_heading_is_near_each_cell_of_its_column():
+    def table(cell):
+        return "id,note,api_key\n" + "".join(f"{row},{'word ' * 60},{cell}\n" for row in range(5))
+
+    assert mask(table(key(24))) == table(MASK)
+
+
+def test_a_commands_arguments_are_read_together():
+    def attributes(secret):
+        return {
+            "process.command_args": ["node", "a.js", "--api-key", secret, "--model", "gpt-4o"],
+            "args": ["mysql", "-u", "root", f"-p{secret}"],
+            "url.query": f"code={secret}&state=1",
+        }
+
+    assert Policy(Rules()).mask_attributes(attributes(key(24))) == attributes(MASK)
+
+
+def test_the_ids_of_crewai_stay():
+    digest = key(32, "0123456789abcdef")
+    ids = {"task_key": digest, "crew_agents": json.dumps([{"key": digest, "agent_key": digest}])}
+    assert Policy(Rules()).mask_attributes(ids) == ids
+    assert is_credential("WEATHER_KEY", digest)
+
+
+@pytest.mark.parametrize("wrap", [str, ascii, in_message, lambda text: in_message(in_message(text))])
+def test_a_pattern_sees_the_text_as_a_person_reads_it(wrap):
+    redactor = Redactor([r"\b\d{3}-\d{2}-\d{4}\b", "Müller"])
+    text = "SSN:\n{0}\t{0} of Frau {1}, \x1b[1m{0}\x1b[0m"
+    assert redactor.mask(wrap(text.format("123-45-6789", "Müller"))) == wrap(text.format(MASK, MASK))
+
+
+def test_a_pattern_may_name_a_key_of_json():
+    redactor = Redactor([r'"ssn": "([^"]+)"'])
+    assert redactor.mask('{"ssn": "1 2", "a": "1 2"}') == f'{{"ssn": "{MASK}", "a": "1 2"}}'
 
 
 def test_json_of_any_depth_is_masked():
@@ -159,6 +205,37 @@ def test_own_settings_and_own_patterns_are_masked():
 @given(st.integers(150, 210))
 def test_a_cut_cannot_halve_a_credential(start):
     assert key(48)[:6] not in content.shorten(f"{'.' * start}sk-{key(48)} and more", 200, Redactor())
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [f"https://aws:{key(999)}.{key(998)}@host", f"BEGIN {key(9)} {'word ' * 900} END", f"eyJ{key(900)}.a.b"],
+    ids=["address", "own pattern", "JWT"],
+)
+def test_a_cut_leaves_nothing_of_a_secret_that_goes_on_far_beyond_it(secret):
+    kept = content.shorten(f"{'. ' * 60}{secret}{' .' * 5000}", 200, Redactor([r"BEGIN .*? END"]))
+    assert secret[6:12] not in kept.replace("https://aws:", "")
+    assert secret[14:22] not in kept
+
+
+def test_masks_that_shorten_a_text_do_not_pull_half_a_secret_before_the_cut():
+    for gap in range(0, 400, 7):
+        text = f"sk-{key(900)} {'.' * gap} postgres://me:Tulip!2026@db {'. ' * 900}"
+        assert "Tu" not in content.shorten(text, 950, Redactor())
+
+
+def test_masking_reads_what_is_kept_and_reads_it_once():
+    read = []
+    redactor = Redactor([lambda text: read.append(text) or text])
+    history = [{"role": "tool", "content": f"{number} {'word ' * 2000}"} for number in range(400)]
+    kept = json.loads(content.shorten(json.dumps({"messages": history}), content.MAX_VALUE, redactor))
+    assert kept["messages"][-1]["content"].startswith("399 word")
+    assert sum(map(len, read)) < 1.25 * content.MAX_VALUE
+
+    read.clear()
+    history.append({"role": "user", "content": "And now?"})
+    content.shorten(json.dumps({"messages": history}), content.MAX_VALUE, redactor)
+    assert [text for text in read if not text.startswith("…[cut")] == ["And now?"]
 
 
 @pytest.mark.parametrize("start", [0, 1, 499, 500])

@@ -38,8 +38,9 @@ _REMEMBERED = 4_000_000
 """After this many characters of new texts, those that did not come up again are forgotten."""
 _MARGIN = 300
 """This many characters beyond a cut are read too, so that the cut cannot leave half a credential."""
-_OWN_MARGIN = 8000
-"""The same for the user's patterns and this process's secrets, which may be longer and are quick to find."""
+_FAR_MARGIN = 8000
+"""The same for what may be longer and is quick to find: one unbroken key, or a match of the user's."""
+_REST_OF_KEY = re.compile(r"[\w+/=%.-]+", re.ASCII)
 # A chat would fall apart if a function took these for names or addresses.
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w.:/-]{0,200}", re.ASCII)
 _STRUCTURAL_LABELS = (structure.KEY, '"role"', '"type"', '"finish_reason"')
@@ -82,14 +83,18 @@ class Redactor:
     def mask_start(self, text: str, length: int) -> str:
         """At most `length` characters from the start of a text, masked, and a note of how many were cut."""
         note = f"…[cut: {len(text) - length:,} more characters]"
-        for start, end in self._own_places(text[: length + _OWN_MARGIN]):
+        # Where a match of the user's goes on beyond the margin, the cut is made before it.
+        for start, end in self._own_places(text[: length + _FAR_MARGIN]):
             if start < length and end > length + _MARGIN:
                 length = start
-        masked = self.mask(text[: length + _MARGIN])
-        if len(text) > length + _MARGIN and masked != MASK:
+        rest_of_key = _REST_OF_KEY.match(text, length, length + _FAR_MARGIN)
+        margin = _MARGIN + (len(rest_of_key[0]) if rest_of_key else 0)
+        masked = self.mask(text[: length + margin])
+        if len(text) > length + margin and masked != MASK:
             # Masks may have made the text shorter. Its end, where a secret may be halved, still has to go.
             masked = masked[:-_MARGIN]
-        return self._remember(masked[:length] + note, masked[:length] + note)
+        kept = masked[:length] + note
+        return self._remember(kept, kept)
 
     def _masked(self, text: str, layer: int) -> str:
         known = self._recent.get(text)

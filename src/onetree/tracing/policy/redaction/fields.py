@@ -32,6 +32,7 @@ _NEXT_PAIR = re.compile(r"[&;,](?:[a-z_]{2,30}|[A-Z][a-z]{2}\w{0,30})(?:=|$)|&am
 _PASSPHRASE = re.compile(
     r"(?=[a-z]+ )(?:(?!(?:the|an?|to|of|for|if|is|or|\w*password) )\w+ ){1,24}\w+(?=\r?\n|$)"
 )
+_APOSTROPHE = re.compile(r"'(?<=\w\w')(?=[a-z])")
 _LINE_END = re.compile(rf"{_SPACE}(?:\r?\n|$|#)")
 
 
@@ -54,20 +55,19 @@ def _value_after(text: str, mention: Mention) -> tuple[int, int] | None:
         tie = _NEXT_ARGUMENT.match(text, mention.end)
     if not tie:
         return None
+    opening = _OPENING.match(text, tie.end())
+    is_flag = mention.name.startswith("--") and tie[0] == " "
+    if not (opening or assignment or is_flag):
+        return None
     line = text[max(0, mention.start - 200) : mention.start].rpartition("\n")[2]
     # The quote, if any, of a string that the whole field stands in, as in curl -H "token: …".
-    around = "".join(quote for quote in "\"'`" if _is_open(quote, line, tie[0]))
-    opening = _OPENING.match(text, tie.end())
+    signs = _APOSTROPHE.sub("", line) + tie[0]
+    around = "".join(quote for quote in "\"'`" if signs.count(quote) % 2)
     if opening and (assignment or opening[1] != "`"):  # In a sentence, backticks mark a name in code.
         return _quoted(text, mention, opening, around)
-    if assignment or (mention.name.startswith("--") and tie[0] == " "):
+    if assignment or is_flag:
         return _bare(text, mention, tie, line, around)
     return None
-
-
-def _is_open(quote: str, line: str, tie: str) -> bool:
-    without_apostrophes = re.sub(r"(?<=\w\w)'(?=[a-z])", "", line)
-    return (without_apostrophes + tie).count(quote) % 2 == 1
 
 
 def _quoted(text: str, mention: Mention, opening: re.Match[str], around: str) -> tuple[int, int] | None:

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from opentelemetry.instrumentation.utils import suppress_instrumentation
-
 from onetree.tracing.guard import warn_once
 
 MaskFunction = Callable[[str], str]
@@ -18,6 +16,9 @@ class FunctionFailed(Exception):
 
 def call(function: MaskFunction, text: str) -> str:
     """If the function calls a service, that call is not traced, or each span would lead to another."""
+    # This import sets up OpenTelemetry's propagators, which the trace tools do without.
+    from opentelemetry.instrumentation.utils import suppress_instrumentation
+
     if _in_function.get():
         raise FunctionFailed
     token = _in_function.set(True)

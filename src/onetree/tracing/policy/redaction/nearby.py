@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from onetree.tracing.policy.redaction import values
+from onetree.tracing.policy.redaction.engine import Pattern
 from onetree.tracing.policy.redaction.names import ID_WORDS, Kind, Mention, is_public, words_of
 from onetree.tracing.policy.redaction.values import Look, look_of
 
@@ -23,12 +24,14 @@ _REACHES = {
 _AFTERWARDS = 30
 """The distance that counts for a name which follows its value, as in "… is my password"."""
 
-# A run of visible characters that has a digit, a sign within it, or more letters than most words.
-_RUN = re.compile(
-    r"(?<![!-~])(?=[!-~]*?(?:\d|[A-Za-z]{10}|(?:[-_.][A-Za-z]{3,20}){2}|\w[!@#$%^&*]))[!-~]{4,}"
+# What no word has: a digit, a sign or a jumble of capitals within it, many letters, or many hyphens.
+_NO_WORD = (
+    r"[A-Za-z][!-~]*\d|\d[!-~]*[A-Za-z]|\d{4}|\w[!@#$%^&*]|[a-z][A-Z][a-z]?[A-Z]|[A-Za-z]{14}"
+    r"|(?:-[A-Za-z]{3,}){3}"
 )
+_RUN = Pattern(rf"[!-~]*(?:{_NO_WORD})[!-~]*")
 # A run with one of these is code or data without spaces, and its parts are judged one by one.
-_STRUCTURE = re.compile(r"""["'][,:)\]}]|[(\[{=:,]["']|</|://|(?:[a-z]{3}|[A-Z_]{4})[=:(,;|>][^=]""")
+_STRUCTURE = re.compile(r"""["'][,:)\]}]|[(\[{=:,]["']|</|://|^\d+,|(?:[a-z]{3}|[A-Z_]{4})[=:(,;|>][^=]""")
 # A generated password may have one by chance. It has other signs too, and does not start with a name.
 _WITH_SIGNS = re.compile(r"""(?!\W*[\w.-]{4,}["']?[=:(,])(?=.{10,40}$).*[!#$%^*~]""")
 _PART = re.compile(r"""[^"'`,;|()<>\[\]{}=:&?\\]{4,}(?:=+(?!\w))?""")
@@ -49,11 +52,11 @@ def find(text: str, mentions: list[Mention]) -> Iterator[tuple[int, int]]:
     ends = [mention.end for mention in mentions]
     # A secret is as good as a name for what follows it, as in a list of keys.
     previous = Mention(0, -REACH, "", Kind.KEY)
-    for run in _RUN.finditer(text):
-        count = bisect_right(ends, run.end() + 2 * _AFTERWARDS)
-        if not count or run.start() > max(ends[count - 1], previous.end) + REACH:
+    for run_start, run_end in _RUN.places(text):
+        count = bisect_right(ends, run_end + 2 * _AFTERWARDS)
+        if not count or run_start > max(ends[count - 1], previous.end) + REACH:
             continue
-        for start, end in _candidates(run):
+        for start, end in _candidates(text, run_start, run_end):
             following = bisect_right(ends, start)
             earlier = [previous, *mentions[max(0, following - 4) : following]]
             distances = [(mention.kind, start - mention.end) for mention in earlier]
@@ -89,16 +92,17 @@ def _is_labelled_public(before: str, value: str) -> bool:
     return words_of(name)[-1] in ID_WORDS
 
 
-def _candidates(run: re.Match[str]) -> list[tuple[int, int]]:
-    if run[0].lstrip(_WRAPPING).startswith("arn:"):
+def _candidates(text: str, start: int, end: int) -> list[tuple[int, int]]:
+    """The values in a run of visible characters that are more than plain words."""
+    run = text[start:end]
+    if run.lstrip(_WRAPPING).startswith("arn:"):
         return []
-    is_one_password = _WITH_SIGNS.match(run[0]) and look_of(run[0]) is Look.GENERATED
-    if _STRUCTURE.search(run[0]) and not is_one_password:
-        parts = _PART.finditer(run.string, *run.span())
-        places = [part.span() for part in parts if not _CALL.match(run.string, part.start())]
-    else:
-        places = [run.span()]
-    return [_unwrapped(run.string, *place) for place in places]
+    places = [(start, end)]
+    if _STRUCTURE.search(run) and not (_WITH_SIGNS.match(run) and look_of(run) is Look.GENERATED):
+        parts = _PART.finditer(text, start, end)
+        places = [part.span() for part in parts if not _CALL.match(text, part.start())]
+    places = [_unwrapped(text, *place) for place in places]
+    return [(start, end) for start, end in places if look_of(text[start:end]) > Look.PLAIN]
 
 
 def _unwrapped(text: str, start: int, end: int) -> tuple[int, int]:

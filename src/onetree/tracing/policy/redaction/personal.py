@@ -13,7 +13,10 @@ _OPEN = "[(（]"
 _CLOSE = "[)）]"
 _LETTER = "0-9A-Za-z０-９Ａ-Ｚａ-ｚÀ-ÖØ-öø-ž"
 _FILE_TYPES = ("png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "service", "json", "py")
-_PHONE_WORDS = r"phone|mobile|\b(?:tel|cell|fax|call|text me)\b|whatsapp|電話|携帯|連絡先|ＴＥＬ"
+_PHONE_WORDS = (
+    r"phone|mobile|whatsapp|\b(?:tel|cell|fax|(?:call|text|reach) (?:me|us)|my number)\b"
+    "|電話|携帯|連絡先|ＴＥＬ"
+)
 
 
 def _digits(text: str) -> str:
@@ -31,13 +34,16 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 def _is_email(text: str, start: int, end: int) -> bool:
     address = text[start:end]
-    is_login = address.startswith("git@") or re.search(r"://[^\s/]*$", text[max(0, start - 80) : start])
+    is_login = address.startswith("git@") or re.search(
+        r"://[^\s/?]*:[^\s/]*$", text[max(0, start - 80) : start]
+    )
     return not is_login and address.rpartition(".")[2] not in _FILE_TYPES
 
 
 def _is_phone(text: str, start: int, end: int) -> bool:
-    is_date = re.match(r"\d{4}-\d\d-\d\d\b|\d\d[.-]\d\d[.-]\d{4}\b", text[start:end])
-    return 7 <= len(_digits(text[start:end])) <= 15 and not is_date and _stands_alone(text, start, end)
+    number = text[start:end]
+    is_date_or_amount = re.match(r"\d{4}-\d\d-\d\d\b|\d\d[.-]\d\d[.-]\d{4}\b|\+\d{4,}\.\d+$", number)
+    return len(_digits(number)) >= 7 and not is_date_or_amount and _stands_alone(text, start, end)
 
 
 def _is_whole_phone(text: str, start: int, end: int) -> bool:
@@ -60,6 +66,7 @@ def _is_iban(text: str, start: int, end: int) -> bool:
 
 
 _CARD_START = f"[2-6２-６]{_DIGIT}{{3}}"
+_IN_FOURS = f"{_CARD_START}(?:{_GAP}{_DIGIT}{{4}}){{3}}"
 _GROUPS = rf"(?:{_GAP}?(?:{_OPEN}{_DIGIT}{{1,4}}{_CLOSE}{_GAP}?)?{_DIGIT}{{1,4}})"
 PERSONAL = (
     Pattern(
@@ -67,8 +74,9 @@ PERSONAL = (
         _is_email,
     ),
     # Cards are written in fours, or as American Express and Diners write theirs, or with no gaps.
-    Pattern(rf"{_CARD_START}(?:{_GAP}{_DIGIT}{{4}}){{3}}", _is_card),
-    Pattern(rf"{_CARD_START}(?:{_GAP}{_DIGIT}{{4}}){{3}}{_GAP}{_DIGIT}{{3}}", _is_card),
+    Pattern(_IN_FOURS, _is_card),
+    Pattern(rf"{_IN_FOURS}{_GAP}{_DIGIT}{{3}}", _is_card),
+    Pattern(rf"{_DIGIT}{{4}} ({_IN_FOURS})", _is_card),  # after a year, which the first takes for a group
     Pattern(rf"{_CARD_START}(?:{_GAP}{_DIGIT}{{6}}{_GAP}{_DIGIT}{{4,5}}|{_DIGIT}{{9,15}})", _is_card),
     Pattern(r"\b[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]{4}){2,7}(?:[ -]?[A-Z0-9]{1,3})?\b", _is_iban),
     # The same without a short last group, which may be the next word, and in lower case.
@@ -78,7 +86,7 @@ PERSONAL = (
     Pattern(
         rf"{_OPEN}?[0０][1-9１-９]{_DIGIT}{{0,3}}(?:{_GAP}|{_OPEN}|{_CLOSE} ?){_DIGIT}{{1,4}}"
         rf"(?:{_GAP}|{_CLOSE})?{_DIGIT}{{3,4}}"
-        rf"|[0０][5789５７８９][0０]{_DIGIT}{{8}}|0[1-9](?:[ .]\d\d){{4}}",
+        rf"|[0０][1-9１-９]{_DIGIT}{{8,9}}|0[1-9](?:[ .]\d\d){{4}}",
         _is_whole_phone,
     ),
     Pattern(

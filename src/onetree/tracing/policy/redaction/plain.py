@@ -15,7 +15,9 @@ CUE = any_of(shapes.CUE, names.NAME)
 
 _ROUGH_CUE = any_of(
     CUE,
-    Pattern(r"""\\+(?:u[013-9a-dA-D]|x1b|033|["'/])|\x1b|%[2-7][0-9A-F]|&quot;"""),  # It may hide a word.
+    Pattern(
+        r"""\\+(?:u[013-9a-dA-D]|x[0-9a-f]|033|["'/])|\x1b|%[2-7][0-9A-F]|&quot;"""
+    ),  # It may hide a word.
     Pattern(r'"-[A-Za-z-]|:\*:|:[56]\d{3}:'),  # a flag in a list of arguments, or a line of .pgpass
 )
 
@@ -24,7 +26,7 @@ Places = Iterable[tuple[int, int]]
 _MAX_LAYERS = 4
 _COLOUR = r"(?:\x1b|\\x1b|\\033|\\u001b)\[[0-9;]*[mK]"
 _ESCAPE = re.compile(
-    rf"""{_COLOUR}|\\u[0-9a-fA-F]{{4}}|\\["'\\/nrt]|%[2-7][0-9A-F]|&(?:quot|amp|lt|gt|#39|#x27);"""
+    rf"""{_COLOUR}|\\u[0-9a-fA-F]{{4}}|\\x[0-9a-f]{{2}}|\\["'\\/nrt]|%[2-7][0-9A-F]|&(?:quot|amp|lt|gt|#39|#x27);"""
 )
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
@@ -58,13 +60,18 @@ def places_in(text: str, find: Callable[[str], Places], layer: int = 0) -> list[
     for escape in _ESCAPE.finditer(text):
         shifts.append(shifts[-1] + len(escape[0]) - len(_meaning(escape)))
         ends.append(escape.end() - shifts[-1])
+    readable = []
     for start, end in hidden:
         last = end - 1
         first_written = start + shifts[bisect_right(ends, start)]
         last_written = last + shifts[bisect_right(ends, last)]
         escape_at_end = _ESCAPE.match(text, last_written)
-        places.append((first_written, escape_at_end.end() if escape_at_end else last_written + 1))
-    return places
+        readable.append((first_written, escape_at_end.end() if escape_at_end else last_written + 1))
+    # As it is written, an address after a line end seems to start with the n of that escape.
+    readable_ends = {end for _, end in readable}
+    return readable + [
+        (start, end) for start, end in places if end not in readable_ends or text[start - 1] != "\\"
+    ]
 
 
 def mask(text: str, find: Callable[[str], Places]) -> str:
@@ -99,6 +106,6 @@ def _meaning(match: re.Match[str]) -> str:
         return html.unescape(escape)
     if escape[0] == "%":
         return unquote(escape)
-    if escape[1] == "u":
+    if escape[1] in "ux":
         return chr(int(escape[2:], 16))
     return _CONTROLS.get(escape[1], escape[1])

@@ -57,7 +57,7 @@ def _is_given_password(value: str) -> bool:
 _SHAPES = [
     # Keys. Many services that are not listed start theirs with a word that says so.
     _shape(rf"{_START}({'|'.join(_KEYS)})", _is_real),
-    _shape(rf"{_START}(eyJ[\w-]{{8,}}(?:\.[\w-]+){{0,4}})", lambda jwt: "." in jwt and _is_real(jwt)),
+    _shape(rf"{_START}(eyJ[\w-]{{8,}}(?:\.[\w-]+){{1,4}})", _is_real),
     _shape(r"\b((?:\w+[_-])?(?:sk|key|api|pat|token|secret)[_-](?:[a-z]+_)?[^\W_]{24,})", _looks(Look.KEY)),
     # Addresses: a token in place of the user, a signed URL, a link to reset a password, and webhooks.
     _shape(r"://(\w{20,})@", is_random),

@@ -119,6 +119,9 @@ class JsonMasker:
     def _is_near_name(self, value: str, position: int) -> bool:
         if len(value) < 6 or " " in value or (len(value) < 10 and value.isalpha()):
             return False
+        key = self._stack[-1].key
+        if names.is_public(key) or values.is_id(key, value):
+            return False
         before = self._text[max(0, position - nearby.REACH) : position + 1]
         if not names.NAME.is_in(before) or values.look_of(value) < values.Look.WEAK:
             return False
