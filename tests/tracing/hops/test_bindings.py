@@ -82,9 +82,9 @@ def test_the_trees_are_the_same_on_every_binding(run, binding):
 [caller] send
 ├─ [caller] SendMessage
 │  └─ [echo] SendMessage
-│     └─ invoke_agent echo
+│     ├─ invoke_agent echo
+│     └─ [echo] GetTask
 └─ [caller] GetTask
-   └─ [echo] GetTask
 [caller] stream
 └─ [caller] SendStreamingMessage
    └─ [echo] SendStreamingMessage
