@@ -16,7 +16,7 @@ from tests.harness.client import Caller, text_of
 from tests.harness.models import Models
 from tests.harness.processes import ONETREE, World, free_port
 
-RUNTIMES, LENGTHS = ("strands", "langchain"), (200, 2000)
+RUNTIMES, LENGTHS = ("strands", "langchain"), (200,)
 ROUNDS, SECONDS_A_ROUND = 7, 2
 UNTIL_SENT = 1.3
 """Spans are sent once a second, and that work must be counted."""

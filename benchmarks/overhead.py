@@ -1,4 +1,4 @@
-"""What tracing costs a child: all set-ups side by side, taking turns. Arguments pick set-ups by name."""
+"""What each way to trace costs a stock Strands server, side by side. Arguments pick set-ups by name."""
 
 import statistics
 import subprocess
@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack
-from itertools import groupby, product
+from itertools import product
 from pathlib import Path
 
 from benchmarks.sink import Sink
@@ -25,18 +25,19 @@ SET_UPS = {
     "stock server, a2a-sdk's switch": ("stock", "switch"),
     "stock server, Langfuse SDK's filter": ("stock", "langfuse"),
     "stock server, onetree": ("stock", "onetree"),
+}
+OWN_CHILDREN = {
     "onetree's child, no tracing": ("onetree", "none"),
-    "onetree's child, the same spans and no processor": ("onetree", "spans"),
-    "onetree's child, the same spans and the stock exporter": ("onetree", "exporter"),
     "onetree's child, onetree": ("onetree", "onetree"),
 }
-CASES = [(200, "sent"), (200, "streamed"), (2000, "sent"), (2000, "streamed")]
+"""These two are measured by `rivals.py`."""
+CASES = [(200, "sent"), (200, "streamed")]
 ROUNDS, SECONDS_A_ROUND = 7, 1
 
 
 class Child:
     def __init__(self, stack, name):
-        self.name, (self.server, tracing) = name, SET_UPS[name]
+        self.name, (self.server, tracing) = name, (SET_UPS | OWN_CHILDREN)[name]
         self.sink = stack.enter_context(Sink())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         world, port = World(folder, **self.sink.env), free_port()
@@ -86,9 +87,8 @@ def measure(names):
             child.process.ready("/.well-known/agent-card.json")
         for how in ("sent", "streamed"):
             one_round(children, (20, how))
-        servers = [list(group) for _, group in groupby(children, lambda child: child.server)]
-        for _, case, rivals in product(range(ROUNDS), CASES, servers):
-            for child, usage in one_round(rivals, case).items():
+        for _, case in product(range(ROUNDS), CASES):
+            for child, usage in one_round(children, case).items():
                 rounds[child.name, case].append(usage)
     return rounds
 
@@ -101,7 +101,7 @@ def main(words):
         return statistics.median(each[column] for each in rounds[name, case])
 
     def cpu(name, case):
-        untraced = rounds.get((f"{name.partition(',')[0]}, no tracing", case), rounds[name, case])
+        untraced = rounds.get(("stock server, no tracing", case), rounds[name, case])
         ratio = statistics.median(
             each[0] / base[0] for each, base in zip(rounds[name, case], untraced, strict=True)
         )
@@ -114,7 +114,7 @@ def main(words):
         print(f"\n| {title} |", *(f"{chunks:,} chunks, {how} |" for chunks, how in CASES))
         print("|---|" + "--:|" * len(CASES))
         for name in names:
-            if cell is cpu or SET_UPS[name][1] not in ("none", "spans"):
+            if cell is cpu or SET_UPS[name][1] != "none":
                 print(f"| {name} |", *(f"{cell(name, case)} |" for case in CASES))
 
 

@@ -67,17 +67,6 @@ def trace_the_stock_way(app):
     StarletteInstrumentor.instrument_app(app)
 
 
-def replace_processors():
-    """Keep onetree's seven spans, and take away all that it does with them."""
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-    exporters = [OTLPSpanExporter(os.environ["LANGFUSE_BASE_URL"])] if TRACING == "exporter" else []
-    processors = trace.get_tracer_provider()._active_span_processor
-    processors.shutdown()
-    processors._span_processors = tuple(map(BatchSpanProcessor, exporters))
-
-
 def create_app(address=None):
     def create_agent(context_id):
         return Agent(
@@ -92,13 +81,11 @@ def create_app(address=None):
     else:
         app = FastAPI()
         app.mount("/", server.to_fastapi_app())
-    if TRACING in ("onetree", "spans", "exporter"):
+    if TRACING == "onetree":
         import telemetry
 
         telemetry.setup_telemetry("child", role="child")
         telemetry.instrument(app)
-        if TRACING != "onetree":
-            replace_processors()
     elif TRACING != "none":
         trace_the_stock_way(app)
     return app
