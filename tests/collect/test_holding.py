@@ -97,7 +97,7 @@ def test_a_run_of_an_hour_arrives_whole_and_is_read_only_a_few_times(collecting,
     root.attributes["session.id"] = "s"
     spans = [root, *calls] if order == "root first" else [*calls, root]
     if order == "from the library":
-        spans = filtered(spans)
+        spans = filtered(trace(agent("a", *[chat()] * 180), session="s")[::-1])
     reads, read = [], Held.groups
     monkeypatch.setattr(Held, "groups", lambda *given: reads.append(1) or read(*given))
     for span in spans:
@@ -106,7 +106,7 @@ def test_a_run_of_an_hour_arrives_whole_and_is_read_only_a_few_times(collecting,
     collecting.wait(40 if order == "root first" else 0)
     tree = Tree(collecting.stored())
     assert (len(collecting.stored()), tree.orphans, tree.tokens) == (181, [], 180 * 110)
-    assert order == "from the library" or {span.session for span in tree.spans} == {"s"}
+    assert {span.session for span in tree.spans} == {"s"}
     assert len(reads) < 20
 
 
@@ -159,6 +159,19 @@ def test_foreign_spans_get_what_the_root_says_of_the_trace_unless_they_say_it_th
     said["langfuse.release"] = "v2"
     assert plain.attributes.items() >= (said | {"langfuse.environment": "staging"}).items()
     assert own.attributes.items() >= said.items() and "langfuse.environment" not in own.attributes
+
+
+def test_a_span_of_the_library_that_has_no_session_waits_for_the_roots(collecting):
+    root, webhook = filtered(trace(agent("a", node("POST /hook")), session=None))
+    root.attributes |= {"session.id": "s", "user.id": "u"}
+    for span in (webhook, root):
+        collecting.send([span])
+        collecting.wait()
+    assert [(span.name, span.session, span.user) for span in collecting.stored()][1] == (
+        "POST /hook",
+        "s",
+        "u",
+    )
 
 
 @pytest.mark.parametrize("raw", [{}, {keys.RAW: True}])

@@ -97,13 +97,18 @@ class Plan:
         copy.attributes.pop(keys.ORIGINAL_NAME, None)
         policy.normalise(copy, node)
         _keep_role(span, copy)
-        for key, value in self._identities.get(span.trace_id, {}).items():
-            # Langfuse passes nothing down from the root.
-            if not _own_value(span, key):
-                copy.attributes[key] = value
+        copy.attributes |= self.inherited(span)
+        if self._tree.parent(span):
+            # Its process could not know that the caller is traced. Langfuse would show two roots.
+            copy.attributes.pop(keys.ROOT, None)
         if span.trace_id in self._without_content:
             copy.attributes[keys.CONTENT_OFF] = True
         return copy
+
+    def inherited(self, span: Span) -> dict[str, Any]:
+        """What the root says of the trace and the span does not. Langfuse passes nothing down."""
+        identity = self._identities.get(span.trace_id, {})
+        return {key: value for key, value in identity.items() if not _own_value(span, key)}
 
     @cached_property
     def _identities(self) -> dict[str, dict[str, Any]]:

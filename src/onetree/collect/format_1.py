@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1 import trace_pb2
 
 from onetree.collect import groups
 from onetree.collect.groups import MEMBER, Body, Group
@@ -101,14 +102,14 @@ def _groups(
         body: Body | None
         if isinstance(bodies[number], str):  # The library's spans were held as OTLP, and none was dropped.
             body = Body(origin, b64decode(bodies[number]))
-            span = body.as_span()
+            span = body.as_span(trace_pb2.Span.FromString(body.message).name)
             is_sent = is_decided
         else:
             span = _foreign_span(bodies[number])
             body = groups.to_body(origin, span)
         if is_sent:
             body = None
-        group = groups.describe(trace_id, b"".join(members), span, is_noise=False)
+        group = groups.describe(trace_id, [(span.name, members)], span, is_noise=False)
         yield group, body, not is_decided
 
 

@@ -1,14 +1,16 @@
 """The form in which masked spans are held.
 
-A streamed answer makes thousands of noise spans that differ only in their ids and times. Nearly all of them
+A streamed answer makes thousands of noise spans that differ only in their names, ids and times. Nearly all
 will be dropped, but any one may be needed: as the parent of a span that has left, or in a trace that turns
 out to be raw. So spans that are alike form a group, which is masked and stored once. Each span adds just its
-ids and times. Any other span is a group of one.
+name, ids and times. Any other span is a group of one.
 """
 
+import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -20,12 +22,25 @@ from onetree.tracing import keys
 from onetree.tracing.span import Span
 
 MEMBER = struct.Struct("<8s8sQQ")
+"""A span's id, its parent's id or `NO_PARENT`, its start and its end."""
+_ID_OF_MEMBER = struct.Struct("<8s24x")
+_PARENT_OF_MEMBER = struct.Struct("<8x8s16x")
 NO_PARENT = bytes(8)
 
-Member = tuple[bytes, bytes, int, int]
-"""A span's id, its parent's id or `NO_PARENT`, its start and its end."""
+Named = tuple[str, list[bytes]]
+"""A name, and the `MEMBER` of each span that has it."""
 Source = Literal["foreign", "filtered", "raw"]
 """Only foreign spans are cleaned. The others come from onetree's library."""
+
+
+class Member(NamedTuple):
+    """What tells a span from the others of its group."""
+
+    name: str
+    id: bytes
+    parent_id: bytes
+    start: int
+    end: int
 
 
 class Body(NamedTuple):
@@ -34,25 +49,26 @@ class Body(NamedTuple):
     origin: bytes
     """An `ExportTraceServiceRequest` with their resource and their scope, and no spans."""
     message: bytes
-    """An OTLP `Span` without ids and times."""
+    """An OTLP `Span` without a name, ids and times."""
 
-    def as_span(self) -> Span:
-        span = from_message(trace_pb2.Span.FromString(self.message), _read_origin(self.origin))
+    def as_span(self, name: str) -> Span:
+        span = from_message(trace_pb2.Span.FromString(self.message), origin_from(self.origin))
+        span.name = name
         if not span.scope and source_of(span) == "foreign":
             span.scope = fields.guess_scope(span)
         return span
 
     def as_it_came(self, trace_id: bytes, member: Member) -> bytes:
         """A request that holds one member, with every field that its sender gave it."""
-        span_id, parent_id, start, end = member
         request = ExportTraceServiceRequest.FromString(self.origin)
         message = request.resource_spans[0].scope_spans[0].spans.add()
         message.MergeFromString(self.message)
         message.trace_id = trace_id
-        message.span_id = span_id
-        if parent_id != NO_PARENT:
-            message.parent_span_id = parent_id
-        message.start_time_unix_nano, message.end_time_unix_nano = valid_times(start, end)
+        message.name = member.name
+        message.span_id = member.id
+        if member.parent_id != NO_PARENT:
+            message.parent_span_id = member.parent_id
+        message.start_time_unix_nano, message.end_time_unix_nano = valid_times(member.start, member.end)
         return request.SerializeToString()
 
     def with_changes(self, span: Span) -> bytes:
@@ -70,11 +86,15 @@ class Group(NamedTuple):
     trace_id: bytes
     members: bytes
     """One `MEMBER` after another."""
+    names: str
+    """JSON: each name, with the number of members in a row that have it."""
     source: Source
     is_noise: bool
     """The rules drop these spans wherever they stand, and they tell nothing about any other."""
-    is_root: bool
-    """They are marked as the root. A span with no parent needs no mark."""
+    is_marked: bool
+    """They are marked as the root, so their parent will not come."""
+    has_root: bool
+    """They are marked, or one of them has no parent."""
     is_content_off: bool
     session: str
     user: str
@@ -82,26 +102,33 @@ class Group(NamedTuple):
     """What the rules saw in the attributes before those were masked, separated by spaces."""
 
     def each_member(self) -> Iterator[Member]:
-        return MEMBER.iter_unpack(self.members)
+        members = MEMBER.iter_unpack(self.members)
+        for name, count in json.loads(self.names):
+            for member in islice(members, count):
+                yield Member(name, *member)
+
+    def ids(self) -> set[bytes]:
+        return {span_id for (span_id,) in _ID_OF_MEMBER.iter_unpack(self.members)}
 
     def parent_ids(self) -> set[bytes]:
-        return {member[1] for member in self.each_member()}
-
-    def has_root(self) -> bool:
-        return self.is_root or NO_PARENT in self.parent_ids()
+        return _parent_ids(self.members)
 
     def count_members(self) -> int:
         return len(self.members) // MEMBER.size
 
 
-def describe(trace_id: bytes, members: bytes, span: Span, *, is_noise: bool) -> Group:
+def describe(trace_id: bytes, members: Sequence[Named], span: Span, *, is_noise: bool) -> Group:
     """The group whose body is the masked `span`."""
+    joined = b"".join(b"".join(alike) for _, alike in members)
+    is_marked = span.attributes.get(keys.ROOT) is True and span.has_remote_parent is not False
     return Group(
         trace_id=trace_id,
-        members=members,
+        members=joined,
+        names=json.dumps([(name, len(alike)) for name, alike in members]),
         source=source_of(span),
         is_noise=is_noise,
-        is_root=span.attributes.get(keys.ROOT) is True and span.has_remote_parent is not False,
+        is_marked=is_marked,
+        has_root=is_marked or NO_PARENT in _parent_ids(joined),
         is_content_off=bool(span.attributes.get(keys.CONTENT_OFF)),
         session=span.session,
         user=span.user,
@@ -121,24 +148,27 @@ def to_body(origin: bytes, span: Span) -> Body:
     message = fill_message(trace_pb2.Span(), span)
     message.ClearField("trace_id")
     message.ClearField("span_id")
+    message.ClearField("name")
     return Body(origin, message.SerializeToString())
 
 
 def member_span(common: Span, trace_id: str, member: Member) -> Span:
     """One span of a group, from the span that its body gives."""
-    span_id, parent_id, start, end = member
-    start, end = valid_times(start, end)
     span = common.copy()
     span.trace_id = trace_id
-    span.id = span_id.hex()
-    span.start = start
-    span.end = end
-    if parent_id != NO_PARENT:
-        span.parent_id = parent_id.hex()
+    span.name = member.name
+    span.id = member.id.hex()
+    if member.parent_id != NO_PARENT:
+        span.parent_id = member.parent_id.hex()
+    span.start, span.end = valid_times(member.start, member.end)
     return span
 
 
+def _parent_ids(members: bytes) -> set[bytes]:
+    return {parent_id for (parent_id,) in _PARENT_OF_MEMBER.iter_unpack(members)}
+
+
 @lru_cache(maxsize=128)
-def _read_origin(origin: bytes) -> Origin:
+def origin_from(origin: bytes) -> Origin:
     message = ExportTraceServiceRequest.FromString(origin).resource_spans[0]
     return read_origin(message.scope_spans[0], from_pairs(message.resource.attributes))

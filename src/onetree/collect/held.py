@@ -25,14 +25,15 @@ _FORMAT_2 = (
     " looks INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
     "CREATE INDEX traces_by_due ON traces (due, last)",
     "CREATE TABLE groups (id INTEGER PRIMARY KEY, trace_id BLOB NOT NULL REFERENCES traces ON DELETE CASCADE,"
-    " members BLOB NOT NULL, source TEXT NOT NULL, is_noise INTEGER NOT NULL, is_root INTEGER NOT NULL,"
-    " is_content_off INTEGER NOT NULL, session TEXT NOT NULL, user TEXT NOT NULL,"
-    " conditions_met TEXT NOT NULL, is_waiting INTEGER NOT NULL)",
+    " members BLOB NOT NULL, names TEXT NOT NULL, source TEXT NOT NULL, is_noise INTEGER NOT NULL,"
+    " is_marked INTEGER NOT NULL, has_root INTEGER NOT NULL, is_content_off INTEGER NOT NULL,"
+    " session TEXT NOT NULL, user TEXT NOT NULL, conditions_met TEXT NOT NULL, is_waiting INTEGER NOT NULL)",
     "CREATE INDEX groups_by_trace ON groups (trace_id)",
     # A group loses its body once all its spans are in `traces.db`.
     "CREATE TABLE bodies (id INTEGER PRIMARY KEY REFERENCES groups ON DELETE CASCADE,"
     " origin BLOB NOT NULL, message BLOB NOT NULL)",
 )
+_INSERT_GROUP = f"INSERT INTO groups VALUES (NULL, {'?, ' * len(Group._fields)}?)"
 _PROMPT_LOOKS = 10
 """After so many looks at a trace, each look doubles the time for which it must be quiet. A long run with many
 pauses is thus read a few times, and not after every pause."""
@@ -90,7 +91,7 @@ class Held:
     def add(self, groups: Sequence[tuple[Group, Body]], now: float, waits: Waits) -> None:
         has_root = {group.trace_id: False for group, _ in groups}
         for group, _ in groups:
-            has_root[group.trace_id] |= group.has_root()
+            has_root[group.trace_id] |= group.has_root
         values = {"now": now, "prompt": _PROMPT_LOOKS, **waits._asdict()}
         with self.file.writing() as db:
             for trace_id, is_root_here in has_root.items():
@@ -219,6 +220,6 @@ def forget(home: Path, trace_ids: Iterable[str]) -> int:
 
 
 def _insert(db: sqlite3.Connection, group: Group, body: Body | None, *, is_waiting: bool) -> None:
-    added = db.execute("INSERT INTO groups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*group, is_waiting))
+    added = db.execute(_INSERT_GROUP, (*group, is_waiting))
     if body:
         db.execute("INSERT INTO bodies VALUES (?, ?, ?)", (added.lastrowid, *body))

@@ -1,7 +1,7 @@
 """Masks the spans of a request, and puts those that are alike into groups."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -10,8 +10,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from onetree.analysis import cleaning
 from onetree.analysis.monocle import in_usual_terms
 from onetree.collect import groups, wire
-from onetree.collect.groups import MEMBER, Body, Group
-from onetree.export.otlp import fill_pairs, from_pairs
+from onetree.collect.groups import MEMBER, Body, Group, Named
+from onetree.export.otlp import fill_pairs, from_pairs, kind_name
 from onetree.tracing import keys
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.policy import Policy
@@ -32,8 +32,8 @@ _NEEDED_LATER = cleaning.PROTECTING_KEYS.union(*cleaning.IDENTITY.values(), [key
 """The plan reads these, so with content off they go only when the span leaves."""
 _masking = suppress_errors("mask a span, which is left out")
 
-_Alike = defaultdict[tuple[bytes, bytes], list[bytes]]
-"""The members, by their trace id and the rest of their message."""
+_Alike = defaultdict[bytes, list[bytes]]
+"""The members, by the rest of their message."""
 
 
 class Intake:
@@ -46,9 +46,9 @@ class Intake:
         by_origin, count = self._sort(request)
         found = []
         for origin, alike in by_origin.items():
-            for (trace_id, message), members in alike.items():
+            for trace_id, body, members in self._merge_noise(origin, alike):
                 with _masking:
-                    found += self._masked_groups(trace_id, Body(origin, message), members)
+                    found += self._masked_groups(trace_id, body, members)
         return found, count - sum(group.count_members() for group, _ in found)
 
     def _sort(self, request: ExportTraceServiceRequest) -> tuple[dict[bytes, _Alike], int]:
@@ -76,14 +76,31 @@ class Intake:
                     _add_spans(by_origin.setdefault(origin, defaultdict(list)), spans)
         return by_origin, count
 
-    def _masked_groups(self, trace_id: bytes, body: Body, members: list[bytes]) -> list[tuple[Group, Body]]:
-        if len(trace_id) != 16 or not any(trace_id):
-            return []
-        message = trace_pb2.Span.FromString(body.message)
-        if len(message.attributes) + len(message.events) + len(message.links) > _MAX_PARTS:
-            return []
+    def _merge_noise(self, origin: bytes, alike: _Alike) -> Iterator[tuple[bytes, Body, list[Named]]]:
+        """Noise has many names, but the same attributes. Spans with a bad trace id or too many parts go."""
+        scope = groups.origin_from(origin).scope
+        noise = defaultdict[tuple[bytes, Body], list[Named]](list)
+        for data, members in alike.items():
+            message = trace_pb2.Span.FromString(data)
+            trace_id = message.trace_id
+            if len(trace_id) != 16 or not any(trace_id):
+                continue
+            if len(message.attributes) + len(message.events) + len(message.links) > _MAX_PARTS:
+                continue
+            name = message.name
+            message.ClearField("trace_id")
+            message.ClearField("name")
+            body = Body(origin, message.SerializeToString())
+            # Without a scope, the name is needed to guess one.
+            if scope and self._policy.rules.drops_by_name(scope, name, kind_name(message.kind)):
+                noise[trace_id, body].append((name, members))
+            else:
+                yield trace_id, body, [(name, members)]
+        for (trace_id, body), named in noise.items():
+            yield trace_id, body, named
 
-        given = body.as_span()
+    def _masked_groups(self, trace_id: bytes, body: Body, members: list[Named]) -> list[tuple[Group, Body]]:
+        given = body.as_span(members[0][0])
         span = given.copy()
         is_noise = False
         if groups.source_of(span) == "foreign":
@@ -91,15 +108,11 @@ class Intake:
             is_noise = cleaning.is_noise(span, self._policy.rules)
         else:
             self._policy.mask(span)
-        # Masking sees only the last value of a key that is repeated.
-        if not _is_same(span, given) or _has_repeated_key(message, given):
+        if not _is_same(span, given) or _has_repeated_key(body, given):
             body = groups.to_body(body.origin, span)
 
-        found = []
-        for first in range(0, len(members), _MAX_MEMBERS):
-            some = b"".join(members[first : first + _MAX_MEMBERS])
-            found.append((groups.describe(trace_id, some, span, is_noise=is_noise), body))
-        return found
+        members = [(self._policy.mask_name(name), alike) for name, alike in members]
+        return [(groups.describe(trace_id, some, span, is_noise=is_noise), body) for some in _split(members)]
 
     def _mask_foreign(self, span: Span, size: int) -> None:
         in_usual_terms(span)
@@ -125,30 +138,43 @@ class Intake:
 def _add_spans(alike: _Alike, messages: Sequence[trace_pb2.Span]) -> None:
     """This loop is all that runs for most noise spans. One with a bad id is left out."""
     for message in messages[:]:
-        trace_id = message.trace_id
         span_id = message.span_id
         parent_id = message.parent_span_id
         if len(span_id) != 8 or span_id == groups.NO_PARENT or len(parent_id) not in (0, 8):
             continue
         member = MEMBER.pack(span_id, parent_id, message.start_time_unix_nano, message.end_time_unix_nano)
-        message.trace_id = message.span_id = message.parent_span_id = b""
+        message.span_id = message.parent_span_id = b""
         message.start_time_unix_nano = message.end_time_unix_nano = 0
-        alike[trace_id, message.SerializeToString()].append(member)
+        alike[message.SerializeToString()].append(member)
+
+
+def _split(members: list[Named]) -> Iterator[list[Named]]:
+    """Into the members of groups that are small enough."""
+    if sum(len(alike) for _, alike in members) <= _MAX_MEMBERS:
+        yield members
+        return
+    for name, alike in members:
+        for first in range(0, len(alike), _MAX_MEMBERS):
+            yield [(name, alike[first : first + _MAX_MEMBERS])]
 
 
 def _is_same(masked: Span, given: Span) -> bool:
     return (
-        masked.name == given.name
-        and masked.attributes == given.attributes
+        masked.attributes == given.attributes
         and masked.events == given.events
         and masked.links == given.links
         and masked.error == given.error
     )
 
 
-def _has_repeated_key(message: trace_pb2.Span, span: Span) -> bool:
-    if not span.events and not span.links:
-        return len(message.attributes) > len(span.attributes)
-    written = [message, *message.events, *message.links]
-    read = [span, *span.events, *span.links]
-    return any(len(one.attributes) > len(other.attributes) for one, other in zip(written, read, strict=True))
+def _has_repeated_key(body: Body, span: Span) -> bool:
+    """Masking has seen only the last value of such a key, so the body must be written anew."""
+    message = trace_pb2.Span.FromString(body.message)
+    written = len(message.attributes)
+    read = len(span.attributes)
+    if span.events or span.links:
+        written += sum(len(each.attributes) for each in message.events)
+        written += sum(len(each.attributes) for each in message.links)
+        read += sum(len(event.attributes) for event in span.events)
+        read += sum(len(link.attributes) for link in span.links)
+    return written > read

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from onetree.analysis import cleaning
 from onetree.analysis.tree import Tree
-from onetree.collect.groups import NO_PARENT, Body, Member, member_span
+from onetree.collect.groups import NO_PARENT, Body, Group, Member, member_span
 from onetree.collect.held import Held, HeldGroup, Outcome
 from onetree.export.otlp import from_otlp
 from onetree.export.store import Store
@@ -57,8 +57,8 @@ class HeldTrace:
         self._waiting = [each for each in self._groups if each.is_waiting]
         self._is_raw = any(each.group.source == "raw" for each in self._groups)
         self._is_content_off = any(each.group.is_content_off for each in self._groups)
-        self._parent_ids = {member[1] for each in self._groups for member in each.group.each_member()}
-        self._has_root = NO_PARENT in self._parent_ids or any(each.group.is_root for each in self._groups)
+        self._parent_ids = set[bytes]().union(*(each.group.parent_ids() for each in self._groups))
+        self._has_root = any(each.group.has_root for each in self._groups)
         self._places = self._find_places()
         self._bodies: dict[int, Body] = {}
         """Those of the groups that are read, by the group's id."""
@@ -67,16 +67,16 @@ class HeldTrace:
 
     @property
     def is_ready(self) -> bool:
-        """Whether the waiting spans have nothing to wait for. Only spans that are cleaned need ancestors."""
-        if self._is_raw or all(each.group.source != "foreign" for each in self._waiting):
+        """Whether the waiting spans have nothing to wait for."""
+        if self._is_raw or not any(_needs_ancestors(each.group) for each in self._waiting):
             return True
         if not self._has_root:
             return False
         missing = self._parent_ids - self._places.keys() - {NO_PARENT}
         if not missing:
             return True
-        below_root = (each.group for each in self._waiting if not each.group.is_root)
-        return not any(member[1] in missing for group in below_root for member in group.each_member())
+        below_root = (each.group for each in self._waiting if not each.group.is_marked)
+        return all(missing.isdisjoint(group.parent_ids()) for group in below_root)
 
     def release(self) -> Release:
         """The waiting spans, or the next part of them."""
@@ -86,22 +86,16 @@ class HeldTrace:
         spans = self._read_spans(part_ids, earlier)
         fresh = [span for span, place in spans.items() if place.held.id in part_ids]
 
-        leaving = [span for span in fresh if self._is_raw or spans[span].held.group.source != "foreign"]
-        rows = [self._unchanged(span, spans[span]) for span in leaving]
-        if not self._is_raw and any(place.held.group.source == "foreign" for place in spans.values()):
-            cleaned = None
+        rows = None
+        if not self._is_raw and any(_needs_ancestors(place.held.group) for place in spans.values()):
             with _cleaning:
-                cleaned = list(self._cleaned(spans, earlier, part_ids))
-            if cleaned is None:
-                foreign = (span for span in fresh if spans[span].held.group.source == "foreign")
-                cleaned = [self._unchanged(span, spans[span]) for span in foreign]
-            rows += cleaned
+                rows = list(self._cleaned(spans, earlier, part_ids))
+        if rows is None:
+            rows = [self._unchanged(span, spans[span]) for span in fresh]
         rows.sort(key=lambda row: row[0].start)
 
         stored_ids = {bytes.fromhex(each) for each in (*earlier, *(span.id for span, _ in rows))}
-        stored = [
-            each.id for each in part if all(member[0] in stored_ids for member in each.group.each_member())
-        ]
+        stored = [each.id for each in part if each.group.ids() <= stored_ids]
         outcome = Outcome(self._id, part_ids, stored, has_more=len(part) < len(self._waiting))
         return Release(rows, list(earlier.values()), outcome)
 
@@ -109,16 +103,20 @@ class HeldTrace:
         """By a span's id. Most spans are noise with nothing inside, and are dropped here."""
         places: dict[bytes, _Place] = {}
         for each in self._groups:
-            members = each.group.each_member()
+            wanted = each.group.ids()
             if self._is_plain_noise(each):
-                members = (one for one in members if one[0] in self._parent_ids or one[1] == NO_PARENT)
-            for member in members:
+                wanted &= self._parent_ids
+            if not wanted:
+                continue
+            for member in each.group.each_member():
                 # Of a span that was sent to the collector twice, the first copy counts.
-                places.setdefault(member[0], _Place(each, member))
+                if member.id in wanted and member.id not in places:
+                    places[member.id] = _Place(each, member)
         return places
 
     def _is_plain_noise(self, held: HeldGroup) -> bool:
-        return held.group.is_noise and not held.group.is_root and not self._is_raw
+        """Noise that matters only if something is inside it. A root may tell the session."""
+        return held.group.is_noise and not self._is_raw and not held.group.has_root
 
     def _next_part(self) -> list[HeldGroup]:
         part: list[HeldGroup] = []
@@ -137,9 +135,9 @@ class HeldTrace:
                 _drop_long_texts(span)
                 self._named.add(span.parent_id)
                 place = self._places.get(bytes.fromhex(span.id))
-                if place and place.member[1] != NO_PARENT:
+                if place and place.member.parent_id != NO_PARENT:
                     # The replay needs the parent that the span came with, which may have been dropped.
-                    span.parent_id = place.member[1].hex()
+                    span.parent_id = place.member.parent_id.hex()
                 yield span
 
     def _read_spans(self, part_ids: set[int], earlier: dict[str, Span]) -> dict[Span, _Place]:
@@ -153,7 +151,7 @@ class HeldTrace:
         spans = {}
         for body, places in zip(self._held.bodies(wanted), wanted.values(), strict=True):
             held = places[0].held
-            common = body.as_span()
+            common = body.as_span(places[0].member.name)
             common.conditions_met = held.group.conditions_met.split()
             if not held.is_waiting:
                 # It was dropped, so its tokens were a repeat, or have left on another span.
@@ -177,18 +175,28 @@ class HeldTrace:
             tree = _with_top_marked(tree)
 
         plan = cleaning.Plan(tree, self._policy.rules, final=final, named=named)
-        for span in plan.kept:
-            if span in final:
-                continue
-            held = spans[span].held
+        for span, place in spans.items():
+            is_fresh = place.held.id in part_ids
+            if span in from_library:
+                if is_fresh:
+                    yield self._from_library(span, place, plan)
             # A span that was dropped is sent after all if a later one needs it.
-            if held.id in part_ids or not held.is_waiting:
+            elif span in plan.kept and (is_fresh or not place.held.is_waiting):
                 copy = plan.normalised(span, self._policy)
                 # An agent's question and answer were masked as JSON, and are plain text now.
                 for key in (keys.INPUT, keys.OUTPUT):
                     if key in copy.attributes and key not in span.attributes:
                         copy.attributes |= self._policy.mask_attributes({key: copy.attributes[key]})
-                yield self._changed(copy, held)
+                yield self._changed(copy, place.held)
+
+    def _from_library(self, span: Span, place: _Place, plan: cleaning.Plan) -> tuple[Span, bytes]:
+        """It has no session if its caller sent only a `traceparent`, as a webhook's does."""
+        inherited = plan.inherited(span)
+        if span.session or keys.SESSION not in inherited:
+            return self._unchanged(span, place)
+        copy = span.copy()
+        copy.attributes |= inherited
+        return self._changed(copy, place.held)
 
     def _unchanged(self, span: Span, place: _Place) -> tuple[Span, bytes]:
         """A span as it came, but masked, and without its content if that is off."""
@@ -205,6 +213,10 @@ class HeldTrace:
             span.attributes[keys.CONTENT_OFF] = True
         self._policy.leave_out_content(span)
         return span, self._bodies[held.id].with_changes(span)
+
+
+def _needs_ancestors(group: Group) -> bool:
+    return group.source == "foreign" or not group.session
 
 
 def _with_top_marked(tree: Tree) -> Tree:

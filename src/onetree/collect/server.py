@@ -112,6 +112,8 @@ def serve(ports: Ports, rules: Rules, sampling: Sampling, *, wait: float, allow_
             releasing.cancel()
 
         gc.freeze()
+        # A request makes thousands of small objects that die with it. They need no search for cycles.
+        gc.set_threshold(50_000)
         with ThreadPoolExecutor(1, "onetree-collector") as thread:
             asyncio.run(run(thread))
         waiting = collector.release_whole_traces()
