@@ -48,7 +48,7 @@ def run(host: Host = "127.0.0.1", port: Port = None) -> None:
         while page.poll() is None:
             for file, free in ports.items():
                 code = running[file].poll()
-                if (code) is not None:
+                if code is not None:
                     logs.complain(f"{file} stopped (exit code {code}), and is being started again.")
                     _wait_until_ready(file, free, start(file, f"--port={free}"))
             time.sleep(0.2)

@@ -32,6 +32,7 @@ ASKED = tool("ask", hop("client", hop("server", service="child", **says("Child."
         (agent("a", chat(**says("Let me ask.")), ASKED, chat(**says("Mine.")), node("save")), "Mine."),
         (post("server", agent("a", ASKED, **says("Mine.")), chat(**says("A title"))), "Mine."),
         (node("script", hop("client", **says("Child."))), "Child."),
+        (agent("a", **says('{"content": {"parts": [{"text": "Mine."}], "role": "model"}}')), "Mine."),
         (agent("a", ASKED), ""),
         (agent("a", ASKED, chat(error="401"), error="401"), ""),
         (agent("a", chat(**says("Let me ask.")), ASKED, attributes=CANCELLED), ""),
@@ -86,6 +87,15 @@ def test_a_raw_call_with_two_server_spans_has_its_agents_outcome_and_time(ending
     tree = Tree(replace(span, end=span.end + 1000 * MS) for span in spans)
     assert exchange(tree).messages[2].text.startswith(result)
     assert causes.slowest(tree, 1)[0][0].name == "chat"
+
+
+def test_a_raw_call_is_named_by_the_handler_that_served_it():
+    def served(handler):
+        return post("client", post("server", node(f"a2a.server.Handler.{handler}"), service="child"))
+
+    asking = tool("a2a_send_message", served("on_message_send_stream"), served("on_cancel_task"))
+    sent = [each.text for each in exchange(Tree(trace(agent("a", asking)))).messages if not each.is_reply]
+    assert sent[1:] == ["SendStreamingMessage", "CancelTask"]
 
 
 def test_a_raw_call_to_an_untraced_agent_has_its_tools_outcome():

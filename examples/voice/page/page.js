@@ -196,8 +196,8 @@ function paste(event) {
   const text = event.clipboardData.getData("text/plain");
   if (!file && [ui.token, ui.text].includes(event.target)) return;
   if (file) attach(fitted(file));
-  // A copied file brings its name as text.
-  if (!text || text === file?.name) {
+  // A copied file brings its name or its path as text.
+  if (!text || (file && text.trim().split(/[/\\]/).pop() === file.name)) {
     event.preventDefault();
     return;
   }

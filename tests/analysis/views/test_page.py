@@ -113,7 +113,7 @@ def test_a_failure_leads_with_its_first_cause(opened):
         opened, trace(agent("parent", tool("retried", error="busy"), asking, attributes=said))
     )
     top = [line for line in page.locator("header").inner_text().splitlines() if line][:5]
-    assert top == ["onetree error", "Why?", "Sorry.", "First cause: chat", "401 Unauthorized"]
+    assert top == ["onetree error", "Why?", "Sorry.", "First cause: chat in child", "401 Unauthorized"]
     expect(page.locator(".row .reason")).to_have_text(["busy", "failed", "401 Unauthorized"])
     page.get_by_role("button", name="6 failed spans").click()
     expect(details.locator("h2")).to_have_text("chat")
@@ -163,6 +163,7 @@ def test_the_search_box_takes_keys_and_lets_the_focus_go(opened):
     box.click()
     page.keyboard.type("_toolx")
     expect(page.locator("output")).to_have_text("No span matches")
+    expect(page.get_by_label("Span details")).to_be_hidden()
     for key in ("Backspace", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("output")).to_have_text("2 of 2")
@@ -175,11 +176,11 @@ def settled(page):
     page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
 
-def scroll_tree(page, pixels):
-    """With the wheel. Returns the row that is then near the top of the window."""
+def scroll_tree(page, pixels, height=300):
+    """With the wheel. Returns the row that is then at that height in the window."""
     page.locator(".rows").last.scroll_into_view_if_needed()
     box = page.locator(".rows").last.bounding_box()
-    point = [box["x"] + 300, 300]
+    point = [box["x"] + 300, height]
     page.mouse.move(*point)
     page.mouse.wheel(0, pixels)
     eventually(lambda: page.locator(".rows").last.evaluate("box => box.scrollTop"))
@@ -188,8 +189,8 @@ def scroll_tree(page, pixels):
     return eventually(lambda: page.evaluate_handle(row_at, point).as_element())
 
 
-@pytest.mark.parametrize("is_diff", [False, True])
-def test_a_click_a_fold_and_escape_leave_the_tree_where_it_is(opened, is_diff):
+@pytest.mark.parametrize(("is_diff", "height"), [(False, 300), (True, 300), (True, 700)])
+def test_a_click_a_fold_and_escape_leave_the_tree_where_it_is(opened, is_diff, height):
     chain = node("leaf")
     for number in range(40):
         chain = node(f"inner {number} of a long name that may wrap " * 2, chain)
@@ -198,7 +199,7 @@ def test_a_click_a_fold_and_escape_leave_the_tree_where_it_is(opened, is_diff):
         page = opened(difference_page(("a", "b"), Difference(tree, tree, default_rules())))
     else:
         page = opened(trace_page("t", tree, default_rules()))
-    row = scroll_tree(page, 9000)
+    row = scroll_tree(page, 9000, height)
     place = row.bounding_box()
     toggle = row.query_selector(".toggle").bounding_box()
 

@@ -15,6 +15,14 @@ from onetree.tracing.span import Span
 
 _MAX_MESSAGES = 200
 _CALLER = "caller"
+_SDK_HANDLERS = {
+    "on_message_send": "SendMessage",
+    "on_message_send_stream": "SendStreamingMessage",
+    "on_get_task": "GetTask",
+    "on_cancel_task": "CancelTask",
+    "on_resubscribe_to_task": "SubscribeToTask",
+    "on_subscribe_to_task": "SubscribeToTask",
+}
 
 
 class Arrow(NamedTuple):
@@ -74,6 +82,7 @@ def _requests(tree: Tree) -> Iterator[_Request]:
         if top.trace_id in at_work or len(tree.traces) == 1:
             yield _Request(top, _CALLER, tree.agents[top], question_of(top) or top.name, top)
 
+    handled = _handled_methods(tree, {call.client for call in made})
     known: dict[Span, Span | None] = {}
     for call in made:
         client = call.client
@@ -82,16 +91,30 @@ def _requests(tree: Tree) -> Iterator[_Request]:
         callee = call.peer
         if call.other_side:
             callee = tree.agents[call.other_side]
-        text = call.method
+        method = call.method
+        if keys.METHOD not in client.attributes:
+            method = handled.get(client, method)
+        text = method
         words = client.attributes.get(keys.INPUT)
-        if words and call.method != CARD_METHOD:
-            text = f"{call.method}: {words}"
+        if words and method != CARD_METHOD:
+            text = f"{method}: {words}"
         tool = None
         if call.protocol == "A2A" and call.method != CARD_METHOD:
             sender = tree.nearest(client, tree.roles.__contains__, known)
             if sender and tree.roles[sender] == "tool":
                 tool = sender
         yield _Request(client, tree.agents[client], callee, text, call.other_side or client, tool)
+
+
+def _handled_methods(tree: Tree, clients: set[Span]) -> dict[Span | None, str]:
+    """Every stock JSON-RPC call is a `POST /`. Only a2a-sdk's handler tells a cancel from a message."""
+    known: dict[Span, Span | None] = {}
+    methods = {}
+    for span in reversed(tree.downwards):
+        handler = span.name.rpartition(".")[2]
+        if span.name.startswith("a2a.server.") and handler in _SDK_HANDLERS:
+            methods[tree.nearest(span, clients.__contains__, known)] = _SDK_HANDLERS[handler]
+    return methods
 
 
 def _arrows(request: _Request, work: Span | None) -> Iterator[Arrow]:

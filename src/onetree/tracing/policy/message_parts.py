@@ -62,6 +62,8 @@ def read_message(item: Any) -> list[Message]:
     match item:
         case [str(role), content]:  # LangChain takes a message as a pair too.
             item = {"role": role, "content": content}
+        case {"content": {"role": _, "parts": _} as content}:  # One of ADK's events.
+            item = content
     # OpenAI wraps an answer in a choice, and LangChain wraps a serialised message in one of two ways.
     inner = _first(item, "message", "kwargs", "data")
     if isinstance(inner, dict):

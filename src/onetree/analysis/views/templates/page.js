@@ -13,10 +13,10 @@ function choose(waterfall, row) {
   waterfall.chosen = row;
   waterfall.makeCurrent(row);
   showDetails(row);
-  // Where the details are a sheet at the bottom of the window, they must not cover their own row.
+  // Where the details are a sheet that would cover their own row, they go to the other end of the window.
   const sheet = aside.getBoundingClientRect();
   const line = row.line.getBoundingClientRect();
-  if (line.right > sheet.left && line.bottom > sheet.top) waterfall.scrollToCurrent();
+  if (line.right > sheet.left && line.bottom > sheet.top && line.top < sheet.bottom) aside.classList.toggle("above");
 
   for (const other of waterfalls.filter((each) => each !== waterfall)) {
     other.chosen = row.twin && other.rows.find((each) => each.twin === row.twin);
@@ -28,6 +28,7 @@ function choose(waterfall, row) {
 function closeDetails() {
   if (aside.contains(document.activeElement)) chosenIn.focus();
   aside.hidden = true;
+  aside.classList.remove("above");
   for (const each of waterfalls) {
     each.chosen = null;
     each.draw();
@@ -49,11 +50,15 @@ function goTo(next) {
   const output = steps.querySelector("output");
   if (!selected.length) {
     output.value = "No span matches";
+    closeDetails();
     return;
   }
   step = (next + selected.length) % selected.length;
   output.value = `${step + 1} of ${selected.length.toLocaleString("en")}`;
   const [waterfall, row] = selected[step];
+  // With the sheet open at the bottom, the row is scrolled to a place above it, and the search box stays free.
+  aside.hidden = false;
+  aside.classList.remove("above");
   waterfall.makeCurrent(row);
   waterfall.scrollToCurrent();
   choose(waterfall, row);
