@@ -13,11 +13,12 @@ _SPACE = r"[ \t\u3000]{0,40}"
 _TYPE = r"""(?:: ?[\w&.\[\]| ]{1,40}?| string)(?= ?= ?[bru]?["'`S])"""  # key: str = "…"
 _ENTRY = r""",?\s{1,40}["']?(?i:value)["']?"""  # name: KEY, value: …
 _SIGN = r"(?:=>|:=|===?(?= )|[=:：＝】]|>(?=[^<>\n]+</))"
-_ASSIGNMENT = re.compile(rf"""["'`\]*]{{0,3}}(?:{_TYPE}|{_ENTRY})?{_SPACE}{_SIGN}(?:\*\* )?{_SPACE}""")
+_AFTER_SIGN = r"(?:\*\* | [|>]-?\r?\n)?"  # the end of bold type, or a block of YAML
+_ASSIGNMENT = re.compile(rf"""["'`\]*]{{0,3}}(?:{_TYPE}|{_ENTRY})?{_SPACE}{_SIGN}{_AFTER_SIGN}{_SPACE}""")
 # A value in quotes needs no sign: setPassword("…"), PASSWORD '…', the password is "…".
 _BEFORE_QUOTES = re.compile(r"""\(|(?: is| to)? |[はを]、?""")
 _NEXT_ARGUMENT = re.compile(r"""["'], ?""")  # define("DB_PASSWORD", "…") and ['--password', '…']
-_OPENING = re.compile(r"""(?:Secret\w{0,10}\()?[bruf]?("{3}|'{3}|["'`“「])""")
+_OPENING = re.compile(r"""(?:\[\s{0,40}|Secret\w{0,10}\()?[bruf]?("{3}|'{3}|["'`“「])""")
 # A password may hold a quote. The closing one is followed by a space, or by signs and then a word or a quote.
 _AFTER_QUOTE = r"""["'`,;.:)\]}>/?*|+&]*(?:[^!-~]|$|\\[nrt"])|[,;.:)\]}>&+]+(?:["'<{]|[A-Za-z_]{2,}[=:("])"""
 _QUOTED = {
@@ -27,7 +28,9 @@ _QUOTED = {
 _TO_NEXT_QUOTE = re.compile(r"""[^\n"'`“”「」]*""")
 _BARE = re.compile(r"\$?\{\{? [^{}\n]{1,80}\}\}?|[^\s\u2018-\uffff]*")
 # Where a value without quotes ends before the next space: at the next pair of a query, or at a closing tag.
-_NEXT_PAIR = re.compile(r"[&;,](?:[a-z_]{2,30}|[A-Z][a-z]{2}\w{0,30})(?:=|$)|&amp;|</\w+[:>]")
+_NEXT_PAIR = re.compile(
+    r"[&;,](?:[a-z_]{2}|[A-Z][a-z]{2}|X-)[\w.-]{0,30}=|;[A-Z][a-z]{3,}$|&[a-z]=|&amp;|</[\w:-]+>"
+)
 # Words up to the end of the line are a passphrase, unless they read as a parameter's description.
 _PASSPHRASE = re.compile(
     r"(?=[a-z]+ )(?:(?!(?:the|an?|to|of|for|if|is|or|\w*password) )\w+ ){1,24}\w+(?=\r?\n|$)"
@@ -88,10 +91,13 @@ def _bare(text: str, mention: Mention, tie: re.Match[str], line: str, around: st
     scheme = values.SCHEME.match(text, tie.end())
     start = scheme.end() if scheme else tie.end()
     starts_line = not re.sub(r"^\W*(?:export |set |ENV )?[\w.]*", "", line)
-    # An environment variable, a query and a connection string hold no code.
-    is_setting = tie[0] == "=" and (mention.name.isupper() or line.endswith(("?", "&", ";")))
+    # An environment variable, a query, a connection string and XML hold no code.
+    is_setting = tie[0] == ">" or (
+        tie[0] == "=" and (mention.name.isupper() or line.endswith(("?", "&", ";")))
+    )
+    is_alone = starts_line and tie[0] == "=" and mention.name.isupper()
 
-    value = _bare_value(text, start, start + values.JUDGED, around, starts_line and mention.name.isupper())
+    value = _bare_value(text, start, start + values.JUDGED, around, is_alone)
     ends_line = bool(_LINE_END.match(text, start + len(value)))
     passphrase = _PASSPHRASE.match(text, start)
     if starts_line and passphrase and mention.kind is Kind.PASSWORD:

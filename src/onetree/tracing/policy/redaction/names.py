@@ -35,9 +35,9 @@ _KINDS = {
     ),
     Kind.SECRET: vocabulary("secret シークレット 認証情報"),
     Kind.TOKEN: vocabulary("token secrets auth authorization bearer cookie cookies トークン 令牌"),
-    Kind.LOGIN: vocabulary("login logon signin authenticate ログイン"),
+    Kind.LOGIN: vocabulary("login logon signin authenticate wifi ログイン"),
     Kind.KEY: vocabulary(
-        "key keys pat jwt hmac totp pepper license licence jsessionid phpsessid キー 鍵 密钥"
+        "key keys pat jwt hmac totp salt pepper signing license licence jsessionid phpsessid キー 鍵 密钥"
     ),
 }
 _KIND_OF_WORD = {word: kind for kind, words in _KINDS.items() for word in words}
@@ -58,11 +58,13 @@ _TOKEN_USES = vocabulary(
     "cancel cancellation idempotency eos bos pad unk sep cls mask start end stop special boarding led gpio"
 )
 # In a sentence, fewer words are sure to belong to the name: "the next key" may well be a secret.
-_QUALIFIERS = _SECRET_USES | vocabulary("public publishable site host cache idempotency page continuation")
+_QUALIFIERS = _SECRET_USES | vocabulary(
+    "public publishable site host foreign partition sort cache idempotency page continuation"
+)
 # A name that ends in one of these holds an id, or a fact about a credential.
 ID_WORDS = vocabulary(
     "id ids uuid guid kid sid hash sha md digest checksum etag commit revision fingerprint thumbprint serial "
-    "traceparent trace request ticket order version build"
+    "traceparent trace span image request ticket order version build"
 )
 _PUBLIC_FACTS = ID_WORDS | vocabulary(
     "name names user username type file path dir url uri endpoint arn ref address prefix count length at "
@@ -75,16 +77,20 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # "pass" and "pin" are mostly verbs, and the first is also what a test did: "--- PASS: TestLogin".
 _NOUN = re.compile(r"""["']? ?=|["']?(?<!- PASS)[:：]| is | code| [A-Za-z]{0,30}\d{2}""")
 _LAST_WORD = re.compile(r"([A-Za-z]+)[ .]$")
-_RUN_TOGETHER = re.compile(r"(.+?)(password|passwd|secret|token)|(api|secret|auth|db|store)(key|pass)")
+_RUN_TOGETHER = re.compile(r"(.+?)(password|passwd|secret|token|key)|(db|user|admin|root|store)(pass)")
 _OTHER_SCRIPTS = tuple(sorted(word for word in CREDENTIAL_WORDS if not word.isascii()))
 # Short words count only as a whole word of a name, so that "passed" and "mapping" need no closer look.
-_LONG_WORDS = "passw|passphrase|passcode|storepass|secret|credential|token|key|cookie|bearer"
+_LONG_WORDS = (
+    "passw|passphrase|passcode|(?:db|user|admin|root|store)pass|secret|credential|token|key|cookie|bearer"
+)
 _SHORT_WORDS = "|".join(sorted(word for word in CREDENTIAL_WORDS if word.isascii()))
 _LOGGING_IN = r"(?:log|sign)(?:ged|ed|ging|ing)?[ -]in"
-_CODES = r"(?:recovery|backup|verification|security|access|one-time|2fa|mfa)[ _]codes?"
+_CODES = (
+    r"(?:recovery|backup|verification|security|access|one-time|2fa|mfa)[ _]codes?|(?:seed|recovery)[ _]phrase"
+)
 NAME = Pattern(
     rf"[\w-]*(?i:{_LONG_WORDS})[\w-]*"
-    rf"|(?:[\w-]*[_-]|\b)(?i:{_SHORT_WORDS})\d*(?:[_-][\w-]*|\b)|\w*[a-z](?:Pass|Pwd?|Pin|Auth\w*)\b"
+    rf"|(?:[\w-]*[_-]|\b)(?i:{_SHORT_WORDS})\d*(?:[_-][\w-]*|\b)|[\w-]*[a-z](?:Pass|Pwd?|Pin|Auth\w*)\b"
     rf"|\b(?i:{_LOGGING_IN}|{_CODES})\b"
     rf"|(?i:{'|'.join(_OTHER_SCRIPTS)})"
 )

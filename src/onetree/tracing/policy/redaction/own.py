@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import quote, unquote
 
 from onetree.tracing.policy.redaction import values
-from onetree.tracing.policy.redaction.names import CREDENTIAL_WORDS, Kind, kind_of, words_of
+from onetree.tracing.policy.redaction.names import Kind, kind_of
 
 
 def own_secrets(environment: Mapping[str, str] = os.environ) -> list[str]:
@@ -25,11 +25,10 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
                 yield given.strip().rpartition(" ")[2]
     elif login:
         yield login[1]
-    elif kind and kind is not Kind.LOGIN and name != "PWD" and not values.is_location(value):
+    elif kind and name != "PWD" and not values.is_location(value):
         # SORT_KEY=timestamp is no secret, but a password is one even if it is a word.
-        is_generated = values.is_random(value) and not value.isdigit()
-        ends_name = not CREDENTIAL_WORDS.isdisjoint(words_of(name)[-1:])
-        if kind >= Kind.SECRET or (is_generated and ends_name) or values.is_field_secret(name, value):
+        is_random_key = name.lower().endswith(("key", "token")) and values.is_random(value)
+        if kind >= Kind.SECRET or is_random_key or values.is_field_secret(name, value):
             yield value
 
 

@@ -64,6 +64,7 @@ _SHAPES = [
     _shape(r"(?:^|[?&;\x22])(?i:key|code|sig|(?:x-\w+-)?signature)=([\w.~+/=%-]{8,})", _is_random_token),
     _shape(r"/[\w-]*(?:token|secret|password|reset)[\w-]*/(\w[\w-]{23,})", _looks(Look.KEY)),
     _shape(r"(?:/services/T\w+/B\w+/|/webhooks/\d+/|\d{8}:AA)([\w-]{24,})", is_random),
+    _shape(r"\w=([^\s;]+); (?i:path=|httponly|secure|samesite=)", _looks(Look.KEY)),  # a cookie
     # Databases: Go's address, Oracle's, and a line of .pgpass.
     _shape(r"\w:([^\s:]+)@tcp\(", _is_given_password),
     _shape(r"(?:jdbc:oracle:\w+:|sqlplus )\w+/(\S+)@", _is_given_password),

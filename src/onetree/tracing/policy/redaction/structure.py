@@ -18,6 +18,7 @@ _JSON = Pattern(
 )
 _TOKEN = re.compile(rf'(?s)"({_INSIDE_STRING})"?(\s*:\s*)?|[\[\]{{}}]|-?\d[\d.eE+-]*')
 _VALUE_KEYS = ("value", "Value", "stringValue", "default")
+_CREWAI_ID = re.compile(r'"[0-9a-f]{32}", ?"(?:id|role|agent_key|agent_role)"')
 _KEY_HEADER = re.compile(rf"{shapes.PRIVATE_KEY}\s*$")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]+\s*")
 _SYNTAX = re.compile(r"""[\W_]+|role|parts|type|text|content""")
@@ -106,6 +107,8 @@ class JsonMasker:
 
     def _value(self, value: str, position: int, label: str) -> str:
         inside = self._stack[-1]
+        if inside.key == "key" and _CREWAI_ID.match(self._text, position):
+            return self._mask_text(value, label)
         new = value
         if values.is_field_secret(inside.name_of_value(), value) or self._is_near_name(value, position):
             scheme = values.SCHEME.match(value)

@@ -54,7 +54,7 @@ _CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+\d?)+")
 _ADDRESS = re.compile(
     r"""(?:[a-z+]+:)?//[a-z][a-z0-9.-]*(?:[:/].*)? | [a-z+]+://.* | arn:.*
     | [\w.+-]+@[a-z0-9-]+(?:\.[a-z]{2,})+                                         # an email address
-    | [\w./-]+\.(?:json|pem|key|txt|ya?ml|py|js|png|pdf|com|org|net|io|jp|dev)    # a file or a host""",
+    | [\w./-]+\.(?:json|pem|key|txt|ya?ml|py|js|png|pdf|gz|com|org|net|io|jp|dev)  # a file or a host""",
     re.VERBOSE,
 )
 _PATH = re.compile(
@@ -105,7 +105,7 @@ def _is_field_secret(name: str, kind: Kind, value: str) -> bool:
 def is_id(name: str, value: str) -> bool:
     """Whether a random value under a name such as `key` is an id. CrewAI names all its parts by an MD5."""
     if re.fullmatch(r"[0-9a-f]{32}", value):
-        return name in ("key", "crew_key", "agent_key", "task_key")
+        return name in ("crew_key", "agent_key", "task_key")
     return name.lower() in ("key", "keys") and look_of(value) is Look.UUID
 
 
@@ -195,10 +195,14 @@ def is_code(value: str) -> bool:
     has_parts = bool(re.search(r"[_.]|::|->", path))
     if has_parts and re.fullmatch(r"[a-z_.]+|[A-Z_.]+", path):
         return True
-    if is_random(path) or path[-2:].isdigit():
+    if _TERM.fullmatch(path) and path[-1].isalpha():  # Uint8Array
+        return True
+    if is_random(path) or re.search(r"\d\d$|\d{5}", path):
         return False
+    if re.search(r"\d", path) and path[0].isupper() and _COMMON_WORDS.isdisjoint(words_of(path)):
+        return False  # Blue_Sky7
     is_named_for_it = not CREDENTIAL_WORDS.isdisjoint(words_of(path)[-1:])
-    return has_parts or (path[-1].isalpha() and (is_named_for_it or bool(_TERM.fullmatch(path))))
+    return has_parts or (path[-1].isalpha() and is_named_for_it)
 
 
 def is_common_word(value: str) -> bool:
