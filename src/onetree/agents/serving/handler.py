@@ -37,7 +37,7 @@ from onetree.agents.serving.run import Run, last_event
 from onetree.agents.serving.slots import Slots
 from onetree.agents.serving.webhooks import Webhooks, registered_in
 from onetree.agents.storage.database import Unavailable
-from onetree.agents.storage.tasks import CANCELED, RUNNING, TaskStore, owner_of, status
+from onetree.agents.storage.tasks import CANCELED, RUNNING, TaskStore, owner_of
 from onetree.pipeline import store_now
 from onetree.tracing import sessions
 
@@ -45,7 +45,6 @@ log = logging.getLogger(__name__)
 
 Context = ServerCallContext | None
 _POLL = 0.25
-_NOT_STORED = "The work is over, but the agent's database is not available. Get this task again later."
 _ELSEWHERE = "Another replica is working on this task. Send the message there, or when the task has stopped."
 
 
@@ -120,7 +119,7 @@ class TaskHandler(DefaultRequestHandler):
                 if run:
                     was_open = True
                     self._executor.stop(params.id, CANCELED)
-                    await _until_ended(run)
+                    await run.until_ended()
                 if run:
                     task = run.now()
                 else:
@@ -246,7 +245,7 @@ class TaskHandler(DefaultRequestHandler):
             if self._executor.add(task_id, params.message):
                 run.task.history = [*(run.task.history or ()), params.message]
                 return run
-            await _until_ended(run)
+            await run.until_ended()
         return None
 
     async def _pump(self, run: Run, params: types.MessageSendParams, context: Context) -> None:
@@ -283,7 +282,7 @@ class TaskHandler(DefaultRequestHandler):
     async def _end(self, run: Run, event: TaskStatusUpdateEvent) -> None:
         """Publish the ending that the database has, which need not be the one that the work came to."""
         # Requests wait one lease for the database to take the ending.
-        waiting = asyncio.get_running_loop().call_later(self._tasks.lease, _answer_for_now, run)
+        waiting = asyncio.get_running_loop().call_later(self._tasks.lease, run.answer_for_now)
         try:
             other = await self._tasks.other_ending(event.task_id)
         finally:
@@ -328,20 +327,6 @@ class TaskHandler(DefaultRequestHandler):
         if task:
             return task
         raise ServerError(types.TaskNotFoundError())
-
-
-def _answer_for_now(run: Run) -> None:
-    """Let the run's requests go, with the answer in a task that is still working."""
-    task = run.now()
-    task.status = status(task, TaskState.working, _NOT_STORED)
-    run.publish(last_event(task))
-    run.publish(None)
-
-
-async def _until_ended(run: Run) -> None:
-    await run.answered.wait()
-    if not run.ended.is_set():
-        raise Unavailable
 
 
 def _with_history(task: Task, length: int | None) -> Task:

@@ -4,10 +4,20 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from a2a.server.events import Event
-from a2a.types import InternalError, Task, TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent
+from a2a.types import (
+    InternalError,
+    Task,
+    TaskArtifactUpdateEvent,
+    TaskState,
+    TaskStatus,
+    TaskStatusUpdateEvent,
+)
 from a2a.utils.errors import ServerError
 
-from onetree.agents.storage.tasks import RUNNING, snapshot
+from onetree.agents.storage.database import Unavailable
+from onetree.agents.storage.tasks import RUNNING, snapshot, status
+
+_NOT_STORED = "The work is over, but the agent's database is not available. Get this task again later."
 
 
 class Run:
@@ -65,6 +75,19 @@ class Run:
         self.started.set()
         for queue in self.listeners:
             queue.put_nowait(event)
+
+    def answer_for_now(self) -> None:
+        """Let the requests go, with the answer in a task that is still working."""
+        task = self.now()
+        task.status = status(task, TaskState.working, _NOT_STORED)
+        self.publish(last_event(task))
+        self.publish(None)
+
+    async def until_ended(self) -> None:
+        """Raises `Unavailable` if the database does not take the ending in time."""
+        await self.answered.wait()
+        if not self.ended.is_set():
+            raise Unavailable
 
 
 def last_event(task: Task) -> TaskStatusUpdateEvent:

@@ -20,7 +20,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -28,11 +27,11 @@ from a2a.server.context import ServerCallContext
 from a2a.server.tasks import DatabaseTaskStore
 from a2a.types import Part, Task, TaskState, TaskStatus, TextPart
 from a2a.utils import get_text_parts, new_agent_text_message
-from sqlalchemy import Boolean, ColumnElement, Double, Executable, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Executable, select, update
 
-from onetree.agents.storage.database import ERRORS, Database, cause, insert_into, reaching
+from onetree.agents.storage.database import ERRORS, Database, cause, reaching
 from onetree.agents.storage.tables import TaskRow, current_labels
-from onetree.agents.surrogates import mended
+from onetree.agents.storage.task_rows import IS_RUNNING, NOW, holders_write, status_columns, task_in
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +41,6 @@ _CUT_OFF = "The agent stopped while it was working on this task."
 _REFUSED = "The agent's database refused the result of this task."
 _MAX_REFUSALS = 3
 _HEARTBEATS_IN_A_LEASE = 5
-_IS_RUNNING = (TaskRow.state == TaskState.submitted.value) | (TaskRow.state == TaskState.working.value)
-# The clock is read when a statement runs. In a burst, it can wait for a connection longer than the lease.
-_NOW = bindparam("now", callable_=time.time, type_=Double)
 
 
 def owner_of(context: ServerCallContext | None) -> str:
@@ -181,7 +177,7 @@ class TaskStore(DatabaseTaskStore):
 
     async def ask_to_cancel(self, task_id: str) -> None:
         """The replica that runs the task sees this at its next heartbeat."""
-        running = (TaskRow.id == task_id) & _IS_RUNNING
+        running = (TaskRow.id == task_id) & IS_RUNNING
         with reaching():
             await self._database.execute(update(TaskRow).where(running).values(cancel_asked=True))
 
@@ -191,7 +187,7 @@ class TaskStore(DatabaseTaskStore):
         Returns the tasks whose work must stop: another replica wants them canceled, or has failed them.
         """
         ours = {task_id: hold for task_id, hold in self._holds.items() if hold.has_row}
-        renewal = update(TaskRow).where(TaskRow.id.in_(ours), _IS_RUNNING).values(updated_at=_NOW)
+        renewal = update(TaskRow).where(TaskRow.id.in_(ours), IS_RUNNING).values(updated_at=NOW)
         renewal = renewal.returning(TaskRow.id, TaskRow.cancel_asked)
         try:
             if ours:
@@ -219,7 +215,7 @@ class TaskStore(DatabaseTaskStore):
         if now > self._last_round + self.lease / 2:
             self._out_of_touch_at = now
         self._last_round = now
-        abandoned = _IS_RUNNING & (TaskRow.updated_at < time.time() - self.lease)
+        abandoned = IS_RUNNING & (TaskRow.updated_at < time.time() - self.lease)
         failed = []
         try:
             for task, _ in await self._read(abandoned, urgent=True):
@@ -236,9 +232,9 @@ class TaskStore(DatabaseTaskStore):
         task = hold.unsaved
         assert task
         state = task.status.state
-        return _holders_write(self._database.engine.name), {
+        return holders_write(self._database.engine.name), {
             **{name: getattr(task, name) for name in Task.model_fields},
-            **_status_columns(task.status, hold.token),
+            **status_columns(task.status, hold.token),
             **hold.labels,
             "agent": self._agent,
             "owner": hold.owner,
@@ -321,10 +317,10 @@ class TaskStore(DatabaseTaskStore):
         is_retry = TaskRow.holder == token
         change = update(TaskRow).where(TaskRow.id == task.id, condition | is_retry)
         change = change.values(
-            **_status_columns(task.status, token),
+            **status_columns(task.status, token),
             history=task.history,
             cancel_asked=is_retry & TaskRow.cancel_asked,
-            updated_at=_NOW,
+            updated_at=NOW,
         )
         return bool(await self._database.execute(change.returning(TaskRow.id)))
 
@@ -333,36 +329,4 @@ class TaskStore(DatabaseTaskStore):
         rows = await self._database.execute(
             query.where(TaskRow.agent == self._agent, *conditions), urgent=urgent
         )
-        return [_StoredTask(_task_in(row), row.holder) for row in rows]
-
-
-def _task_in(row: Any) -> Task:
-    task = Task(**{name: getattr(row, name) for name in Task.model_fields})
-    # Earlier releases stored half an emoji as it came.
-    return Task.model_validate(mended(task.model_dump()))
-
-
-def _status_columns(status: TaskStatus, token: str) -> dict[str, Any]:
-    # Only a task that was just submitted has no time.
-    if status.timestamp:
-        moment = datetime.fromisoformat(status.timestamp)
-    else:
-        moment = datetime.now(UTC)
-    return {"status": status, "state": status.state.value, "status_time": moment.timestamp(), "holder": token}
-
-
-# Building a statement costs more than running it, so it is built once.
-@cache
-def _holders_write(dialect: str) -> Executable:
-    new = insert_into(dialect, TaskRow).values(updated_at=_NOW)
-    values: dict[str, Any] = dict(new.excluded)
-    # The row keeps its user and session if the new one has none.
-    for label in ("user_id", "session_id"):
-        values[label] = func.coalesce(new.excluded[label], TaskRow.__table__.c[label])
-    del values["cancel_asked"]
-    is_held = _IS_RUNNING & (TaskRow.holder == new.excluded.holder)
-    would_lose_cancel = TaskRow.cancel_asked & bindparam("asks_back", type_=Boolean)
-    upsert = new.on_conflict_do_update(
-        index_elements=[TaskRow.id], set_=values, where=is_held & ~would_lose_cancel
-    )
-    return upsert.returning(TaskRow.id)
+        return [_StoredTask(task_in(row), row.holder) for row in rows]
