@@ -1,5 +1,6 @@
 """Each provider's API under each runtime, over HTTP: tool calls, limits, endings and waits."""
 
+import asyncio
 import gzip
 import json
 from importlib import resources
@@ -7,6 +8,7 @@ from importlib import resources
 import pytest
 
 from onetree.agents.commands import checkup
+from onetree.agents.langchain_runtime import load_chat_model
 from onetree.agents.models import providers
 from onetree.errors import Problem
 from onetree.settings import load_settings
@@ -14,7 +16,15 @@ from tests.harness import responses_api
 from tests.harness.client import words
 from tests.harness.doubles import Double, Request
 from tests.harness.model_trial import RUNTIMES, trials
-from tests.harness.models import _RESPONSES_USAGE, RESPONSES_MODEL, _chunked, _openai
+from tests.harness.models import (
+    _RESPONSES_USAGE,
+    FRESH_INPUT,
+    OUTPUT,
+    RESPONSES_MODEL,
+    _anthropic,
+    _chunked,
+    _openai,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -154,6 +164,19 @@ def test_a_gateway_does_not_make_a_cut_answer_whole(trial):
     with Double(lambda request: request.stream([next(bodies)], headers=EVENTS)) as server:
         for api, _, expected in streams:
             assert expected in trial.use(api, OPENAI_BASE_URL=server.url).ask("hooks")
+
+
+@pytest.mark.parametrize(("last_counts", "fresh"), [({}, FRESH_INPUT), ({"input_tokens": 500}, 500)])
+def test_langchain_takes_the_input_counts_that_the_end_lacks_from_the_start(start, last_counts, fresh):
+    *events, _, end_mark = _anthropic([], ["Whole"])
+    usage = {"output_tokens": OUTPUT, **last_counts}
+    delta = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}
+    events += [f"event: message_delta\ndata: {json.dumps(delta)}\n\n".encode(), end_mark]
+    with Double(lambda request: request.stream(events, headers=EVENTS)) as server:
+        start("langchain").use("anthropic", ANTHROPIC_BASE_URL=server.url)
+        counts = asyncio.run(load_chat_model().ainvoke("hooks")).usage_metadata
+    assert (counts["input_tokens"], counts["output_tokens"]) == (fresh + 30, OUTPUT)
+    assert counts["input_token_details"] == {"cache_read": 20, "cache_creation": 10}
 
 
 def test_the_end_is_found_in_a_compressed_or_torn_stream_and_never_in_the_words(trial):

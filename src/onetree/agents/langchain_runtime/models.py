@@ -20,18 +20,10 @@ from strands.types.tools import ToolSpec
 
 from onetree.agents import models
 from onetree.agents.langchain_runtime.history import to_stored
-from onetree.agents.langchain_runtime.watched import WatchedChatModel
+from onetree.agents.langchain_runtime.watched import LEFT_TO_WATCHED, WatchedChatModel
 from onetree.agents.models.providers import needs_responses_api, output_limit, uses_responses_api
 from onetree.agents.models.wire import http_options
 from onetree.agents.offline.plan import next_step
-
-# `WatchedChatModel` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks
-# can also keep a cancelled call going.
-_LEFT_TO_WATCHED: dict[str, Any] = {
-    "stream_chunk_timeout": None,
-    "max_retries": 0,
-    "require_finish_signal": False,
-}
 
 
 def load_chat_model() -> BaseChatModel:
@@ -41,25 +33,12 @@ def load_chat_model() -> BaseChatModel:
 
         return bedrock(model_id)
     if provider == "anthropic":
-        return _anthropic(model_id)
+        from onetree.agents.langchain_runtime.anthropic import anthropic
+
+        return anthropic(model_id)
     if provider == "openai":
         return _openai(model_id)
     return OfflineChatModel()
-
-
-def _anthropic(model_id: str) -> BaseChatModel:
-    import langchain_anthropic
-    from anthropic import DefaultAsyncHttpxClient
-
-    class ChatAnthropic(WatchedChatModel, langchain_anthropic.ChatAnthropic):
-        pass
-
-    return ChatAnthropic(  # type: ignore[call-arg]
-        model=model_id,
-        max_tokens=output_limit("anthropic", model_id),
-        http_async_client=DefaultAsyncHttpxClient(**http_options()),
-        **_LEFT_TO_WATCHED,
-    )
 
 
 def _openai(model_id: str) -> BaseChatModel:
@@ -80,7 +59,7 @@ def _openai(model_id: str) -> BaseChatModel:
         # As under Strands, OpenAI keeps nothing. The model's reasoning then travels in the messages.
         store=False if responses else None,
         include=["reasoning.encrypted_content"] if responses and needs_responses_api(model_id) else None,
-        **_LEFT_TO_WATCHED,
+        **LEFT_TO_WATCHED,
     )
 
 

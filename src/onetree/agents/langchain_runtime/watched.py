@@ -15,6 +15,13 @@ from onetree.agents.models.waiting import with_retries
 from onetree.agents.surrogates import mended
 
 _FAULT = "onetree_cut_short"
+# `WatchedChatModel` limits the wait, repeats a call and judges its end. LangChain's timeout between chunks
+# can also keep a cancelled call going.
+LEFT_TO_WATCHED: dict[str, Any] = {
+    "stream_chunk_timeout": None,
+    "max_retries": 0,
+    "require_finish_signal": False,
+}
 
 
 class WatchedChatModel(BaseChatModel):
