@@ -2,6 +2,8 @@
 
 import json
 import socket
+import sys
+from pathlib import Path
 
 import pytest
 from a2a.types import AgentCard
@@ -12,7 +14,7 @@ from onetree.agents.request_body import RequestBody
 from onetree.agents.serving.gate import MAX_BODY
 from onetree.agents.serving.validation import examine
 from tests.harness.client import Caller, message
-from tests.harness.processes import http
+from tests.harness.processes import free_port, http
 
 
 def call(method, params, **more):
@@ -127,3 +129,14 @@ def test_no_shape_of_request_breaks_the_check(params, part):
     for body in (call("message/send", params), send(part), send({"file": part})):
         verdict = examine(RequestBody.parse(body.encode()), CARD)
         assert verdict is None or verdict["error"]["code"] in (-32602, -32003, -32005)
+
+
+@pytest.mark.slow
+def test_an_offer_of_h2c_keeps_its_body_even_where_httptools_is_installed(world):
+    """Java's HTTP client makes that offer by default, and under httptools uvicorn drops the body."""
+    port = free_port()
+    command = (sys.executable, "-m", "onetree", "child", "strands", "--port", port)
+    folder = Path(__file__).with_name("programs") / "with_httptools"
+    child = world.start(*command, port=port, PYTHONPATH=folder).ready()
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    assert Caller(child.url, **offer).send("hooks")["status"]["state"] == "completed"
