@@ -118,3 +118,14 @@ def test_a_dead_backend_does_not_keep_it_busy_for_ever(hosted):
 def test_a_wrong_variable_is_named(world, name):
     done = world.run("child", "strands", "--agentcore", **{"A2A_PORT": free_port(), name: "nine"})
     assert (done.returncode, done.stderr.partition(":")[0]) == (2, f"{name} is not valid")
+
+
+def test_with_a_shared_database_and_no_oidc_nobody_lists_the_tasks_of_others(world):
+    env = {"A2A_PORT": (port := free_port()), "ONETREE_DATABASE_URL": f"sqlite:///{world.folder}/shared.db"}
+    world.child = world.launch("child", "strands", "--agentcore", port=port, **env).ready()
+    (first, _), (second, session) = in_session(world), in_session(world)
+    first.send("hooks")
+    own = second.send("hooks")
+    assert second.error("ListTasks", {}) == -32602
+    assert http.get(f"{world.child.url}/tasks", headers={"A2A-Version": "1.0"}).status_code == 400
+    assert [task["id"] for task in second.call("ListTasks", {"contextId": session})["tasks"]] == [own["id"]]

@@ -49,7 +49,9 @@ class Service:
         self._auth = Auth(settings)
         self._database = Database(settings)
         self._tasks = store(self._database, card.name)
-        self._stored = StoredTasks(self._database, card.name)
+        # AgentCore gives each session a machine of its own, but a database at a URL has all sessions' tasks.
+        mixes_callers = address.agentcore and bool(settings.database_url) and not settings.oidc_issuer
+        self._stored = StoredTasks(self._database, card.name, mixes_callers=mixes_callers)
         self._webhooks: Webhooks | None = None
         if settings.webhook_hosts:
             self._webhooks = Webhooks(self._database, settings.webhook_hosts)

@@ -71,6 +71,8 @@ async def list_tasks(params: Json, owner: str, stored: StoredTasks, inner: Inner
     except ValidationError as error:
         fault = error.errors()[0]
         raise Malformed(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None
+    if stored.mixes_callers and not query.context_id:
+        raise Malformed("contextId: it is required, because this agent cannot tell its callers apart.")
     try:
         rows, total = await stored.newest(
             owner,

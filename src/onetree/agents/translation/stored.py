@@ -31,7 +31,9 @@ class ListedRow(NamedTuple):
 
 
 class StoredTasks:
-    def __init__(self, database: Database, agent: str) -> None:
+    def __init__(self, database: Database, agent: str, *, mixes_callers: bool = False) -> None:
+        self.mixes_callers = mixes_callers
+        """Callers whom a platform keeps apart are all one owner here."""
         self._database = database
         self._agent = agent
         self._watched: Counter[str] = Counter()
