@@ -60,6 +60,9 @@ class RequestSession:
             return {}
         return {keys.SESSION: self.session_id}
 
+    def switch_content_off(self) -> None:
+        self.is_content_off = True
+
     def replaces(self, session_id: object) -> bool:
         """Whether a span that began with that session had none of its own, and so takes the request's."""
         return session_id in (None, self.session_id, _process_default)
@@ -124,7 +127,7 @@ class Block:
                 inside = baggage.remove_baggage(key, inside)
         request = _request()
         if request and keys.CONTENT_OFF in self._entries:
-            request.is_content_off = True
+            request.switch_content_off()
         if request and not request.opened and keys.SESSION not in _named(None):
             request.opened = {key: value for key, value in self._entries.items() if value and key != keys.RAW}
         self._inside = context.set_value(_BLOCK, self, inside)

@@ -36,6 +36,8 @@ def tree_of(spans, session):
 def test_each_question_on_a_websocket_is_a_trace_of_its_own(spans, app):
     assert [tree_of(spans, f"{app} {number}") for number in (1, 2)] == ["invoke_agent chat\n"] * 2
     assert [span.name for span in spans if "/chat" in span.name] == []
+    is_off = {span.session: "onetree.content_off" in span.attributes for span in spans}
+    assert (is_off[f"{app} 1"], is_off[f"{app} 2"]) == (True, False)
 
 
 @pytest.mark.library

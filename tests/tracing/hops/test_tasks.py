@@ -62,6 +62,11 @@ SendMessage
 """)
 
 
+def test_a_task_that_was_sent_with_content_off_keeps_it_off_in_later_polls(spans):
+    polls = [span for span in of_session(spans, "private completed") if span.name == "GetTask"]
+    assert [span.attributes.get(keys.CONTENT_OFF) for span in polls] == [True, True]
+
+
 def test_the_poll_that_sees_the_task_fail_is_an_error_on_both_sides(spans):
     assert tree_of(spans, "in a tool failed") == snapshot("""\
 execute_tool ask

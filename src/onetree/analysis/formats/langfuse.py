@@ -118,8 +118,6 @@ def _add_columns(found: Span, row: dict[str, Any], trace: dict[str, Any]) -> Non
     for key, value in columns.items():
         if value and not given.get(key):
             given[key] = value
-    if found.parent_id and (row.get("isRootObservation") or given.get(keys.ROOT) == "true"):
-        given[keys.ROOT] = True
     if not found.usage.total:
         usage = read_usage({LANGFUSE_DETAILS: parsed(row.get("usageDetails")) or _old_usage(row)})
         write_usage(given, usage, found.scope)

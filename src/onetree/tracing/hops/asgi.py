@@ -130,6 +130,9 @@ class _Connection(sessions.RequestSession):
     def entries(self) -> dict[str, str]:
         return {}
 
+    def switch_content_off(self) -> None:
+        """Nor does its content-off hold for the others."""
+
 
 def _outside_connection_span() -> Context:
     """A context in which each question starts a trace. A socket's own span would hold them all, for hours."""

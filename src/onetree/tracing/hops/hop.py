@@ -149,6 +149,8 @@ class Hop(Exchange):
         if reply.state or reply.chunks:
             attributes[keys.OUTPUT] = reply.said or None
             attributes[keys.CHUNKS] = reply.chunks
+        if self.task and keys.CONTENT_OFF in self.task.session:  # It holds for whoever polls.
+            attributes[keys.CONTENT_OFF] = True
         attributes[keys.TASK] = self.task_id
         attributes[keys.STATE] = reply.state
         attributes[keys.CONVERSATION] = self.context_id

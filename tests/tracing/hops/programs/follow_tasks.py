@@ -75,6 +75,11 @@ theirs = partial(untraced, f"{url}/agent")
 send_and_poll(ours, "no span completed")
 send_and_poll(ours, "in a tool failed", slow_agent.tracer.start_as_current_span("execute_tool ask"))
 
+with onetree.session("private completed"), slow_agent.tracer.start_as_current_span("execute_tool ask"):
+    with onetree.session("private completed", content=False):
+        ours(message("private completed"))
+    poll(ours, "private completed")
+
 send_and_poll(ours, "replied input-required")
 with onetree.session("the reply"):
     ours(message("Yes.", taskId="replied input-required"))

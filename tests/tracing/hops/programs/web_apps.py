@@ -20,7 +20,8 @@ tracer = trace.get_tracer("app")
 async def chat(socket):
     await socket.accept()
     async for question in socket.iter_text():
-        with onetree.session(question), tracer.start_as_current_span("invoke_agent chat"):
+        session = onetree.session(question, content=question.endswith("2"))
+        with session, tracer.start_as_current_span("invoke_agent chat"):
             await socket.send_text("Fine.")
         tracer.start_span("between questions").end()
 
