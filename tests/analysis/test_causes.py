@@ -60,6 +60,8 @@ def test_an_mcp_tool_that_refuses_is_the_cause_and_its_caller_has_the_message():
         (agent("a", chat(attributes=CANCELLED), attributes=CANCELLED), "the user of parent"),
         (hop("server", chat(attributes=CANCELLED), attributes=CANCELLED), "the caller of parent"),
         (agent("a", hop("client", chat(attributes=CANCELLED), attributes=CANCELLED)), "parent"),
+        (agent("a", post("client", post("server", chat(attributes=CANCELLED), service="child"))), "parent"),
+        (post("server", chat(attributes=CANCELLED)), "the caller of parent"),
         (
             agent("a", hop("client", chat(attributes=CANCELLED), state="canceled", attributes=CANCELLED)),
             "child, or another of its callers",
@@ -89,13 +91,16 @@ def test_a_raw_call_with_two_server_spans_has_its_agents_outcome_and_time(ending
     assert causes.slowest(tree, 1)[0][0].name == "chat"
 
 
-def test_a_raw_call_is_named_by_the_handler_that_served_it():
-    def served(handler):
-        return post("client", post("server", node(f"a2a.server.Handler.{handler}"), service="child"))
+def test_a_raw_call_that_timed_out_and_its_cancel_are_told_apart():
+    def served(handler, **fields):
+        inside = node(f"a2a.server.Handler.{handler}")
+        return post("client", post("server", inside, service="child", **fields))
 
-    asking = tool("a2a_send_message", served("on_message_send_stream"), served("on_cancel_task"))
-    sent = [each.text for each in exchange(Tree(trace(agent("a", asking)))).messages if not each.is_reply]
-    assert sent[1:] == ["SendStreamingMessage", "CancelTask"]
+    calls = served("on_message_send_stream", error=""), served("on_cancel_task")
+    tree = Tree(trace(agent("a", tool("a2a_send_message", *calls, error="No answer in time."))))
+    said = [each.text.partition(",")[0] for each in exchange(tree).messages[1:-1]]
+    assert said == ["SendStreamingMessage", "failed", "CancelTask", "done"]
+    assert causes.harmful_failures(tree)[0].name == "execute_tool a2a_send_message"
 
 
 def test_a_raw_call_to_an_untraced_agent_has_its_tools_outcome():

@@ -86,7 +86,9 @@ def harmful_failures(tree: Tree) -> list[Span]:
         step = tree.nearest(span, is_step, known)
         return step is None or step.error is not None
 
-    harmful = [span for span in tree.spans if span.error is not None and is_in_failed_step(span)]
+    failed = [span for span in tree.spans if span.error is not None and is_in_failed_step(span)]
+    # A stock server span fails with no message when its caller hangs up. That explains nothing.
+    harmful = [span for span in failed if is_step(span) or _message(span)]
     above_a_failure = _ancestors(tree, harmful)
 
     def rank(span: Span) -> tuple[bool, bool, int]:
@@ -101,7 +103,8 @@ def cancellation(tree: Tree) -> Cancellation | None:
     """A cancellation spreads downwards, so it began at the outermost span that it stopped."""
     # a2a-sdk cancels its own waits all the time, so only steps count. The call that asks a child to cancel
     # has the mark too, but was not stopped.
-    cancelled = {span for span in steps(tree) if outcome(span) == "cancelled"}
+    all_steps = steps(tree)
+    cancelled = {span for span in all_steps if outcome(span) == "cancelled"}
     stopped = [
         span
         for span in tree.downwards
@@ -110,14 +113,15 @@ def cancellation(tree: Tree) -> Cancellation | None:
     if not stopped:
         return None
     outermost = stopped[0]
-    parent = tree.parent(outermost)
+    # In a raw trace, a child's own plumbing lies between its agent and the step that called it.
+    around = tree.nearest(outermost, (all_steps - {outermost}).__contains__, {})
     was_told_by_callee = outermost.kind == "client" and task_state(outermost) == "canceled"
     if was_told_by_callee:
         callee = outermost.attributes.get(keys.AGENT, "the agent that was called")
         who = f"{callee}, or another of its callers"
-    elif parent:
-        who = tree.agents[parent]
-    elif is_server(outermost):
+    elif around and (around in tree.roles or keys.METHOD in around.attributes or not is_server(around)):
+        who = tree.agents[around]
+    elif is_server(around or outermost):
         who = f"the caller of {tree.agents[outermost]}"
     else:
         who = f"the user of {tree.agents[outermost]}"

@@ -10,6 +10,7 @@ from onetree.analysis.text import duration, label, outcome
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
+from onetree.tracing.a2a_wire.methods import SENDING
 from onetree.tracing.policy.messages import question_of
 from onetree.tracing.span import Span
 
@@ -99,7 +100,7 @@ def _requests(tree: Tree) -> Iterator[_Request]:
         if words and method != CARD_METHOD:
             text = f"{method}: {words}"
         tool = None
-        if call.protocol == "A2A" and call.method != CARD_METHOD:
+        if method in SENDING:
             sender = tree.nearest(client, tree.roles.__contains__, known)
             if sender and tree.roles[sender] == "tool":
                 tool = sender
