@@ -1,11 +1,10 @@
-"""Start-up, exit with a dead backend, and masking time."""
+"""Start-up, and exit with a dead backend."""
 
 import socket
 import tempfile
 import time
 from pathlib import Path
 
-from onetree.tracing.policy.redaction import Redactor
 from tests.harness.processes import ONETREE, World
 
 EXIT = Path(__file__).with_name("one_span.py")
@@ -30,10 +29,6 @@ def main():
             endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
             done = world.python(EXIT, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint)
             print(f"| exit, with a backend that never answers | {time.time() - float(done.stdout):.2f} |")
-    for megabytes in (0.1, 1):
-        text = 'password="bearer eyJ://a:sk-' * int(megabytes * 1e6 / 28)
-        seconds = best_of_three(lambda t=text: Redactor().mask(t))
-        print(f"| masking {megabytes} MB of near misses | {seconds:.2f} |")
 
 
 if __name__ == "__main__":

@@ -76,10 +76,9 @@ def milliseconds(function, texts):
 
 
 def cost():
-    def history(each="", last=""):
-        content = 'How do I count the tokens of "this" text?\n' * 10 + each
-        messages = [{"role": "user", "content": f"{number} {content}"} for number in range(110)]
-        return json.dumps([*messages, {"role": "user", "content": last}])
+    def history(each, length=110):
+        content = 'How do I count the words in "this" text?\n' * 10 + f"And its tokens? {each}"
+        return json.dumps([{"role": "user", "content": f"{number} {content}"} for number in range(length)])
 
     print("\n| a chat history of 55 kB, CPU ms | all new | one message new |\n|---|--:|--:|")
     for title, patterns, each in (
@@ -89,7 +88,7 @@ def cost():
     ):
         text = history(each)
         new = milliseconds(lambda text, patterns=patterns: Redactor(patterns).mask(text), [text] * 20)
-        again = milliseconds(Redactor(patterns).mask, [history(each, str(turn)) for turn in range(20)])
+        again = milliseconds(Redactor(patterns).mask, [history(each, length) for length in range(110, 130)])
         print(f"| {title} | {new:.1f} | {again:.1f} |")
 
 
