@@ -4,7 +4,9 @@ import re
 import tempfile
 import tomllib
 from pathlib import Path
+from unittest.mock import patch
 
+from onetree.agents.docs import passages
 from onetree.agents.docs.index import Index
 
 QUESTIONS = tomllib.loads(Path(__file__).with_name("docs_questions.toml").read_text(encoding="utf-8"))
@@ -20,7 +22,15 @@ def misses(group: str, home: Path) -> list[str]:
     return missed
 
 
+def report(title: str, home: Path) -> None:
+    for group, questions in QUESTIONS.items():
+        print(f"{group}, {title}: {len(questions) - len(misses(group, home))} of {len(questions)}")
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home:
-        for group, questions in QUESTIONS.items():
-            print(f"{group}: {len(questions) - len(misses(group, Path(home)))} of {len(questions)}")
+    with tempfile.TemporaryDirectory() as folder:
+        report("as shipped", Path(folder, "shipped"))
+        no_keywords = Path(folder, "keywords.toml")
+        no_keywords.write_text("[strands]\n[langchain]\n", encoding="utf-8")
+        with patch.object(passages, "KEYWORDS_FILE", no_keywords):
+            report("without the keywords", Path(folder, "bare"))
