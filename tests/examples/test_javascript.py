@@ -6,6 +6,7 @@ from inline_snapshot import snapshot
 from onetree.testing import assert_one_tree, render
 from tests.harness.processes import ROOT, free_port
 from tests.harness.programs import missing, program
+from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.peer
 
@@ -57,3 +58,24 @@ invoke_agent parent
     shown = world.run("show").stdout
     assert all(span.name in shown for span in spans)
     assert world.run("check").returncode == 0
+
+
+def test_the_stock_exporter_reaches_the_collector_over_grpc_with_a_token(world, langfuse, node):
+    port = free_port()
+    collector = world.serve(
+        "collect", "--grpc-port", port, "--wait", 1, ONETREE_TOKEN="t0ken", **langfuse.env
+    )
+    collector.ready()
+    done = world.execute(
+        node,
+        ROOT / "tests" / "collect" / "programs" / "over_grpc.js",
+        NODE_PATH=EXAMPLE / "node_modules",
+        OTEL_EXPORTER_OTLP_PROTOCOL="grpc",
+        OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{port}",
+        OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20t0ken",
+    )
+    assert done.returncode == 0, done.stderr
+    eventually(lambda: len(langfuse.spans) == 2)
+    assert render(langfuse.spans) == "invoke_agent orders\n└─ [orders] execute_tool find_order\n"
+    assert [span.session for span in langfuse.spans] == ["s", "s"]
+    assert "A request got" not in collector.log

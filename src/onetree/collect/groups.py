@@ -6,15 +6,15 @@ out to be raw. So spans that are alike form a group, which is masked and stored 
 name, ids and times. Any other span is a group of one.
 """
 
-import json
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
+from pydantic_core import from_json, to_json
 
 from onetree.analysis.formats import fields
 from onetree.export.otlp import Origin, fill_message, from_message, from_pairs, read_origin, valid_times
@@ -23,8 +23,6 @@ from onetree.tracing.span import Span
 
 MEMBER = struct.Struct("<8s8sQQ")
 """A span's id, its parent's id or `NO_PARENT`, its start and its end."""
-_ID_OF_MEMBER = struct.Struct("<8s24x")
-_PARENT_OF_MEMBER = struct.Struct("<8x8s16x")
 NO_PARENT = bytes(8)
 
 Named = tuple[str, list[bytes]]
@@ -52,11 +50,7 @@ class Body(NamedTuple):
     """An OTLP `Span` without a name, ids and times."""
 
     def as_span(self, name: str) -> Span:
-        span = from_message(trace_pb2.Span.FromString(self.message), origin_from(self.origin))
-        span.name = name
-        if not span.scope and source_of(span) == "foreign":
-            span.scope = fields.guess_scope(span)
-        return span
+        return read_span(trace_pb2.Span.FromString(self.message), self.origin, name)
 
     def as_it_came(self, trace_id: bytes, member: Member) -> bytes:
         """A request that holds one member, with every field that its sender gave it."""
@@ -101,17 +95,19 @@ class Group(NamedTuple):
     conditions_met: str
     """What the rules saw in the attributes before those were masked, separated by spaces."""
 
-    def each_member(self) -> Iterator[Member]:
+    def members_with(self, ids: Container[bytes] | None = None) -> Iterator[Member]:
+        """Those with one of these ids, or all."""
         members = MEMBER.iter_unpack(self.members)
-        for name, count in json.loads(self.names):
+        for name, count in from_json(self.names):
             for member in islice(members, count):
-                yield Member(name, *member)
+                if ids is None or member[0] in ids:
+                    yield Member(name, *member)
 
-    def ids(self) -> set[bytes]:
-        return {span_id for (span_id,) in _ID_OF_MEMBER.iter_unpack(self.members)}
+    def is_within(self, ids: Container[bytes]) -> bool:
+        return all(member[0] in ids for member in MEMBER.iter_unpack(self.members))
 
     def parent_ids(self) -> set[bytes]:
-        return _parent_ids(self.members)
+        return {member[1] for member in MEMBER.iter_unpack(self.members)}
 
     def count_members(self) -> int:
         return len(self.members) // MEMBER.size
@@ -124,16 +120,24 @@ def describe(trace_id: bytes, members: Sequence[Named], span: Span, *, is_noise:
     return Group(
         trace_id=trace_id,
         members=joined,
-        names=json.dumps([(name, len(alike)) for name, alike in members]),
+        names=to_json([(name, len(alike)) for name, alike in members]).decode(),
         source=source_of(span),
         is_noise=is_noise,
         is_marked=is_marked,
-        has_root=is_marked or NO_PARENT in _parent_ids(joined),
+        has_root=is_marked or any(member[1] == NO_PARENT for member in MEMBER.iter_unpack(joined)),
         is_content_off=bool(span.attributes.get(keys.CONTENT_OFF)),
         session=span.session,
         user=span.user,
         conditions_met=" ".join(span.conditions_met or ()),
     )
+
+
+def read_span(message: trace_pb2.Span, origin: bytes, name: str) -> Span:
+    span = from_message(message, origin_from(origin))
+    span.name = name
+    if not span.scope and source_of(span) == "foreign":
+        span.scope = fields.guess_scope(span)
+    return span
 
 
 def source_of(span: Span) -> Source:
@@ -162,10 +166,6 @@ def member_span(common: Span, trace_id: str, member: Member) -> Span:
         span.parent_id = member.parent_id.hex()
     span.start, span.end = valid_times(member.start, member.end)
     return span
-
-
-def _parent_ids(members: bytes) -> set[bytes]:
-    return {parent_id for (parent_id,) in _PARENT_OF_MEMBER.iter_unpack(members)}
 
 
 @lru_cache(maxsize=128)

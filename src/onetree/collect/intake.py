@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
@@ -10,7 +11,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from onetree.analysis import cleaning
 from onetree.analysis.monocle import in_usual_terms
 from onetree.collect import groups, wire
-from onetree.collect.groups import MEMBER, Body, Group, Named
+from onetree.collect.groups import MEMBER, NO_PARENT, Body, Group, Named
 from onetree.export.otlp import fill_pairs, from_pairs, kind_name
 from onetree.tracing import keys
 from onetree.tracing.guard import suppress_errors
@@ -36,6 +37,12 @@ _Alike = defaultdict[bytes, list[bytes]]
 """The members, by the rest of their message."""
 
 
+class _Unmasked(NamedTuple):
+    trace_id: bytes
+    message: trace_pb2.Span
+    members: list[Named]
+
+
 class Intake:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -46,9 +53,9 @@ class Intake:
         by_origin, count = self._sort(request)
         found = []
         for origin, alike in by_origin.items():
-            for trace_id, body, members in self._merge_noise(origin, alike):
+            for trace_id, message, members in self._merge_noise(origin, alike):
                 with _masking:
-                    found += self._masked_groups(trace_id, body, members)
+                    found += self._masked_groups(trace_id, origin, message, members)
         return found, count - sum(group.count_members() for group, _ in found)
 
     def _sort(self, request: ExportTraceServiceRequest) -> tuple[dict[bytes, _Alike], int]:
@@ -76,10 +83,10 @@ class Intake:
                     _add_spans(by_origin.setdefault(origin, defaultdict(list)), spans)
         return by_origin, count
 
-    def _merge_noise(self, origin: bytes, alike: _Alike) -> Iterator[tuple[bytes, Body, list[Named]]]:
+    def _merge_noise(self, origin: bytes, alike: _Alike) -> Iterator[_Unmasked]:
         """Noise has many names, but the same attributes. Spans with a bad trace id or too many parts go."""
         scope = groups.origin_from(origin).scope
-        noise = defaultdict[tuple[bytes, Body], list[Named]](list)
+        noise: dict[bytes, _Unmasked] = {}
         for data, members in alike.items():
             message = trace_pb2.Span.FromString(data)
             trace_id = message.trace_id
@@ -88,19 +95,21 @@ class Intake:
             if len(message.attributes) + len(message.events) + len(message.links) > _MAX_PARTS:
                 continue
             name = message.name
-            message.ClearField("trace_id")
-            message.ClearField("name")
-            body = Body(origin, message.SerializeToString())
+            message.name = ""
             # Without a scope, the name is needed to guess one.
             if scope and self._policy.rules.drops_by_name(scope, name, kind_name(message.kind)):
-                noise[trace_id, body].append((name, members))
+                merged = noise.setdefault(message.SerializeToString(), _Unmasked(trace_id, message, []))
+                merged.members.append((name, members))
             else:
-                yield trace_id, body, [(name, members)]
-        for (trace_id, body), named in noise.items():
-            yield trace_id, body, named
+                yield _Unmasked(trace_id, message, [(name, members)])
+        yield from noise.values()
 
-    def _masked_groups(self, trace_id: bytes, body: Body, members: list[Named]) -> list[tuple[Group, Body]]:
-        given = body.as_span(members[0][0])
+    def _masked_groups(
+        self, trace_id: bytes, origin: bytes, message: trace_pb2.Span, members: list[Named]
+    ) -> list[tuple[Group, Body]]:
+        message.trace_id = b""
+        body = Body(origin, message.SerializeToString())
+        given = groups.read_span(message, origin, name=members[0][0])
         span = given.copy()
         is_noise = False
         if groups.source_of(span) == "foreign":
@@ -108,7 +117,7 @@ class Intake:
             is_noise = cleaning.is_noise(span, self._policy.rules)
         else:
             self._policy.mask(span)
-        if not _is_same(span, given) or _has_repeated_key(body, given):
+        if not _is_same(span, given) or _has_repeated_key(message, given):
             body = groups.to_body(body.origin, span)
 
         members = [(self._policy.mask_name(name), alike) for name, alike in members]
@@ -140,7 +149,7 @@ def _add_spans(alike: _Alike, messages: Sequence[trace_pb2.Span]) -> None:
     for message in messages[:]:
         span_id = message.span_id
         parent_id = message.parent_span_id
-        if len(span_id) != 8 or span_id == groups.NO_PARENT or len(parent_id) not in (0, 8):
+        if len(span_id) != 8 or span_id == NO_PARENT or len(parent_id) not in (0, 8):
             continue
         member = MEMBER.pack(span_id, parent_id, message.start_time_unix_nano, message.end_time_unix_nano)
         message.span_id = message.parent_span_id = b""
@@ -167,9 +176,8 @@ def _is_same(masked: Span, given: Span) -> bool:
     )
 
 
-def _has_repeated_key(body: Body, span: Span) -> bool:
+def _has_repeated_key(message: trace_pb2.Span, span: Span) -> bool:
     """Masking has seen only the last value of such a key, so the body must be written anew."""
-    message = trace_pb2.Span.FromString(body.message)
     written = len(message.attributes)
     read = len(span.attributes)
     if span.events or span.links:

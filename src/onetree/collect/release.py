@@ -95,7 +95,7 @@ class HeldTrace:
         rows.sort(key=lambda row: row[0].start)
 
         stored_ids = {bytes.fromhex(each) for each in (*earlier, *(span.id for span, _ in rows))}
-        stored = [each.id for each in part if each.group.ids() <= stored_ids]
+        stored = [each.id for each in part if each.group.is_within(stored_ids)]
         outcome = Outcome(self._id, part_ids, stored, has_more=len(part) < len(self._waiting))
         return Release(rows, list(earlier.values()), outcome)
 
@@ -103,14 +103,12 @@ class HeldTrace:
         """By a span's id. Most spans are noise with nothing inside, and are dropped here."""
         places: dict[bytes, _Place] = {}
         for each in self._groups:
-            wanted = each.group.ids()
+            wanted = None
             if self._is_plain_noise(each):
-                wanted &= self._parent_ids
-            if not wanted:
-                continue
-            for member in each.group.each_member():
+                wanted = self._parent_ids
+            for member in each.group.members_with(wanted):
                 # Of a span that was sent to the collector twice, the first copy counts.
-                if member.id in wanted and member.id not in places:
+                if member.id not in places:
                     places[member.id] = _Place(each, member)
         return places
 

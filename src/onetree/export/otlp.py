@@ -207,7 +207,10 @@ def fill_pairs(pairs: Any, attributes: Mapping[str, Any]) -> None:
     for key, value in attributes.items():
         pair = pairs.add()
         pair.key = encodable(key)
-        _fill_value(pair.value, value)
+        if type(value) is str and value.isascii():  # Most are, and need no more work.
+            pair.value.string_value = value
+        else:
+            _fill_value(pair.value, value)
 
 
 def _fill_value(written: AnyValue, value: Any) -> None:

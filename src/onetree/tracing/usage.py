@@ -66,6 +66,9 @@ def read_usage(attributes: Mapping[str, Any], scope: str = "") -> Usage:
     note = str(attributes.get(keys.USAGE_NOTE, ""))
     if note:
         scope = ""
+    if not model and not note and sources.USAGE_KEYS.isdisjoint(attributes):
+        # Most spans with an operation are agents and tools, which have no counts.
+        return Usage(problem=_unknown_counts(attributes, NO_USAGE, model))
     counts = _unpacked(attributes)
     readings = [
         _read(source, counts)
