@@ -114,8 +114,11 @@ def _groups(
 
 
 def _foreign_span(body: list[Any]) -> Span:
-    """It was held corrected, with a note of what that had changed."""
-    name, kind, _, attributes, events, links, error, ok, conditions_met, changes = body
+    """It was held corrected, with a note of what that had changed.
+
+    What the rules saw in it is left out, because the default rules of that time had other conditions.
+    """
+    name, kind, _, attributes, events, links, error, ok, _, changes = body
     if changes:
         attributes = {key: value for key, value in attributes.items() if key not in changes["added"]}
         attributes |= changes["removed"]
@@ -133,7 +136,6 @@ def _foreign_span(body: list[Any]) -> Span:
         links=tuple(map(Link._make, links)),
         error=error,
         ok=ok,
-        conditions_met=conditions_met,
     )
 
 

@@ -92,8 +92,9 @@ class Group(NamedTuple):
     is_content_off: bool
     session: str
     user: str
-    conditions_met: str
-    """What the rules saw in the attributes before those were masked, separated by spaces."""
+    conditions_met: str | None
+    """What the rules saw in the attributes before those were masked, separated by spaces. With None, the
+    rules judge the masked ones."""
 
     def members_with(self, ids: Container[bytes] | None = None) -> Iterator[Member]:
         """Those with one of these ids, or all."""
@@ -117,6 +118,9 @@ def describe(trace_id: bytes, members: Sequence[Named], span: Span, *, is_noise:
     """The group whose body is the masked `span`."""
     joined = b"".join(b"".join(alike) for _, alike in members)
     is_marked = span.attributes.get(keys.ROOT) is True and span.has_remote_parent is not False
+    conditions_met = None
+    if span.conditions_met is not None:
+        conditions_met = " ".join(span.conditions_met)
     return Group(
         trace_id=trace_id,
         members=joined,
@@ -128,7 +132,7 @@ def describe(trace_id: bytes, members: Sequence[Named], span: Span, *, is_noise:
         is_content_off=bool(span.attributes.get(keys.CONTENT_OFF)),
         session=span.session,
         user=span.user,
-        conditions_met=" ".join(span.conditions_met or ()),
+        conditions_met=conditions_met,
     )
 
 

@@ -27,7 +27,7 @@ _FORMAT_2 = (
     "CREATE TABLE groups (id INTEGER PRIMARY KEY, trace_id BLOB NOT NULL REFERENCES traces ON DELETE CASCADE,"
     " members BLOB NOT NULL, names TEXT NOT NULL, source TEXT NOT NULL, is_noise INTEGER NOT NULL,"
     " is_marked INTEGER NOT NULL, has_root INTEGER NOT NULL, is_content_off INTEGER NOT NULL,"
-    " session TEXT NOT NULL, user TEXT NOT NULL, conditions_met TEXT NOT NULL, is_waiting INTEGER NOT NULL)",
+    " session TEXT NOT NULL, user TEXT NOT NULL, conditions_met TEXT, is_waiting INTEGER NOT NULL)",
     "CREATE INDEX groups_by_trace ON groups (trace_id)",
     # A group loses its body once all its spans are in `traces.db`.
     "CREATE TABLE bodies (id INTEGER PRIMARY KEY REFERENCES groups ON DELETE CASCADE,"

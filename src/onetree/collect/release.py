@@ -150,7 +150,8 @@ class HeldTrace:
         for body, places in zip(self._held.bodies(wanted), wanted.values(), strict=True):
             held = places[0].held
             common = body.as_span(places[0].member.name)
-            common.conditions_met = held.group.conditions_met.split()
+            if held.group.conditions_met is not None:
+                common.conditions_met = held.group.conditions_met.split()
             if not held.is_waiting:
                 # It was dropped, so its tokens were a repeat, or have left on another span.
                 write_usage(common.attributes, NO_USAGE, common.scope)
