@@ -6,7 +6,7 @@ As an expert it searches and then says "w0 w1 …". Words in the question steer 
 `stop=REASON` is why its words end, in its provider's terms. `url=URL` makes a parent call that address.
 `omit=reason`, `omit=mark` or `omit=both` leaves that out of the end of its words.
 `busy=N` throttles the question's first N requests, and `delay=SECONDS` holds each response back.
-`say=JSON`, a list without spaces, gives the very chunks of an answer.
+`say=JSON`, a list without spaces, gives the very chunks of an answer, and `query=JSON` the text of a search.
 """
 
 import json
@@ -61,7 +61,8 @@ class Turn:
         if self.tools and not self.results:
             if "vague" in question:
                 return [("ask_user", {"question": "Which part?"})], []
-            return [("search_docs", {"query": question})], []
+            query = json.loads(self.option("query", "null")) or question
+            return [("search_docs", {"query": query})], []
         if self.option("say", ""):
             return [], json.loads(self.option("say", ""))
         return [], [f"w{number} " for number in range(self.option("words", 5))]

@@ -88,6 +88,11 @@ def test_a_tool_that_fails_costs_no_restart(child):
     assert child.server() == before
 
 
+def test_half_an_emoji_in_the_arguments_costs_no_restart(child):
+    before = child.server()
+    assert child.search(r'query="hooks\ud83d"') == f"pid {before}"
+
+
 def test_a_question_that_kills_the_server_is_given_up(child):
     child.server()
     assert "The MCP server" in child.search("fatal")

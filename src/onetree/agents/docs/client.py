@@ -18,6 +18,7 @@ from strands.types.exceptions import MCPClientInitializationError
 
 from onetree.agents.docs.environment import for_outside_command
 from onetree.agents.docs.restarts import Gone, Restart, Restarts
+from onetree.agents.surrogates import mended
 from onetree.errors import Problem, UsageProblem
 from onetree.settings import load_settings
 
@@ -112,7 +113,8 @@ class _RestartingClient(MCPClient):
             self._disconnect()
 
     async def call_tool_async(self, tool_use_id: str, name: str, *args: Any, **options: Any) -> MCPToolResult:
-        call = partial(super().call_tool_async, tool_use_id, name, *args, **options)
+        # Half an emoji in the model's arguments cannot be encoded, and that would end the connection.
+        call = partial(super().call_tool_async, tool_use_id, name, *mended(list(args)), **mended(options))
         try:
             return await self._restarts.call(name, partial(self._attempt, call))
         except Problem as problem:

@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 
 from onetree.agents.docs.client import STARTUP_SECONDS, DocsServer
 from onetree.agents.docs.restarts import Gone, Restart, Restarts
+from onetree.agents.surrogates import mended
 from onetree.errors import Problem
 
 with warnings.catch_warnings(action="ignore"):  # The module warns that it is in beta.
@@ -59,7 +60,9 @@ class DocsTools(DocsServer):
 
     def _restarted(self, name: str, call: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
         async def restarted(**arguments: Any) -> Any:
-            return await self._restarts.call(name, partial(self._attempt, partial(call, **arguments)))
+            # Half an emoji in the model's arguments cannot be encoded, and that would end the connection.
+            mended_call = partial(call, **mended(arguments))
+            return await self._restarts.call(name, partial(self._attempt, mended_call))
 
         return restarted
 
