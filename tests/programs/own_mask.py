@@ -6,8 +6,6 @@ from opentelemetry import trace
 
 import onetree
 
-RULES = onetree.default_rules()
-
 
 def mask(text):
     return text.replace("Ada", "<NAME>")

@@ -157,6 +157,8 @@ def read_rules(path: Path | None) -> Rules:
         else:
             where = ""
         raise UsageProblem(f"Cannot run {path}{where}: {type(error).__name__}: {error}") from error
+    if "mask" in names:
+        names.setdefault("RULES", default_rules())
     rules = names.get("RULES")
     if not isinstance(rules, Rules | list | tuple) or not all(isinstance(rule, Rule) for rule in rules):
         raise UsageProblem(f"{path} must set RULES = Rules(drop(…), …), as filtering.py does.")
