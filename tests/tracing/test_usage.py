@@ -96,6 +96,22 @@ SOURCES = {
         genai(9, 350, "gemini-2.5-pro", reasoning__output_tokens=50),
         (9, 0, 0, 350, 50),
     ),
+    "ADK 1 on Gemini": (
+        "gcp.vertex.agent",
+        genai(9, 300, "gemini-2.5-pro", experimental__reasoning_tokens=50),
+        (9, 0, 0, 350, 50),
+    ),
+    "Vercel, with nothing cached": (
+        "",
+        genai(100, 20)
+        | under("ai.usage", inputTokens=100, outputTokens=20, inputTokenDetails__noCacheTokens=100),
+        (100, 0, 0, 20, 0),
+    ),
+    "parts that change nothing": (
+        "",
+        genai(100, 20, details__prompt_cache_miss_tokens=100, details__thoughts_tokens=5, audio_tokens=9),
+        (100, 0, 0, 20, 0),
+    ),
     "a cache above the input": (
         "",
         openinference(5, 700, total=705, prompt_details__cache_read=3000, prompt_details__cache_write=300),
@@ -182,6 +198,10 @@ def test_any_record_reads_back_as_it_was_written(fresh, read, written, said, rea
         ({MODEL: "gpt-5", "acme.tokens_in": 70}, 0, "does not know the count acme.tokens_in"),
         ({MODEL: "gpt-5", "acme.usage": '{"in": 70}'}, 0, "does not know the count acme.usage"),
         (genai(7, 2, cache_hit_tokens=50), 9, "does not know the count gen_ai.usage.cache_hit_tokens"),
+        (genai(7, 0, generated_tokens=50), 7, "does not know the count gen_ai.usage.generated_tokens"),
+        (genai(7, 2, thoughts_tokens=50), 9, "does not know the count gen_ai.usage.thoughts_tokens"),
+        (genai(7, 2, cached_tokens=5, cacheWrites=50), 9, "does not know the count gen_ai.usage.cacheWrites"),
+        (langfuse_sdk(input="lots", output=5), 5, "cannot be read"),
         (genai("n/a", 20), 20, f"{IN} cannot be read"),
         (genai(-1, 20), 20, f"{IN} cannot be read"),
         (genai(100, 20, total_tokens=50), 120, "its total of 50 is less than 100 in and 20 out"),
@@ -300,6 +320,27 @@ def test_of_two_reports_one_inside_the_other_only_one_count_of_reasoning_leaves(
 def test_a_unit_of_the_programs_own_still_reaches_langfuse():
     spans = cleaned(trace(node("speak", attributes=langfuse_sdk(input=5, audio_seconds=30))))
     assert in_langfuse(spans) == [{"input": 5, "audio_seconds": 30, "total": 35}]
+    assert Tree(spans).tokens == 5
+
+
+@pytest.mark.parametrize(
+    ("details", "counts"),
+    [
+        ({"input": 10, "output": 5, "web_searches": 3, "input_seconds": 60, "total": 78}, (10, 0, 0, 5, 0)),
+        ({"images": 2}, (0, 0, 0, 0, 0)),
+        (
+            {
+                "prompt_token_count": 9,
+                "candidates_token_count": 5,
+                "thoughts_token_count": 7,
+                "total_token_count": 21,
+            },
+            (9, 0, 0, 12, 7),
+        ),
+    ],
+)
+def test_of_the_counts_given_to_langfuse_only_tokens_are_tokens(details, counts):
+    assert read_usage(langfuse_sdk(**details))[1:] == (*counts, "")
 
 
 @pytest.mark.parametrize(
@@ -312,6 +353,10 @@ def test_a_unit_of_the_programs_own_still_reaches_langfuse():
         ("deepseek-r1", {"gen_ai.openai.api_base": "http://localhost:11434/v1/"}, False),
         ("deepseek-r1", {"server.address": "api.deepseek.com"}, True),
         ("gpt-5", {"server.address": "127.0.0.1"}, True),
+        ("openai:gpt-5", {}, True),
+        ("openai:deepseek-r1:8b", {}, False),
+        ("bedrock:us.anthropic.claude-sonnet-4-20250514-v1:0", {}, True),
+        ("models/gemini-2.5-pro", {}, True),
         ("us.anthropic.claude-sonnet-4-20250514-v1:0", {}, True),
     ],
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onetree.analysis.tree import Tree
 from onetree.tracing.span import Span
-from onetree.tracing.usage import first_text
+from onetree.tracing.usage import Usage, first_text
 from onetree.tracing.usage_sources import MODEL_NAMES, PROVIDER_NAMES
 from onetree.urls import is_private
 
@@ -17,6 +17,7 @@ _ON_BEDROCK = re.compile(r"(?:[a-z0-9-]+\.)?[a-z][a-z0-9]+\.[a-z]")
 _LOCAL_PROVIDER = re.compile(r"ollama|lm.?studio|llama.?(cpp|file)|(hosted_)?vllm|localai|sglang", re.I)
 _LOCAL_MODEL = re.compile(r"[^:]+:(?!\d+$)[^:]+|.*[.-]gguf", re.I)
 """Ollama's names have a tag, as in "deepseek-r1:8b". Bedrock's end in a number, as in "…-v1:0"."""
+_PROVIDER_AND_COLON = re.compile(r"^(openai|anthropic|azure|bedrock|gemini|google)[\w-]*:")
 _CLOSED_MODEL = re.compile(r"gpt-\d|\bo\d|claude|gemini|grok|nova|text-embedding", re.I)
 """Nobody can run these at home, so a local address that serves one is a gateway."""
 _ADDRESSES = ("server.address", "gen_ai.openai.api_base")
@@ -60,41 +61,49 @@ def cost_of(tree: Tree, spans: Iterable[Span] | None = None) -> Cost:
     for span in spans:
         dollars = None
         if span in tree.counted:
-            dollars = _dollars(span, tree.parent(span))
+            dollars = _dollars(span, tree.usages[span], tree.parent(span))
         elif span not in tree.incomplete:
             continue
         total = total.plus(Cost(dollars, int(dollars is None or span in tree.incomplete)))
     return total
 
 
-def _dollars(span: Span, parent: Span | None) -> float | None:
+def _dollars(span: Span, used: Usage, parent: Span | None) -> float | None:
     # A library that wraps another's model call may name the model where the other has the tokens.
     naming = [span]
     if parent and parent.is_model_call:
         naming.append(parent)
-    models = _texts(naming, MODEL_NAMES)
+    models = tuple(map(_as_in_litellm, _texts(naming, MODEL_NAMES)))
     providers = _texts(naming, PROVIDER_NAMES)
     if not models or _runs_locally(models, providers, _texts(naming, _ADDRESSES)):
         return None
     known = _known_as(models, providers)
     if not known:
         return None
-    from genai_prices import Usage, calc_price
+    import genai_prices
 
-    used = span.usage
-    usage = Usage(
+    usage = genai_prices.Usage(
         input_tokens=used.input,
         output_tokens=used.output,
         cache_read_tokens=used.cache_read,
         cache_write_tokens=used.cache_write,
     )
     when = datetime.fromtimestamp(span.start // 10**9, UTC)
-    return float(calc_price(usage, known[0], provider_id=known[1], genai_request_timestamp=when).total_price)
+    price = genai_prices.calc_price(usage, known[0], provider_id=known[1], genai_request_timestamp=when)
+    return float(price.total_price)
 
 
 def _texts(spans: list[Span], names: tuple[str, ...]) -> tuple[str, ...]:
-    found = (first_text(span.attributes, (name,)) for span in spans for name in names)
+    found = (
+        first_text(span.attributes, (name,)) for span in spans for name in names if name in span.attributes
+    )
     return tuple(filter(None, found))
+
+
+@lru_cache(maxsize=256)
+def _as_in_litellm(model: str) -> str:
+    """Google's clients say "models/gemini-…". Others say "openai:gpt-5", which looks like Ollama's tags."""
+    return _PROVIDER_AND_COLON.sub(r"\1/", model.removeprefix("models/"))
 
 
 @lru_cache(maxsize=256)
@@ -114,7 +123,7 @@ def _is_local(address: str) -> bool:
 def _known_as(models: tuple[str, ...], providers: tuple[str, ...]) -> tuple[str, str | None] | None:
     """The model and the provider under which the prices are listed, if they are."""
     # The prices take half a second to load, which a trace without a model's name need not wait for.
-    from genai_prices import Usage, calc_price
+    import genai_prices
 
     for model in models:
         # Strands gives itself as the provider. Then the name must tell, as Bedrock's and LiteLLM's do.
@@ -127,7 +136,7 @@ def _known_as(models: tuple[str, ...], providers: tuple[str, ...]) -> tuple[str,
             guesses = []
         for name, provider in (*((model, provider) for provider in providers), *guesses, (model, None)):
             try:
-                calc_price(Usage(), name, provider_id=provider)
+                genai_prices.calc_price(genai_prices.Usage(), name, provider_id=provider)
             except LookupError:
                 continue
             return name, provider

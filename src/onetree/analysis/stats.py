@@ -97,7 +97,7 @@ def _add(tree: Tree, agents: defaultdict[tuple[str, str], _Agent], by_release: b
             agent_of(span).cost = agent_of(span).cost.plus(cost_of(tree, [span]))
     for span in tree.counted:
         agent = agent_of(span)
-        usage = span.usage
+        usage = tree.usages[span]
         agent.input_tokens += usage.fresh_input + usage.cache_write
         agent.cached_tokens += usage.cache_read
         agent.output_tokens += usage.output

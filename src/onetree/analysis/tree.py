@@ -10,7 +10,7 @@ from onetree.tracing.conventions import Role
 from onetree.tracing.policy.tokens import Tally, UsageReport
 from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
-from onetree.tracing.usage import Usage
+from onetree.tracing.usage import NO_USAGE, Usage
 
 _NAMELESS_SERVICES = ("unknown", "strands-agents")
 
@@ -141,7 +141,7 @@ class Tree:
     @cached_property
     def reported(self) -> dict[Span, int]:
         """The spans that report tokens, and how many."""
-        return {span: usage.total for span, usage in self._usages.items() if usage.total}
+        return {span: usage.total for span, usage in self.usages.items() if usage.total}
 
     @cached_property
     def counted(self) -> dict[Span, int]:
@@ -153,28 +153,29 @@ class Tree:
         """The calls whose counts cannot be read or contradict each other, and what is wrong with each."""
         return {
             span: usage.problem
-            for span, usage in self._usages.items()
+            for span, usage in self.usages.items()
             if usage.problem and (span in self.counted or span in self._tallied.unreported)
         }
 
     @cached_property
-    def _usages(self) -> dict[Span, Usage]:
+    def usages(self) -> dict[Span, Usage]:
+        """What each span says of its tokens, if it says anything."""
         usages = ((span, span.usage) for span in self.spans)
         return {span: usage for span, usage in usages if usage.total or usage.problem}
 
     @cached_property
     def _tallied(self) -> _Tallied:
         tallied = _Tallied([], set())
-        if not self._usages:
+        if not self.usages:
             return tallied
         tallies: dict[Span | None, Tally] = {}
         for span in self.downwards:
             tallies[span] = Tally(span, tallies.get(self.parent(span)))
         recent_calls = RecentCalls()
         for span in reversed(self.downwards):
-            reports = tallies[span].close(span, recent_calls)
+            reports = tallies[span].close(span, self.usages.get(span, NO_USAGE), recent_calls)
             tallied.reports.extend(reports)
-            if span in self._usages and not reports and not tallies[span].is_covered:
+            if span in self.usages and not reports and not tallies[span].is_covered:
                 tallied.unreported.add(span)
         return tallied
 

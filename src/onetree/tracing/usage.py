@@ -17,8 +17,12 @@ REPEATED = "repeated"
 
 _COUNT_NAME = re.compile(r"(?=.*(token|usage))(?=.*(in|out|prompt|completion|total|cache|count|usage))", re.I)
 _NO_COUNT_NAME = re.compile(
-    r"max|min_|limit|budget|time|latency|second|_ms|cost|price|request\.|onetree", re.I
+    r"max|min_|limit|budget|time|ttl|latency|second|_ms|cost|price|request\.|onetree"
+    # These are the fresh input once more.
+    r"|no_?cache|uncached|cache_?miss",
+    re.I,
 )
+_REASONING_NAME = re.compile("reasoning|thought|thinking", re.I)
 _LARGEST_COUNT = 10**15
 
 
@@ -70,26 +74,22 @@ def read_usage(attributes: Mapping[str, Any], scope: str = "") -> Usage:
         # Most spans with an operation are agents and tools, which have no counts.
         return Usage(problem=_unknown_counts(attributes, NO_USAGE, model))
     counts = _unpacked(attributes)
-    readings = [
-        _read(source, counts)
-        for source in sources.SOURCES
-        if not source.main_keys.isdisjoint(counts) and source.fits(scope, model)
-    ]
-    usage = _fullest(readings)
+    rows = sources.rows_for(frozenset(counts), scope, model)
+    usage = _fullest([_read(row, counts) for row in rows])
     if note not in ("", CORRECTED, REPEATED):
         problem = note
     elif note:
         problem = usage.problem
     else:
         problem = usage.problem or _unknown_counts(attributes, usage, model)
-    return usage._replace(model=model, problem=problem)
+    return Usage(model, *usage[1:-1], problem)
 
 
 def write_usage(attributes: dict[str, Any], usage: Usage, scope: str = "") -> None:
     """Leave just `usage` on a span, in the GenAI conventions. Reading it again gives the same record."""
-    model = first_text(attributes, sources.MODEL_NAMES)
-    for key in [key for key in attributes if _holds_counts(key, bool(model))]:
-        del attributes[key]
+    for key in list(filter(_holds_counts, attributes)):
+        if key not in sources.BARE_KEYS or first_text(attributes, sources.MODEL_NAMES):
+            del attributes[key]
     if usage.problem:
         attributes[keys.USAGE_NOTE] = usage.problem
     if not usage.total:
@@ -144,7 +144,6 @@ def first_text(attributes: Mapping[str, Any], names: tuple[str, ...]) -> str:
 class _Reading(NamedTuple):
     """A span's counts by the keys of one source."""
 
-    source: Source
     usage: Usage
     as_given: tuple[int, int]
     """The input and the output, before anything was added to them."""
@@ -187,17 +186,16 @@ def _read(source: Source, counts: Mapping[str, Any]) -> _Reading:
         problems.append(f"its total of {total:,} is less than {given_input:,} in and {given_output:,} out")
 
     usage = Usage("", fresh_input, cache_read, cache_write, output, reasoning, next(iter(problems), ""))
-    return _Reading(source, usage, (given_input, given_output))
+    return _Reading(usage, (given_input, given_output))
 
 
 def _count(counts: Mapping[str, Any], spellings: tuple[str, ...], problems: list[str]) -> int:
     """The count under any of its spellings. Some exporters write it as text."""
     found = 0
     for key in spellings:
-        value = counts.get(key)
-        if value is None:
+        if key not in counts:
             continue
-        count = _whole_number(value)
+        count = _whole_number(counts[key])
         if count is None:
             problems.append(f"{key} cannot be read as a count")
         elif found and count and count != found:
@@ -211,8 +209,7 @@ def _fullest(readings: list[_Reading]) -> Usage:
     """A span may have the keys of several sources, of which one knows of the cache and another does not."""
     if not readings:
         return NO_USAGE
-    # A library's own row comes before that of its conventions, and has the same keys.
-    if readings[0].source.scopes:
+    if len(readings) == 1:
         return readings[0].usage
     best = max(readings, key=lambda reading: (reading.usage.total, reading.usage[2:6]))
     for other in readings:
@@ -229,15 +226,26 @@ def _unknown_counts(attributes: Mapping[str, Any], usage: Usage, model: str) -> 
         is_call = str(operation) in keys.MODEL_OPERATIONS
     else:
         is_call = bool(model) or attributes.get("openinference.span.kind") == "LLM"
-    if not is_call or usage.cache_read or usage.cache_write:
+    if not is_call:
         return ""
-    for key, value in attributes.items():
-        if not _may_be_count(key) or (usage.total and "cache" not in key.lower()):
+    for key in filter(_may_be_count, attributes):
+        if key == sources.LANGFUSE_DETAILS or (usage.total and key in sources.USAGE_KEYS):
             continue
-        inside = _json_object(value) or {key: value}
-        if any(map(_whole_number, inside.values())):
+        inside = _json_object(attributes[key]) or {key: attributes[key]}
+        count = max(_whole_number(value) or 0 for value in inside.values())
+        if count and not _may_be_part(key, count, usage, has_output=operation != "embeddings"):
             return f"onetree does not know the count {key[:80]}"
     return ""
+
+
+def _may_be_part(name: str, count: int, usage: Usage, *, has_output: bool) -> bool:
+    """Whether an unknown count may only repeat or break down what the record has."""
+    if "cache" in name.lower():
+        return usage.input > usage.fresh_input and count <= usage.total
+    if _REASONING_NAME.search(name):
+        return count <= usage.output
+    has_both_halves = usage.input > 0 and (usage.output > 0 or not has_output)
+    return has_both_halves or count == usage.total
 
 
 @lru_cache(maxsize=4096)
@@ -246,9 +254,8 @@ def _may_be_count(key: str) -> bool:
     return bool(_COUNT_NAME.match(name)) and not _NO_COUNT_NAME.search(name)
 
 
-def _holds_counts(key: str, names_model: bool) -> bool:
-    if key in sources.BARE_KEYS:
-        return names_model
+@lru_cache(maxsize=4096)
+def _holds_counts(key: str) -> bool:
     return key in sources.USAGE_KEYS or (key.startswith(sources.PREFIXES) and key not in sources.COST_KEYS)
 
 
@@ -264,12 +271,13 @@ def _unpacked(attributes: Mapping[str, Any]) -> dict[str, Any]:
         elif key == sources.LANGFUSE_DETAILS:
             inside = _by_kind(inside)
         counts.update((f"{key}.{name}", value) for name, value in inside.items())
-    return counts
+    return {key: value for key, value in counts.items() if value is not None}
 
 
 def _by_kind(details: Mapping[str, Any]) -> dict[str, Any]:
     """Langfuse lets anyone name its counts, which do not overlap. It also takes OpenAI's nested usage."""
     counts = dict.fromkeys(sources.LANGFUSE_KINDS.values(), 0)
+    unreadable = {}
     for name, value in details.items():
         kind = _langfuse_kind(name)
         if isinstance(value, Mapping):
@@ -277,9 +285,14 @@ def _by_kind(details: Mapping[str, Any]) -> dict[str, Any]:
                 count = _whole_number(value[part]) or 0
                 counts[_langfuse_kind(part)] += count
                 counts[kind] -= count
+        elif value is not None and _whole_number(value) is None:
+            unreadable[kind] = value
         else:
             counts[kind] += _whole_number(value) or 0
-    return counts
+    if counts["other_unit"]:
+        # Langfuse adds up all units in its total.
+        del counts["total"]
+    return counts | unreadable
 
 
 def _langfuse_kind(name: str) -> str:

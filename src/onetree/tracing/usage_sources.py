@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from onetree.tracing import keys
@@ -33,6 +33,8 @@ class Source:
     """If given, the row is only for the libraries whose scopes start like this."""
     models: str = ""
     """If given, the row is only for the models whose names start with this pattern."""
+    only_with: str = ""
+    """If given, the row is only for the spans that have this key."""
 
     @cached_property
     def main_keys(self) -> frozenset[str]:
@@ -43,7 +45,9 @@ class Source:
     def all_keys(self) -> frozenset[str]:
         return self.main_keys.union(self.cache_read, self.cache_write, self.reasoning)
 
-    def fits(self, scope: str, model: str) -> bool:
+    def fits(self, count_keys: frozenset[str], scope: str, model: str) -> bool:
+        if self.main_keys.isdisjoint(count_keys) or (self.only_with and self.only_with not in count_keys):
+            return False
         is_its_library = not self.scopes or scope.startswith(self.scopes)
         return is_its_library and re.match(self.models, model) is not None
 
@@ -97,6 +101,15 @@ _ADK = replace(
     models=r"(?!gemini[-.]|gemma[-.]|claude[-.]|projects/|publishers/|models/|tunedModels/|apigee/).",
     output_has_reasoning="twice",
 )
+# ADK 1 has another key for Gemini's thinking, and leaves that out of the output.
+_ADK_1_REASONING = "gen_ai.usage.experimental.reasoning_tokens"
+_ADK_1 = replace(
+    _GENAI,
+    only_with=_ADK_1_REASONING,
+    models=r"gemini[-.]|projects/|publishers/|models/",
+    reasoning=(_ADK_1_REASONING,),
+    output_has_reasoning="no",
+)
 _OPENINFERENCE = Source(
     input=("llm.token_count.prompt",),
     output=("llm.token_count.completion",),
@@ -143,15 +156,25 @@ _LANGFUSE = Source(
     input_has_cache=False,
     output_has_reasoning="no",
 )
-SOURCES = (_BEDROCK, _ADK, _GENAI, _OPENINFERENCE, _VERCEL, _CLAUDE_CODE, _MLFLOW, _LANGFUSE)
+SOURCES = (_BEDROCK, _ADK, _ADK_1, _GENAI, _OPENINFERENCE, _VERCEL, _CLAUDE_CODE, _MLFLOW, _LANGFUSE)
+
+
+@lru_cache(maxsize=1024)
+def rows_for(count_keys: frozenset[str], scope: str, model: str) -> tuple[Source, ...]:
+    """The rows that read a span. A library's own row overrules that of its conventions."""
+    rows = tuple(row for row in SOURCES if row.fits(count_keys, scope, model))
+    return tuple(row for row in rows if row.scopes) or rows
+
 
 LANGFUSE_KINDS = {
-    r"^total(_?tokens)?$": "total",
+    r"^total(_?tokens?(_?count)?)?$": "total",
+    r"second|minute|character|request": "other_unit",
     r"cache.*(creation|write)": "cache_write",
     r"cache": "cache_read",
-    r"reasoning": "reasoning",
+    r"reasoning|thought|thinking": "reasoning",
     r"input|prompt": "input_tokens",
-    r"": "output_tokens",
+    r"output|completion|token": "output_tokens",
+    r"": "other_unit",
 }
 """A name in Langfuse's `usage_details` is of the kind of the first pattern that it contains."""
 LANGFUSE_TOKENS = re.compile(

@@ -8,6 +8,7 @@ from onetree import default_rules
 from onetree.analysis.cleaning import clean
 from onetree.analysis.tree import Tree
 from onetree.tracing.policy import Policy
+from onetree.tracing.span import Event
 from tests.harness.traces import agent, chat, hop, node, tool, trace
 
 pytestmark = [pytest.mark.fast, pytest.mark.library]
@@ -32,6 +33,20 @@ def cleaned_root(top):
 def test_a_span_is_an_error_if_it_failed_and_not_if_it_paused(error_type, status, error):
     span = cleaned_root(node("review", attributes={"error.type": error_type}, error=status))
     assert span.error == error
+
+
+@pytest.mark.parametrize(
+    ("raised", "status", "error"),
+    [
+        ("pydantic_ai.exceptions.ApprovalRequired", "", None),
+        ("pydantic_ai.exceptions.CallDeferred", "", None),
+        ("ValueError", "", ""),
+        ("pydantic_ai.exceptions.ApprovalRequired", "Nobody is there to ask", "Nobody is there to ask"),
+    ],
+)
+def test_a_pause_that_only_an_event_names_is_no_error(raised, status, error):
+    events = (Event("exception", 0, {"exception.type": raised}),)
+    assert cleaned_root(node("running tool", error=status, events=events)).error == error
 
 
 def call(asked, answered, **more):

@@ -44,7 +44,8 @@ def _correct_status(span: Span) -> None:
     attributes = span.attributes
     error_type = str(attributes.get(keys.ERROR_TYPE) or "")
     # Libraries report any exception as a failure. Without a type, the status starts with its name.
-    if _is_no_failure(error_type or span.error or ""):
+    # Pydantic AI's older formats have neither, but only an event.
+    if _is_no_failure(error_type or span.error or _last_exception(span)):
         span.error = None
         attributes.pop(keys.ERROR_TYPE, None)
 
@@ -61,6 +62,13 @@ def mark_failure(span: Span) -> None:
     has_verdict = span.error is not None or span.ok or span.attributes.get(keys.CANCELLED)
     if error_type and not has_verdict and not _is_no_failure(str(error_type)):
         span.error = str(error_type)
+
+
+def _last_exception(span: Span) -> str:
+    for event in reversed(span.events):
+        if event.name == "exception":
+            return str(event.attributes.get("exception.type"))
+    return ""
 
 
 def _is_no_failure(error: str) -> bool:

@@ -10,6 +10,7 @@ from onetree.tracing.policy.exchange import Exchange
 from onetree.tracing.policy.rules import Rule, Rules, drops_whole_request
 from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
+from onetree.tracing.usage import NO_USAGE
 
 STRANDS_SCOPE = "strands.telemetry.tracer"
 _MAX_FAILED_CALLS = 10
@@ -58,6 +59,7 @@ class Node:
         # A span may be kept after all when it ends. By then, its children hang from another.
         self._holds_children = not self.dropped_by
 
+        self._own_usage = NO_USAGE
         self.reports: Sequence[tokens.UsageReport] = ()
         self._tally: tokens.Tally = tokens.Tally(span, above._tally if above else None)
         if has_left:
@@ -65,7 +67,8 @@ class Node:
 
     def close(self, ended: Span, recent_calls: RecentCalls) -> None:
         """Count the ended span's tokens. If no other span can carry them, it is kept after all."""
-        self.reports = self._tally.close(ended, recent_calls)
+        self._own_usage = ended.usage
+        self.reports = self._tally.close(ended, self._own_usage, recent_calls)
         if self.reports and not self.request_dropped_by:
             self.dropped_by = None
         if not self.dropped_by:
@@ -75,7 +78,7 @@ class Node:
 
     def write_usage(self, span: Span) -> None:
         """Leave on a copy of the ended span just the tokens that it carries."""
-        tokens.keep_only(span, self.reports, is_covered=self._tally.is_covered)
+        tokens.keep_only(span, self._own_usage, self.reports, is_covered=self._tally.is_covered)
 
     def add_what_relatives_know(self, span: Span) -> None:
         """A backend shows and filters each span on its own, so some facts of others are copied to it."""

@@ -116,10 +116,9 @@ class Tally:
         """For a span that was sent before its ancestors were known, and so with its tokens."""
         self._outer = None
 
-    def close(self, ended: Span, recent_calls: RecentCalls) -> Sequence[UsageReport]:
-        """Take the span as it has ended, and return the reports whose tokens it must carry."""
+    def close(self, ended: Span, usage: Usage, recent_calls: RecentCalls) -> Sequence[UsageReport]:
+        """Take the span as it has ended, with its usage. Return the reports whose tokens it must carry."""
         self._role = role_of(self._span.name, ended.attributes)
-        usage = ended.usage
         reports = self._repeats
         # Several repeats are several calls, such as retries, and the outer span may know only the last.
         knows_all = len(reports) < 2 or usage.total >= _sum_of(reports).total
@@ -231,8 +230,8 @@ class Tally:
         return tally
 
 
-def keep_only(span: Span, reports: Sequence[UsageReport], *, is_covered: bool) -> None:
-    """Leave on a span just the usage of `reports`. `is_covered` is that of its tally."""
+def keep_only(span: Span, own: Usage, reports: Sequence[UsageReport], *, is_covered: bool) -> None:
+    """Replace a span's `own` usage by that of `reports`. `is_covered` is that of its tally."""
     attributes = span.attributes
     if is_covered:
         is_model_call = span.is_model_call
@@ -245,7 +244,7 @@ def keep_only(span: Span, reports: Sequence[UsageReport], *, is_covered: bool) -
         return
 
     if not reports:
-        _keep_uncounted(span)
+        _keep_uncounted(span, own.problem)
         return
     # The program may have given Langfuse a price for a unit of its own.
     own_units = {}
@@ -255,9 +254,8 @@ def keep_only(span: Span, reports: Sequence[UsageReport], *, is_covered: bool) -
     attributes.update(own_units)
 
 
-def _keep_uncounted(span: Span) -> None:
+def _keep_uncounted(span: Span, problem: str) -> None:
     """Counts that cannot be read stay as they are. Zeros, which Strands writes for no report, go."""
-    problem = span.usage.problem
     if problem:
         span.attributes[keys.USAGE_NOTE] = problem
     elif LANGFUSE_DETAILS not in span.attributes:
@@ -265,4 +263,4 @@ def _keep_uncounted(span: Span) -> None:
 
 
 def _sum_of(reports: Sequence[UsageReport]) -> Usage:
-    return reduce(Usage.plus, (report.usage for report in reports), NO_USAGE)
+    return reduce(Usage.plus, [report.usage for report in reports])
