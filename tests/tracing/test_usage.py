@@ -365,6 +365,22 @@ def test_a_model_on_a_local_server_has_no_price(model, more, is_priced):
     assert (cost_of(tree).dollars is not None) == is_priced
 
 
+def test_agents_that_share_a_process_have_tags_of_their_own_in_langfuse():
+    def named(name, *inside, **fields):
+        return agent(name, *inside, attributes={"gen_ai.agent.name": name}, **fields)
+
+    remote = node("POST /", chat(service="far"), service="far", kind="server")
+    writer = named("writer", node("step", chat(attributes={"gen_ai.agent.name": "parent"})), remote)
+    spans = trace(named("Parent", chat(), tool("t", writer), tool("u", named("Strands Agents", chat()))))
+    rows = map(observation, from_otlp(for_langfuse(to_otlp(cleaned(spans)))))
+    assert [row["tags"] for row in rows if row["usageDetails"]] == [
+        ["agent:parent"],
+        ["agent:parent", "agent:writer"],
+        ["agent:far"],
+        ["agent:parent"],
+    ]
+
+
 def test_an_agent_of_the_kind_client_is_a_run_if_it_calls_a_model_itself():
     here = agent("here", chat(), kind="client")
     remote = agent("remote", agent("served", chat(), service="b"), kind="client")

@@ -10,7 +10,7 @@ from onetree.analysis.formats import fields
 from onetree.export.langfuse_mapping import METADATA
 from onetree.tracing import keys
 from onetree.tracing.conventions import LANGFUSE_TYPE, parsed
-from onetree.tracing.policy.langfuse_costs import agent_tag
+from onetree.tracing.policy.langfuse_costs import agent_tags
 from onetree.tracing.span import Span
 from onetree.tracing.usage import read_usage, write_usage
 from onetree.tracing.usage_sources import LANGFUSE_DETAILS
@@ -87,8 +87,9 @@ def _undo_mapping(found: Span) -> None:
     if given.get(keys.ROOT) == "true":
         given[keys.ROOT] = True
     tags = parsed(given.pop(keys.TAGS, None))
-    if isinstance(tags, list) and tags != [agent_tag(found)]:
-        given[keys.TAGS] = [tag for tag in tags if tag != agent_tag(found)]
+    ours = agent_tags(found)
+    if isinstance(tags, list) and tags != ours:
+        given[keys.TAGS] = [tag for tag in tags if tag not in ours]
     for key in _IN_COLUMNS:
         given.pop(_OWN + key, None)
     # The download of a large trace has no metadata.

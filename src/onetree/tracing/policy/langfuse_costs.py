@@ -4,6 +4,7 @@ A span gets this whoever exports it to Langfuse: onetree's own sender, Langfuse'
 """
 
 import json
+import re
 
 from onetree.tracing import keys
 from onetree.tracing.conventions import MODEL_KEYS, parsed
@@ -11,16 +12,25 @@ from onetree.tracing.span import Span
 from onetree.tracing.usage import REPEATED, langfuse_details
 from onetree.tracing.usage_sources import LANGFUSE_DETAILS
 
+_DEFAULT_NAMES = ("", "agent", "langgraph", "strandsagents")
+"""What frameworks call an agent that was given no name."""
+_MAX_TAG = 200
+
 
 def add_usage_and_tag(span: Span) -> None:
     _add_usage(span)
     if "service.name" in span.resource:
-        _add_tag(span, agent_tag(span))
+        _add_tags(span, agent_tags(span))
 
 
-def agent_tag(span: Span) -> str:
-    """Langfuse can group cost by tags, but not by metadata."""
-    return f"agent:{span.service}"
+def agent_tags(span: Span) -> list[str]:
+    """Langfuse can group cost by tags, but not by metadata. An agent inside a service gets a second tag."""
+    names = [span.service]
+    own_name = str(span.attributes.get(keys.AGENT, ""))
+    # A hop, which has no role, has the name of the agent that it calls.
+    if span.role and _letters(own_name) not in (_letters(span.service), *_DEFAULT_NAMES):
+        names.append(own_name)
+    return [f"agent:{name}"[:_MAX_TAG] for name in names]
 
 
 def is_generation(span: Span) -> bool:
@@ -37,10 +47,14 @@ def _add_usage(span: Span) -> None:
         span.attributes.setdefault(LANGFUSE_DETAILS, json.dumps(langfuse_details(usage)))
 
 
-def _add_tag(span: Span, tag: str) -> None:
+def _letters(name: str) -> str:
+    """ADK allows no hyphen in a name, so its "docs_expert" is the service "docs-expert"."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _add_tags(span: Span, ours: list[str]) -> None:
     given = span.attributes.get(keys.TAGS) or span.attributes.get("langfuse.tags") or []
     tags = parsed(given)
     if not isinstance(tags, list | tuple):
         tags = [each.strip() for each in str(given).split(",")]
-    if tag not in tags:
-        span.attributes[keys.TAGS] = [*tags, tag]
+    span.attributes[keys.TAGS] = [*tags, *(tag for tag in ours if tag not in tags)]

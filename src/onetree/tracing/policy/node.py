@@ -37,14 +37,15 @@ class Node:
         """
         self.span = span
         self._kept_above: Span | None = None
-        self._agent_attributes: Mapping[str, Any] = {}
+        self._agent: Span | None = None
+        """The nearest agent: this span, or one above it."""
         self._failed_calls: dict[str, _FailedCall] = {}
         """By URL. All nodes of a tree share this dictionary."""
         if above:
             self._hang_from(above)
         self._exchange: Exchange = above._exchange if above and self._kept_above else Exchange()
         if span.name.startswith("invoke_agent"):
-            self._agent_attributes = span.attributes
+            self._agent = span
 
         self.is_repeat = bool(self._kept_above and tokens.is_repeat(span, self._kept_above))
         self.request_dropped_by: Rule | None = None
@@ -91,15 +92,11 @@ class Node:
         if span.is_root and span.role == "agent":
             self._exchange.complete(span)
 
-        # Strands lists the tools on offer on the agent's span. They belong to its model calls.
-        tools = self._agent_attributes.get(keys.TOOL_DEFINITIONS)
-        if tools and span.scope == STRANDS_SCOPE and span.operation == "chat":
-            span.attributes.setdefault(keys.TOOL_DEFINITIONS, tools)
-        elif tools and span.scope == STRANDS_SCOPE and span.operation == "invoke_agent":
-            span.attributes.pop(keys.TOOL_DEFINITIONS, None)
+        if self._agent and self._agent.process == self.span.process:
+            _add_what_agent_knows(span, self._agent)
 
     def _hang_from(self, above: "Node") -> None:
-        self._agent_attributes = above._agent_attributes
+        self._agent = above._agent
         self._failed_calls = above._failed_calls
         if above._holds_children:
             self._kept_above = above.span
@@ -121,3 +118,18 @@ class Node:
         elif card_folder and not has_failed:
             # Clients look for a card at several paths, and one success is enough.
             self._failed_calls.pop(url, None)
+
+
+def _add_what_agent_knows(span: Span, agent: Span) -> None:
+    # A span starts with its process's name as its agent's, but a process may have several agents.
+    name = agent.attributes.get(keys.AGENT, span.service)
+    has_no_other = span.attributes.get(keys.AGENT, span.service) == span.service
+    if name != span.service and has_no_other and span.role in ("model", "tool"):
+        span.attributes[keys.AGENT] = name
+
+    # Strands lists the tools on offer on the agent's span. They belong to its model calls.
+    tools = agent.attributes.get(keys.TOOL_DEFINITIONS)
+    if tools and span.scope == STRANDS_SCOPE and span.operation == "chat":
+        span.attributes.setdefault(keys.TOOL_DEFINITIONS, tools)
+    elif tools and span.scope == STRANDS_SCOPE and span.operation == "invoke_agent":
+        span.attributes.pop(keys.TOOL_DEFINITIONS, None)
