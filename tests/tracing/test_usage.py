@@ -317,6 +317,11 @@ def test_of_two_reports_one_inside_the_other_only_one_count_of_reasoning_leaves(
     assert sum(details["total"] for details in in_langfuse(after)) == 6000
 
 
+def test_the_sum_on_an_agent_of_pydantic_ai_does_not_leave():
+    top = agent("a", chat(), attributes=under("gen_ai.aggregated_usage", input_tokens=100, output_tokens=10))
+    assert [key for key in cleaned(trace(top))[0].attributes if "usage" in key] == []
+
+
 def test_a_unit_of_the_programs_own_still_reaches_langfuse():
     spans = cleaned(trace(node("speak", attributes=langfuse_sdk(input=5, audio_seconds=30))))
     assert in_langfuse(spans) == [{"input": 5, "audio_seconds": 30, "total": 35}]

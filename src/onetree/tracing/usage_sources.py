@@ -203,7 +203,7 @@ PROVIDER_NAMES = (
     "mlflow.llm.provider",
 )
 COST_KEYS = frozenset({"gen_ai.usage.cost", "llm.cost.total", "langfuse.observation.cost_details"})
-PREFIXES = (keys.USAGE, "llm.token_count.", "llm.usage.", "ai.usage.")
+PREFIXES = (keys.USAGE, "gen_ai.aggregated_usage.", "llm.token_count.", "llm.usage.", "ai.usage.")
 """A backend may add up any count under these."""
 
 BARE_KEYS = _CLAUDE_CODE.all_keys

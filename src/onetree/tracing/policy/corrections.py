@@ -43,9 +43,11 @@ def _correct_status(span: Span) -> None:
     """Make a span an error if it failed, and not if it was cancelled or paused."""
     attributes = span.attributes
     error_type = str(attributes.get(keys.ERROR_TYPE) or "")
+    if not error_type and span.error == "":
+        # Pydantic AI's older formats name the exception only in an event.
+        error_type = _last_exception(span)
     # Libraries report any exception as a failure. Without a type, the status starts with its name.
-    # Pydantic AI's older formats have neither, but only an event.
-    if _is_no_failure(error_type or span.error or _last_exception(span)):
+    if _is_no_failure(error_type or span.error or ""):
         span.error = None
         attributes.pop(keys.ERROR_TYPE, None)
 
