@@ -1,16 +1,15 @@
 """`onetree forget` removes one user's text from every store while agents run, and nobody else's."""
 
 import json
-from contextlib import closing
 
 import pytest
 
-from onetree.export import erasure
-from onetree.export.erasure import Subject
-from onetree.export.store import Store
+from onetree.cli import forget
+from onetree.tracing.policy.pseudonyms import pseudonym
+from tests.harness.collecting import WAIT, Collecting
 from tests.harness.langfuse import Langfuse
 from tests.harness.processes import free_port
-from tests.harness.traces import agent, chat, store, trace
+from tests.harness.traces import agent, chat, store, tool, trace
 
 
 def files_with(home, text):
@@ -85,14 +84,76 @@ def test_an_id_that_names_nobody_is_refused(world, arguments):
     assert world.run("forget", "--yes", *arguments).returncode == 2
 
 
+@pytest.fixture
+def collecting(tmp_path, monkeypatch):
+    """A running collector, in the home that `forget` looks at."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ONETREE_HOME", str(tmp_path))
+    with Collecting(tmp_path, destinations=["backend"]) as running:
+        yield running
+
+
+def forgotten(user=None, session=None, *, is_confirmed=True):
+    return forget.forget(user, session, in_langfuse=False, is_confirmed=is_confirmed) == 0
+
+
+def said(text, *children, user=None):
+    return tool("t", *children, attributes={"input.value": text, "user.id": user})
+
+
 @pytest.mark.fast
-def test_only_the_users_own_spans_go_from_a_shared_trace_and_from_the_outbox(tmp_path):
-    shared = asked("For both", "bo", chat(attributes={"user.id": "ann", "input.value": "Marzipan"}))
-    store(tmp_path, shared, asked("Is ann there?", "bo"), asked("Marzipan", "ann", chat()))
-    with closing(Store(tmp_path)) as opened:
-        with opened.file.writing() as db:
-            db.execute("INSERT INTO unsent (span, destination) SELECT id, 'backend' FROM spans")
-        erasure.delete_spans(opened, erasure.find_spans(opened, Subject("user", ("ann",))))
-        erasure.rewrite(opened.path)
-        assert (len(opened.latest()), opened.count_unsent()) == (2, 2)
-        assert files_with(tmp_path, "Marzipan") == []
+@pytest.mark.parametrize("seconds", [0, WAIT], ids=["held", "unsent"])
+def test_only_the_users_own_spans_go_from_a_shared_trace(collecting, capsys, seconds):
+    anns = said("Marzipan", said("More Marzipan"), user="ann")
+    shared = trace(agent("batch", anns, said("Liquorice", said("More Liquorice"), user="bo")))
+    collecting.send([*shared, *asked("Is ann there?", "bo"), *asked("Marzipan", "ann", chat())])
+    collecting.wait(seconds)
+    assert forgotten("ann")
+    assert f"Trace {shared[0].trace_id}: the spans of 1 other user." in capsys.readouterr().out
+    collecting.wait(WAIT)
+    left = sorted(span.attributes.get("input.value", "") for span in collecting.unsent())
+    assert left == ["", "Is ann there?", "Liquorice", "More Liquorice"]
+    assert files_with(collecting.home, "Marzipan") == []
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("held", [0, 1])
+def test_a_trace_goes_from_both_files_if_one_of_them_names_the_user(collecting, held):
+    spans = asked("Marzipan", "ann", said("More Marzipan"))
+    collecting.send([spans.pop(held)])
+    store(collecting.home, spans)
+    assert forgotten("ann")
+    assert files_with(collecting.home, "Marzipan") == []
+
+
+@pytest.mark.fast
+def test_spans_that_the_collector_stores_while_the_question_is_open_go_too(collecting, monkeypatch):
+    collecting.send(asked("Marzipan", "ann"))
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("typer.confirm", lambda *_, **__: collecting.wait())
+    assert forgotten("ann", is_confirmed=False)
+    assert (collecting.stored(), files_with(collecting.home, "Marzipan")) == ([], [])
+
+
+@pytest.mark.fast
+def test_it_reports_the_traces_that_it_cannot_tell_from_the_users(collecting, monkeypatch, capsys):
+    monkeypatch.setenv("ONETREE_PSEUDONYM_KEY", "the agents' key")
+    store(collecting.home, asked("Marzipan", pseudonym("ann")), asked("Who knows?", "[redacted]"))
+    monkeypatch.delenv("ONETREE_PSEUDONYM_KEY")
+    assert forgotten("ann")
+    shown = capsys.readouterr().out
+    assert "1 trace whose user is [redacted]" in shown
+    assert "1 trace whose user has a pseudonym" in shown
+
+    monkeypatch.setenv("ONETREE_PSEUDONYM_KEY", "the agents' key")
+    assert forgotten("ann")
+    assert "pseudonym" not in capsys.readouterr().out
+    assert [span.user for span in collecting.stored()] == ["[redacted]"]
+
+
+@pytest.mark.fast
+def test_it_names_the_other_sessions_of_a_sessions_trace(collecting, capsys):
+    store(collecting.home, trace(agent("parent", agent("child", attributes={"session.id": "its-own"}))))
+    assert forgotten(session="s1")
+    assert "the spans of 1 other session: its-own." in capsys.readouterr().out
+    assert [span.session for span in collecting.stored()] == ["its-own"]

@@ -5,24 +5,23 @@ import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import typer
 
-from onetree.analysis.text import counted
+from onetree.analysis.text import counted, label
 from onetree.cli import installs
 from onetree.cli.logs import complain
-from onetree.collect import held
+from onetree.collect import erasure, held
 from onetree.environment import load_tracing_settings
 from onetree.errors import Problem, UsageProblem
-from onetree.export import erasure, langfuse_api
-from onetree.export.erasure import Subject
-from onetree.export.store import FILE_NAME, Store
+from onetree.export import langfuse_api, store
+from onetree.export.erasure import Subject, rewrite
 from onetree.tracing import sessions
-from onetree.tracing.policy.pseudonyms import pseudonym
+from onetree.tracing.policy.pseudonyms import KEY_VARIABLE, pseudonym
+from onetree.tracing.policy.redaction.plain import MASK
 from onetree.tracing.settings import TracingSettings
 
 
@@ -58,7 +57,7 @@ def forget(user: str | None, session: str | None, *, in_langfuse: bool, is_confi
     # Also when nothing was found, since a store may have passed the text on, or a run may have been cut off.
     for file in search.files:
         with search.reaching(f"the deleted text in {file}"):
-            erasure.rewrite(file)
+            rewrite(file)
     for trouble in search.troubles:
         complain(trouble)
     if search.troubles:
@@ -72,8 +71,8 @@ def _subject(user: str | None, session: str | None) -> Subject:
     given = (user or session or "").strip()
     if not sessions.is_valid(given):
         raise UsageProblem(f"An id is printable text of 1 to {sessions.MAX_LENGTH} characters.")
-    if given == "[redacted]":
-        raise UsageProblem("[redacted] stands for any id that was masked, so it names nobody.")
+    if given == MASK:
+        raise UsageProblem(f"{MASK} stands for any id that was masked, so it names nobody.")
     ids = tuple(filter(None, (given, pseudonym(given))))
     return Subject("session" if user is None else "user", ids)
 
@@ -82,7 +81,8 @@ class _Search:
     def __init__(self, settings: TracingSettings, subject: Subject) -> None:
         self._settings = settings
         self._subject = subject
-        self._spans = erasure.StoredSpans()
+        self._places: list[erasure.Place] = []
+        self._traces = erasure.Traces()
         self.found: list[_Found] = []
         self.files: list[Path] = []
         """The SQLite files that may hold deleted text."""
@@ -93,9 +93,14 @@ class _Search:
     def look_everywhere(self, *, in_langfuse: bool) -> None:
         """Spans move from the collector to the store, and on to Langfuse. Deleting follows that order."""
         home = self._settings.home
+        for name, kind in ((held.FILE_NAME, erasure.HeldSpans), (store.FILE_NAME, erasure.StoredSpans)):
+            if (home / name).is_file():
+                with self.reaching(str(home / name)):
+                    self._places.append(kind(home))
+                    self.files.append(home / name)
+        with self.reaching(f"the traces in {home}"):
+            self._in_traces()
         for name, look in (
-            (held.FILE_NAME, self._in_held_spans),
-            (FILE_NAME, self._in_traces),
             ("agents.db", self._in_agents_file),
             ("last-trace.html", self._in_page),
             ("history", self._in_history),
@@ -121,32 +126,39 @@ class _Search:
         except (Problem, sqlite3.Error, OSError) as error:
             self.troubles.append(f"Could not reach {place}: {error}")
 
-    def _in_held_spans(self, file: Path) -> None:
-        self.files.append(file)
-        if self._subject.kind == "user":
-            traces = held.traces_of(file.parent, users=self._subject.ids)
-        else:
-            traces = held.traces_of(file.parent, sessions=self._subject.ids)
-        if traces:
-            delete = partial(held.forget, file.parent, traces)
-            self.found.append(_Found(str(file), counted(len(traces), "trace"), delete))
-
-    def _in_traces(self, file: Path) -> None:
+    def _in_traces(self) -> None:
         def delete() -> None:
-            with closing(Store(file.parent)) as store:  # More spans may have come while the user was asked.
-                erasure.delete_spans(store, erasure.find_spans(store, self._subject))
+            self._traces = erasure.delete(self._places, self._subject)
 
-        with closing(Store(file.parent)) as store:
-            self.files.append(file)
-            self._spans = erasure.find_spans(store, self._subject)
-            without_user = erasure.count_traces_without_user(store) if self._subject.kind == "user" else 0
-        what = counted(len(self._spans.whole_traces), "trace")
-        if self._spans.shared_traces:
-            what += f", and its own spans in {counted(len(self._spans.shared_traces), 'shared trace')}"
-        if self._spans.whole_traces or self._spans.shared_traces:
-            self.found.append(_Found(str(file), what, delete))
-        if without_user:
-            self.notes.append(f"{file}: {counted(without_user, 'trace')} with no user. Try --session.")
+        found = self._traces = erasure.find(self._places, self._subject)
+        what = counted(len(found.whole), "trace")
+        if found.shared:
+            what += f", and its own spans in {counted(len(found.shared), 'shared trace')}"
+        if found.places:
+            self.found.append(_Found(" and ".join(sorted(map(str, found.places))), what, delete))
+        for trace_id, shared in sorted(found.shared.items()):
+            others = counted(len(shared.other_labels), f"other {self._subject.kind}")
+            if self._subject.kind == "session":  # An agent that was not told the session has made up its own.
+                others += f": {', '.join(sorted(map(label, shared.other_labels)))}"
+            self.notes.append(f"Trace {trace_id}: the spans of {others}.")
+        for place in self._places:
+            if isinstance(place, erasure.StoredSpans):
+                self._note_unnamed(place)
+
+    def _note_unnamed(self, place: erasure.StoredSpans) -> None:
+        unnamed = place.count_unnamed(self._subject)
+        file = place.file.path
+        kind = self._subject.kind
+        if unnamed.unlabelled and kind == "user":
+            self.notes.append(f"{file}: {counted(unnamed.unlabelled, 'trace')} with no user. Try --session.")
+        if unnamed.masked:
+            self.notes.append(f"{file}: {counted(unnamed.masked, 'trace')} whose {kind} is {MASK}.")
+        has_key = len(self._subject.ids) > 1
+        if unnamed.pseudonymous and not (has_key and self._traces.places):
+            self.notes.append(
+                f"{file}: {counted(unnamed.pseudonymous, 'trace')} whose {kind} has a pseudonym. Check that "
+                f"{KEY_VARIABLE}, or else LANGFUSE_SECRET_KEY, is the same here as where the agents run."
+            )
 
     def _in_agents_file(self, file: Path) -> None:
         self._in_database(str(file), f"sqlite:///{file}")
@@ -173,6 +185,11 @@ class _Search:
             self.troubles.append(
                 f"{place} has {counted(counts.running, 'task')} still at work. Let it end first."
             )
+        if counts.continued:
+            self.notes.append(
+                f"{place}: {counted(counts.continued, 'conversation')} that another {self._subject.kind} "
+                "has continued."
+            )
         if counts.unlabelled:
             self.notes.append(
                 f"{place}: {counted(counts.unlabelled, 'row')} of tasks and conversations with no "
@@ -181,7 +198,7 @@ class _Search:
 
     def _in_page(self, file: Path) -> None:
         page = file.read_bytes()
-        if any(each.encode() in page for each in (*self._spans.whole_traces, *self._spans.shared_traces)):
+        if any(each.encode() in page for each in (*self._traces.whole, *self._traces.shared)):
             self.found.append(_Found(str(file), "the page of one of those traces", file.unlink))
 
     def _in_history(self, file: Path) -> None:
@@ -190,14 +207,19 @@ class _Search:
 
     def _in_langfuse(self) -> None:
         """Langfuse deletes only whole traces."""
-        shared = self._spans.shared_traces.keys()
-        traces = set(self._spans.whole_traces)  # Some may be on their way there.
-        for label in self._subject.ids:
-            traces |= langfuse_api.trace_ids(self._settings, {f"{self._subject.kind}Id": label})
-        if traces & shared:
-            self.notes.append(
-                f"Langfuse: traces that have others' spans too: {', '.join(sorted(traces & shared))}"
-            )
-        if traces - shared:
-            delete = partial(langfuse_api.delete_traces, self._settings, sorted(traces - shared))
-            self.found.append(_Found("Langfuse", counted(len(traces - shared), "trace"), delete))
+        there: set[str] = set()
+        for each in self._subject.ids:
+            there |= langfuse_api.trace_ids(self._settings, {f"{self._subject.kind}Id": each})
+
+        def wanted() -> list[str]:
+            """The local traces count too, since they may be on their way there."""
+            return sorted((there | self._traces.whole) - self._traces.shared.keys())
+
+        def delete() -> None:
+            langfuse_api.delete_traces(self._settings, wanted())
+
+        shared = sorted(there & self._traces.shared.keys())
+        if shared:
+            self.notes.append(f"Langfuse: traces that have others' spans too: {', '.join(shared)}")
+        if wanted():
+            self.found.append(_Found("Langfuse", counted(len(wanted()), "trace"), delete))

@@ -13,6 +13,7 @@ from onetree.agents.storage.tables import FORMAT, ConversationRow, FormatRow, Ta
 from onetree.agents.storage.tasks import RUNNING
 from onetree.errors import Problem
 from onetree.export.erasure import Subject
+from onetree.tracing.policy.redaction.plain import MASK
 
 _IS_RUNNING = TaskRow.state.in_([state.value for state in RUNNING])
 
@@ -22,6 +23,8 @@ class Counts(NamedTuple):
     conversations: int = 0
     running: int = 0
     """The subject's tasks that are at work. Their process would write them again, so they stay."""
+    continued: int = 0
+    """The conversations of the subject's tasks in which somebody else has had the last turn."""
     unlabelled: int = 0
     """The tasks and conversations that do not say whose they are."""
 
@@ -54,12 +57,16 @@ async def _count(db: AsyncConnection, subject: Subject) -> Counts:
 
     of_task = _label(TaskRow, subject)
     of_conversation = _label(ConversationRow, subject)
+    contexts = select(TaskRow.context_id).where(of_task.in_(subject.ids))
     return Counts(
         tasks=await count(TaskRow, of_task.in_(subject.ids), ~_IS_RUNNING),
         conversations=await count(ConversationRow, of_conversation.in_(subject.ids)),
         running=await count(TaskRow, of_task.in_(subject.ids), _IS_RUNNING),
-        unlabelled=await count(TaskRow, of_task.is_(None))
-        + await count(ConversationRow, of_conversation.is_(None)),
+        continued=await count(
+            ConversationRow, ConversationRow.id.in_(contexts), of_conversation.not_in([*subject.ids, MASK])
+        ),
+        unlabelled=await count(TaskRow, func.coalesce(of_task, MASK) == MASK)
+        + await count(ConversationRow, func.coalesce(of_conversation, MASK) == MASK),
     )
 
 

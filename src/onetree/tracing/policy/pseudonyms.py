@@ -9,10 +9,13 @@ from onetree.tracing import keys
 KEY_VARIABLE = "ONETREE_PSEUDONYM_KEY"
 ID_KEYS = (keys.SESSION, keys.USER, "langfuse.session.id", "langfuse.user.id", keys.CONVERSATION)
 """The attributes that a backend groups traces by."""
+PREFIX = "anon-"
+LENGTH = 20
+"""The letters after the prefix."""
 
 # A pseudonym has no digits, so that no pattern for numbers finds a part of it.
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")
-_PSEUDONYM = re.compile("anon-[a-p]{20}")
+_PSEUDONYM = re.compile(f"{PREFIX}[a-p]{{{LENGTH}}}")
 
 
 def pseudonym(real_id: str) -> str | None:
@@ -21,7 +24,7 @@ def pseudonym(real_id: str) -> str | None:
     if not key:
         return None
     digest = hmac.digest(os.fsencode(key), real_id.encode(errors="replace"), "sha256")
-    return f"anon-{digest.hex()[:20].translate(_LETTERS)}"
+    return PREFIX + digest.hex()[:LENGTH].translate(_LETTERS)
 
 
 def is_pseudonym(text: str) -> bool:
