@@ -7,6 +7,7 @@ name, ids and times. Any other span is a group of one.
 """
 
 import struct
+import sys
 from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -108,7 +109,7 @@ class Group(NamedTuple):
         return all(member[0] in ids for member in MEMBER.iter_unpack(self.members))
 
     def parent_ids(self) -> set[bytes]:
-        return {member[1] for member in MEMBER.iter_unpack(self.members)}
+        return _parent_ids(self.members)
 
     def count_members(self) -> int:
         return len(self.members) // MEMBER.size
@@ -128,7 +129,7 @@ def describe(trace_id: bytes, members: Sequence[Named], span: Span, *, is_noise:
         source=source_of(span),
         is_noise=is_noise,
         is_marked=is_marked,
-        has_root=is_marked or any(member[1] == NO_PARENT for member in MEMBER.iter_unpack(joined)),
+        has_root=is_marked or NO_PARENT in _parent_ids(joined),
         is_content_off=bool(span.attributes.get(keys.CONTENT_OFF)),
         session=span.session,
         user=span.user,
@@ -170,6 +171,12 @@ def member_span(common: Span, trace_id: str, member: Member) -> Span:
         span.parent_id = member.parent_id.hex()
     span.start, span.end = valid_times(member.start, member.end)
     return span
+
+
+def _parent_ids(members: bytes) -> set[bytes]:
+    # Read as numbers, every fourth is a parent's id. That is much quicker than unpacking each member.
+    numbers = set(memoryview(members).cast("Q")[1::4])
+    return {number.to_bytes(8, sys.byteorder) for number in numbers}
 
 
 @lru_cache(maxsize=128)

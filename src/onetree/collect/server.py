@@ -144,6 +144,7 @@ async def _serve_http(app: HttpReceiver, listener: socket.socket) -> None:
         app,
         # With httptools, uvicorn drops the body of a request that has `Upgrade: h2c`, as Java's client sends.
         http="h11",
+        proxy_headers=False,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -44,7 +44,10 @@ def from_otlp(data: bytes) -> list[Span]:
             resources[written] = from_pairs(group.resource.attributes)
         for scoped in group.scope_spans:
             origin = read_origin(scoped, resources[written])
-            spans += [from_message(message, origin) for message in scoped.spans]
+            for message in scoped.spans:
+                span = from_message(message, origin)
+                span.size = message.ByteSize()
+                spans.append(span)
     return spans
 
 
@@ -85,7 +88,6 @@ def from_message(message: trace_pb2.Span, origin: Origin) -> Span:
         scope=origin.scope,
         resource=origin.resource,
         attributes=from_pairs(message.attributes),
-        size=message.ByteSize(),
         has_remote_parent=has_remote_parent(message.flags),
         trace_state=message.trace_state,
         dropped_attributes=message.dropped_attributes_count,
@@ -196,7 +198,7 @@ def _from_value(value: AnyValue) -> Any:
         case None:
             return None
         case "array_value":
-            return [_from_value(item) for item in value.array_value.values[:]]
+            return [item.string_value or _from_value(item) for item in value.array_value.values[:]]
         case "kvlist_value":
             return from_pairs(value.kvlist_value.values)
         case kind:
@@ -206,10 +208,11 @@ def _from_value(value: AnyValue) -> Any:
 def fill_pairs(pairs: Any, attributes: Mapping[str, Any]) -> None:
     for key, value in attributes.items():
         pair = pairs.add()
-        pair.key = encodable(key)
-        if type(value) is str and value.isascii():  # Most are, and need no more work.
+        if type(value) is str and value.isascii() and key.isascii():  # Most are, and need no more work.
+            pair.key = key
             pair.value.string_value = value
         else:
+            pair.key = encodable(key)
             _fill_value(pair.value, value)
 
 
