@@ -248,7 +248,7 @@ def request_session_of(server_span: object) -> RequestSession | None:
 
 
 def _request() -> RequestSession | None:
-    """Without `instrument_app`, as under Flask, a request is known only by its server span."""
+    """Without `instrument_app`, a request is known only by its server span."""
     request = request_session()
     span = trace.get_current_span()
     if not request and getattr(span, "kind", None) is trace.SpanKind.SERVER:

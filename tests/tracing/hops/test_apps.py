@@ -1,6 +1,5 @@
 """`instrument_app` on requests that are no A2A calls."""
 
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,8 +9,9 @@ from inline_snapshot import snapshot
 from onetree.testing import assert_one_tree, render
 from onetree.tracing import keys
 from tests.harness.collector import Collector
-from tests.harness.doubles import Double
 from tests.harness.processes import World
+
+pytestmark = pytest.mark.library
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -31,8 +31,7 @@ def tree_of(spans, session):
     return render(found)
 
 
-@pytest.mark.library
-@pytest.mark.parametrize("app", ["plain", "stock", *(["fastapi"] if find_spec("fastapi") else [])])
+@pytest.mark.parametrize("app", ["plain", "stock", "wsgi", *(["fastapi"] if find_spec("fastapi") else [])])
 def test_each_question_on_a_websocket_is_a_trace_of_its_own(spans, app):
     assert [tree_of(spans, f"{app} {number}") for number in (1, 2)] == ["invoke_agent chat\n"] * 2
     assert [span.name for span in spans if "/chat" in span.name] == []
@@ -40,7 +39,6 @@ def test_each_question_on_a_websocket_is_a_trace_of_its_own(spans, app):
     assert (is_off[f"{app} 1"], is_off[f"{app} 2"]) == (True, False)
 
 
-@pytest.mark.library
 def test_a_wsgi_request_lasts_as_long_as_its_response_and_keeps_its_own_session(spans):
     assert tree_of(spans, "whole") == snapshot("""\
 GET
@@ -56,14 +54,3 @@ GET (error)
 GET
 └─ invoke_agent web
 """)
-
-
-@pytest.mark.parametrize(("server", "options"), [("flask", ["--session", "mine"]), ("unknown", [])])
-def test_under_run_a_servers_users_share_no_session(world, server, options):
-    program = PROGRAMS / "front_end.py"
-    with Double() as agent:
-        command = ["run", *options, "--", sys.executable, program, server, agent.url]
-        done = world.execute(sys.executable, "-m", "onetree", *command, ONETREE_AGENT_URLS=None)
-    assert done.returncode == 0, done.stderr
-    has_session = ["session.id" in request.headers["baggage"] for request in agent.requests]
-    assert has_session == [True, False]

@@ -41,7 +41,7 @@ def tree_of(spans, session):
     return render(found)
 
 
-def test_no_span_is_left_outside_the_questions(spans):
+def test_polls_make_no_traces_even_of_a_task_that_the_server_does_not_know(spans):
     assert [span.name for span in spans if span.attributes.get(keys.SESSION) in (None, "c")] == []
 
 

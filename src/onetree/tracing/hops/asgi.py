@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from opentelemetry import context, propagate, trace
+from opentelemetry import propagate, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import TracerProvider
 
@@ -19,7 +19,6 @@ from onetree.tracing.a2a_wire.methods import VERSION_HEADER
 from onetree.tracing.hops import request_span, server
 from onetree.tracing.hops.request_span import RequestSpan, tracing_request
 from onetree.tracing.host import apps, fastapi
-from onetree.tracing.live_node import withdraw
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -110,7 +109,7 @@ class HopMiddleware:
         if not sessions.is_raw():
             fastapi.stop_tracing(scope)
         if scope["type"] == "websocket":
-            with sessions.attached(_outside_connection_span()):
+            with sessions.attached(request_span.for_websocket()):
                 return await self.app(scope, receive, send)
 
         session = sessions.RequestSession()
@@ -121,26 +120,6 @@ class HopMiddleware:
             if not request:
                 return await self.app(scope, receive, send)
             return await _Listener(request, receive, send).run(self.app, scope)
-
-
-class _Connection(sessions.RequestSession):
-    """A WebSocket carries many questions, so the session of one is not that of the others."""
-
-    @property
-    def entries(self) -> dict[str, str]:
-        return {}
-
-    def switch_content_off(self) -> None:
-        """Nor does its content-off hold for the others."""
-
-
-def _outside_connection_span() -> Context:
-    """A context in which each question starts a trace. A socket's own span would hold them all, for hours."""
-    inside = context.get_current()
-    with tracing_request:
-        withdraw(trace.get_current_span(), with_all_inside=False)
-        inside = trace.set_span_in_context(trace.INVALID_SPAN, sessions.begin_request(_Connection()))
-    return inside
 
 
 async def _flush_before_exit(send: Send, message: Message) -> None:

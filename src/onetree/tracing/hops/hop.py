@@ -66,7 +66,9 @@ class Hop(Exchange):
 
     def on_task(self, task_id: str) -> None:
         """Each message gives its task a new trace. So does the first call about a task that is not known."""
-        if not self.span.is_recording() or (self.task and self.method not in methods.SENDING):
+        if self.is_deferred or not self.span.is_recording():
+            return
+        if self.task and self.method not in methods.SENDING:
             return
         own = self.span.get_span_context()
         if self.task and self.task.span.trace_id != own.trace_id:

@@ -6,7 +6,7 @@ The stock middleware also makes metrics, and starts a span for each chunk. That 
 from collections.abc import Mapping
 from typing import Any
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import is_http_instrumentation_enabled
 from opentelemetry.sdk.trace import Span as LiveSpan
@@ -16,6 +16,7 @@ from opentelemetry.util.http import get_excluded_urls
 from onetree.tracing import keys, sessions
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.hops.server import tracer
+from onetree.tracing.live_node import withdraw
 
 tracing_request = suppress_errors("trace a request")
 
@@ -73,3 +74,23 @@ class RequestSpan:
             span.set_attribute(keys.ERROR_TYPE, str(self.status))
             span.set_status(StatusCode.ERROR, f"HTTP {self.status}")
         span.end()
+
+
+class _Connection(sessions.RequestSession):
+    """A WebSocket carries many questions, so the session of one is not that of the others."""
+
+    @property
+    def entries(self) -> dict[str, str]:
+        return {}
+
+    def switch_content_off(self) -> None:
+        """Nor does its content-off hold for the others."""
+
+
+def for_websocket() -> Context:
+    """A context in which each question starts a trace. A socket's own span would hold them all, for hours."""
+    inside = context.get_current()
+    with tracing_request:
+        withdraw(trace.get_current_span(), with_all_inside=False)
+        inside = trace.set_span_in_context(trace.INVALID_SPAN, sessions.begin_request(_Connection()))
+    return inside

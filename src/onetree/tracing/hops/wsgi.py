@@ -59,6 +59,11 @@ class _Response:
 
     def begin(self, app: object, environ: WSGIEnvironment) -> None:
         headers = _headers_of(environ)
+        if headers.get("upgrade", "").lower() == "websocket":
+            with sessions.attached(propagate.extract(headers, Context())):
+                self._inside = request_span.for_websocket()
+            return
+
         described = _describe(environ)
         if request_span.is_open_around():
             self._inside = context.get_current()

@@ -84,6 +84,8 @@ send_and_poll(ours, "replied input-required")
 with onetree.session("the reply"):
     ours(message("Yes.", taskId="replied input-required"))
 
+poll(theirs, "sent to another replica completed")
+
 with onetree.session("cancelled"):
     ours(message("cancelled"))
 with onetree.session("refused"):

@@ -54,8 +54,8 @@ def streams(environ, start_response):
         yield b"two"
 
 
-def request(app, path):
-    environ = {"PATH_INFO": path, "wsgi.file_wrapper": FileWrapper}
+def request(app, path, **headers):
+    environ = {**headers, "PATH_INFO": path, "wsgi.file_wrapper": FileWrapper}
     setup_testing_defaults(environ)
     return onetree.instrument_app(app)(environ, lambda *_: None)
 
@@ -71,6 +71,17 @@ left = request(streams, "/left")
 next(iter(left))
 left.close()
 assert trace.get_current_span() is trace.INVALID_SPAN
+
+
+def wsgi_socket(environ, start_response):
+    """As flask-sock does, it holds the request for as long as the socket is open."""
+    for number in (1, 2):
+        with onetree.session(f"wsgi {number}", content=number == 2):
+            tracer.start_span("invoke_agent chat").end()
+    return []
+
+
+request(wsgi_socket, "/chat", HTTP_UPGRADE="websocket")
 
 for body in ([b"a list"], FileWrapper(io.BytesIO(b"a file"))):
     assert request(lambda environ, start_response, body=body: body, "/as-it-is") is body
