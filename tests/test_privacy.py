@@ -30,8 +30,9 @@ def test_personal_data_and_ones_own_function_apply_in_the_library_in_clean_and_i
     world.env |= langfuse.env | {"ONETREE_REDACT_PERSONAL": "true"}
     said = "Ada is ada@example.com"
     expected = f"<NAME> is {MASK}"
-    world.python(PROGRAMS / "own_mask.py", said).check_returncode()
-    assert [span.attributes["note"] for span in langfuse.spans] == [expected]
+    for options in ([], ["--twice"]):
+        world.python(PROGRAMS / "own_mask.py", said, *options).check_returncode()
+    assert [span.attributes["note"] for span in langfuse.spans] == [expected] * 2
 
     rules = PROGRAMS / "own_mask.py"
     (span,) = trace(agent("a", attributes={"note": said}))

@@ -142,7 +142,7 @@ def setup(
 ) -> None:
     """Trace this process. Where spans go is read from the environment.
 
-    Later calls do nothing, unless `shutdown()` came between.
+    Later calls only add their `redact` and `mask`, unless `shutdown()` came between.
 
     Args:
         service: The agent's name.
@@ -161,7 +161,12 @@ def setup(
     """
     global _pipeline
     with forks.unforked, _lock:
-        if (_pipeline and _pipeline.is_open) or is_disabled():
+        mask = mask or getattr(rules, "mask", None)  # A list of rules will do too, and has no mask.
+        if _pipeline and _pipeline.is_open:
+            # Under `onetree run` the program's own call comes second, and what it hides must stay hidden.
+            _pipeline.processor.policy.mask_also([*redact, mask] if mask else redact)
+            return
+        if is_disabled():
             return
         existing = trace.get_tracer_provider()
         if isinstance(existing, TracerProvider):
@@ -180,8 +185,7 @@ def setup(
             named_peers = Peers(peers)
         if rules is None:
             rules = default_rules()
-        # A list of rules will do too.
-        rules = Rules(*rules, mask=mask or getattr(rules, "mask", None))
+        rules = Rules(*rules, mask=mask)
         if _pipeline:
             _pipeline.processor.configure(rules, service, role, redact)
         else:

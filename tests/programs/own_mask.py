@@ -12,5 +12,7 @@ def mask(text):
 
 
 if __name__ == "__main__":
+    if "--twice" in sys.argv:
+        onetree.setup("app")
     onetree.setup("app", mask=mask)
     trace.get_tracer("app").start_span("work", attributes={"note": sys.argv[1]}).end()

@@ -32,7 +32,7 @@ class Policy:
         self.mask_also(patterns)
 
     def mask_also(self, patterns: Iterable[Masking]) -> None:
-        self.patterns += patterns
+        self.patterns += [each for each in patterns if each not in self.patterns]
         self._redactor = Redactor(self.patterns, own_secrets())
 
     def normalise(self, span: Span, node: Node) -> None:
