@@ -57,7 +57,7 @@ def encoded(data):
 
 
 class Holding(Double):
-    """Where a text says `WORD-NAME`, the double waits until `release("NAME")`."""
+    """Where a text says `WORD_NAME`, the double waits until `release("NAME")`."""
 
     WORD = "hold"
 
@@ -75,7 +75,7 @@ class Holding(Double):
         self._hold(name).set()
 
     def wait_if_told(self, text):
-        if found := re.search(rf"{self.WORD}-(\w+)", text):
+        if found := re.search(rf"{self.WORD}_(\w+)", text):
             assert self._hold(found[1]).wait(60), f"{found[0]} was never released."
 
     def _hold(self, name):

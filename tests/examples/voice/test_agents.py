@@ -123,7 +123,7 @@ def test_the_voice_gets_signs_as_words_and_the_caller_gets_the_text_as_written(v
 
 
 def test_four_are_synthesised_at_once_and_each_is_sent_in_order_when_ready(voice):
-    written = [f"Order hold-order{number} is here." for number in range(6)]
+    written = [f"Order hold_order{number} is here." for number in range(6)]
     with voice.speech.stream(" ".join(written)) as events:
         eventually(lambda: len(voice.voicevox.asked("Order")) >= 4)
         assert sorted(voice.voicevox.asked("Order")) == written[:4]
@@ -139,7 +139,7 @@ def test_four_are_synthesised_at_once_and_each_is_sent_in_order_when_ready(voice
 
 
 def test_cancel_stops_the_synthesis(voice):
-    with voice.speech.stream("Cancel hold-cancel now. " * 9) as events:
+    with voice.speech.stream("Cancel hold_cancel now. " * 9) as events:
         task = next(events)
         eventually(lambda: len(voice.voicevox.asked("Cancel")) == 4)
         assert voice.speech.call("tasks/cancel", {"id": task["id"]})["status"]["state"] == "canceled"
@@ -175,16 +175,16 @@ def test_a_task_fails_if_nothing_is_spoken(voice, text, reason):
 
 
 def test_speech_starts_while_the_model_is_still_summing_up(voice):
-    with voice.summing.stream("Early words. Then pause-summary more.") as events:
+    with voice.summing.stream("Early words. Then pause_summary more.") as events:
         first = until_first_chunk(events)
         voice.parrot.release("summary")
-        assert [sentences(first), sentences(*events)] == [["Early words."], ["Then pause-summary more."]]
+        assert [sentences(first), sentences(*events)] == [["Early words."], ["Then pause_summary more."]]
     assert parts(first)[1]["metadata"] == {"credit": "VOICEVOX:四国めたん"}
     assert "Sum the user's text up" in json.dumps(voice.parrot.requests[-1].json)
 
 
 def test_a_model_that_runs_on_is_stopped(voice):
-    task = voice.summing.send("The model says this same sentence again and again. " * 20 + "pause-never")
+    task = voice.summing.send("The model says this same sentence again and again. " * 20 + "pause_never")
     assert (task["status"]["state"], len(wavs(task))) == ("completed", 12)
 
 

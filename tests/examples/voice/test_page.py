@@ -124,7 +124,7 @@ def test_a_turn_is_spoken_and_is_one_tree_without_media(voice, page):
 
 
 def test_audio_plays_in_order_without_gaps_while_the_rest_is_on_its_way(voice, page):
-    send(page, "A long start. This is broken. Then more. And the end hold-gaps.")
+    send(page, "A long start. This is broken. Then more. And the end hold_gaps.")
     expect(page.locator("li[aria-current]")).to_have_text("A long start.")
     expect(page.get_by_role("listitem").nth(1)).to_contain_text("Not spoken. VOICEVOX answered")
     voice.voicevox.release("gaps")
@@ -144,9 +144,9 @@ def test_the_mark_moves_to_the_sentence_being_spoken(page):
 
 
 def test_stop_cancels_the_speech_and_leaves_one_tree(voice, page):
-    send(page, question := "A long start. Then hold-stop.")
+    send(page, question := "A long start. Then hold_stop.")
     expect(page.locator("li[aria-current]")).to_be_visible()
-    eventually(lambda: voice.voicevox.asked("hold-stop"))
+    eventually(lambda: voice.voicevox.asked("hold_stop"))
     page.get_by_role("button", name="Stop").click()
     assert shape(trace_of(voice, question, 10)) == snapshot("""\
 [voice-page] turn (cancelled)
@@ -274,7 +274,7 @@ def test_with_the_store_off_the_page_says_why_it_has_no_tree(voice, page):
 
 
 def test_closing_the_tab_cancels_the_comment_and_leaves_one_tree(voice, page):
-    send(page, question := "Before pause-close", IMAGE)
+    send(page, question := "Before pause_close", IMAGE)
     expect(page.locator("#comment")).to_have_text("Before")
     page.close(run_before_unload=True)
     assert shape(trace_of(voice, question, 8)) == snapshot("""\

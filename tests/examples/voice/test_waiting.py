@@ -30,7 +30,7 @@ def failure(task):
 
 
 def test_a_model_that_hangs_is_given_up_on(voice):
-    reason = failure(voice.speech.send("pause-forever"))
+    reason = failure(voice.speech.send("pause_forever"))
     assert "sent nothing for 4 s" in reason and "ONETREE_MODEL_TIMEOUT" in reason
 
 
@@ -40,7 +40,7 @@ def test_the_cut_end_of_a_filtered_summary_is_not_spoken(voice):
 
 
 def test_voicevox_that_hangs_is_named_and_not_asked_again_in_that_task(voice):
-    reason = failure(voice.speech.send("Stuck hold-forever here. " * 9))
+    reason = failure(voice.speech.send("Stuck hold_forever here. " * 9))
     assert "is running, but gave no answer within 2 s. Restart it, or raise VOICEVOX_TIMEOUT" in reason
     assert len(voice.voicevox.asked("Stuck")) == 4
     assert voice.speech.send("The next task asks again.")["status"]["state"] == "completed"
@@ -51,6 +51,6 @@ def test_voicevox_that_hangs_is_named_and_not_asked_again_in_that_task(voice):
     [("comment", 502, "`make run-voice` starts it again"), ("speech", 504, "raise ONETREE_AGENT_TIMEOUT")],
 )
 def test_an_agent_that_is_down_is_told_from_one_that_hangs(voice, agent, status, remedy):
-    call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": message("pause-forever")}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": message("pause_forever")}
     reply = http.post(f"{voice.page.url}/agents/{agent}", json=call)
     assert reply.status_code == status and remedy in reply.json()["error"]
