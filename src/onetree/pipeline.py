@@ -22,6 +22,7 @@ from onetree.tracing.host import (
     forks,
     generators,
     langchain,
+    mcp,
     opentelemetry,
     pools,
     signals,
@@ -35,7 +36,7 @@ from onetree.tracing.policy import Policy
 from onetree.tracing.policy.default_rules import default_rules
 from onetree.tracing.policy.rules import Rules
 from onetree.tracing.processor import FilteringSpanProcessor
-from onetree.tracing.propagation import Options, PeerPropagator, portable_context
+from onetree.tracing.propagation import Options, PeerPropagator, portable_context, to_mcp_server
 from onetree.tracing.quiet import quieten_tracers
 from onetree.tracing.settings import TracingSettings, configured_peers, is_disabled, read_tracing_settings
 
@@ -65,6 +66,7 @@ class _Pipeline:
         self.hops = trace_calls(provider.get_tracer("onetree"))
         strands.adapt()
         langchain.adapt()
+        mcp.inject_within(to_mcp_server)
         pools.keep_jobs_in_their_trees(portable_context)
         threads.lend_contexts(self._current_question)
         generators.excuse_early_exits()

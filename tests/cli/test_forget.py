@@ -151,6 +151,17 @@ def test_it_reports_the_traces_that_it_cannot_tell_from_the_users(collecting, mo
     assert [span.user for span in collecting.stored()] == ["[redacted]"]
 
 
+def test_langfuse_keeps_a_shared_trace_that_no_local_store_has(collecting, monkeypatch, capsys):
+    shared = trace(agent("batch", said("Marzipan", user="ann"), said("Liquorice", user="bo")))
+    with Langfuse() as langfuse:
+        for name, value in langfuse.env.items():
+            monkeypatch.setenv(name, value)
+        langfuse.spans += [*shared, *asked("Marzipan", "ann")]
+        assert forget.forget("ann", None, in_langfuse=True, is_confirmed=True) == 0
+        assert {span.trace_id for span in langfuse.spans} == {shared[0].trace_id}
+    assert f"others' spans too: {shared[0].trace_id}" in capsys.readouterr().out
+
+
 @pytest.mark.fast
 def test_it_names_the_other_sessions_of_a_sessions_trace(collecting, capsys):
     store(collecting.home, trace(agent("parent", agent("child", attributes={"session.id": "its-own"}))))

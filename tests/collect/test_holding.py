@@ -161,6 +161,18 @@ def test_foreign_spans_get_what_the_root_says_of_the_trace_unless_they_say_it_th
     assert own.attributes.items() >= said.items() and "langfuse.environment" not in own.attributes
 
 
+@pytest.mark.parametrize("pause", [0, WAIT])
+def test_a_span_of_the_library_is_no_root_if_its_stock_caller_is_there(collecting, pause):
+    caller, served = trace(
+        agent("js", node("POST /ask", attributes={keys.ROOT: True}, has_remote_parent=True))
+    )
+    collecting.send([caller])
+    collecting.wait(pause)
+    collecting.send(filtered([served]))
+    collecting.wait()
+    assert [span.is_root for span in collecting.stored()] == [True, False]
+
+
 def test_a_span_of_the_library_that_has_no_session_waits_for_the_roots(collecting):
     root, webhook = filtered(trace(agent("a", node("POST /hook")), session=None))
     root.attributes |= {"session.id": "s", "user.id": "u"}
@@ -318,19 +330,6 @@ def test_a_trace_that_is_too_large_for_one_release_leaves_in_parts_with_the_same
         (span.id, span.parent_id, span.attributes) for span in expected
     ]
     assert collecting.collector.release_whole_traces() == 0
-
-
-def test_another_process_finds_and_deletes_a_users_held_spans(collecting):
-    _, call = trace(agent("a", chat(attributes={"user.id": "ann", "prompt": "a private matter"})))
-    other_root, other_call = trace(agent("b", chat(attributes={"user.id": "bob"})), session="s2")
-    collecting.send([call, other_call])
-    assert held.traces_of(collecting.home, sessions=["s2"], users=[""]) == {other_call.trace_id}
-    assert held.forget(collecting.home, held.traces_of(collecting.home, users=["ann"])) == 1
-    collecting.send([other_root])
-    collecting.wait(WAIT)
-    assert {span.trace_id for span in collecting.stored()} == {other_root.trace_id}
-    collecting.restart()
-    assert b"a private matter" not in b"".join(file.read_bytes() for file in collecting.home.iterdir())
 
 
 def test_a_held_store_of_another_format_is_refused(tmp_path):

@@ -158,6 +158,18 @@ def test_baggage_is_read_as_w3c_writes_it():
     assert (span.session, span.user) == ("chat 42", "a+b@example.com")
 
 
+@pytest.mark.parametrize("user", ["chat 42", "a  b+c", "Zoë Müller", "+15550100", "a+b@example.com"])
+def test_an_id_from_stock_opentelemetry_for_python_arrives_unchanged(user):
+    headers = {}
+    STOCK.inject(headers, baggage.set_baggage(keys.USER, user, Context()))
+    assert PLAIN.serve(headers).user == user
+
+
+@pytest.mark.parametrize("sent", ["+15550100", "a+b%40example.com", "a+b%20c", "YQ+b/c==", "c++"])
+def test_a_plus_that_python_would_not_write_for_a_space_is_a_plus(sent):
+    assert PLAIN.serve({"baggage": f"user.id={sent}"}).user == unquote(sent)
+
+
 def test_much_baggage_of_the_programs_own_does_not_crowd_the_session_out():
     inside = None
     for number in range(9):

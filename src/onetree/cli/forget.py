@@ -207,19 +207,24 @@ class _Search:
 
     def _in_langfuse(self) -> None:
         """Langfuse deletes only whole traces."""
+        field = f"{self._subject.kind}Id"
         there: set[str] = set()
         for each in self._subject.ids:
-            there |= langfuse_api.trace_ids(self._settings, {f"{self._subject.kind}Id": each})
+            there |= langfuse_api.trace_ids(self._settings, {field: each})
+        shared = there & self._traces.shared.keys()
+        # Each of these costs a request, so the local stores answer where they can.
+        for trace_id in there - self._traces.whole - shared:
+            if langfuse_api.values_in_trace(self._settings, trace_id, field).difference(self._subject.ids):
+                shared.add(trace_id)
 
         def wanted() -> list[str]:
             """The local traces count too, since they may be on their way there."""
-            return sorted((there | self._traces.whole) - self._traces.shared.keys())
+            return sorted((there | self._traces.whole) - shared)
 
         def delete() -> None:
             langfuse_api.delete_traces(self._settings, wanted())
 
-        shared = sorted(there & self._traces.shared.keys())
         if shared:
-            self.notes.append(f"Langfuse: traces that have others' spans too: {', '.join(shared)}")
+            self.notes.append(f"Langfuse: traces that have others' spans too: {', '.join(sorted(shared))}")
         if wanted():
             self.found.append(_Found("Langfuse", counted(len(wanted()), "trace"), delete))

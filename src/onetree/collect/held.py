@@ -7,7 +7,7 @@ in `traces`, and nothing of it is kept in memory, so another process may delete 
 import math
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -191,32 +191,6 @@ class Held:
             for group, body, is_waiting in trace.groups:
                 _insert(db, group, body, is_waiting=is_waiting)
             db.execute("DELETE FROM traces_1 WHERE id = ?", (trace.id,))
-
-
-def traces_of(home: Path, *, users: Collection[str] = (), sessions: Collection[str] = ()) -> set[str]:
-    """The ids of the held traces in which any span has one of these users or sessions."""
-    found: set[str] = set()
-    if not (home / FILE_NAME).exists():
-        return found
-    with closing(Held(home)) as held, held.file.reading(_LOCK_TIMEOUT) as db:
-        for column, wanted in (("user", users), ("session", sessions)):
-            for value in filter(None, wanted):
-                rows = db.execute(f"SELECT DISTINCT trace_id FROM groups WHERE {column} = ?", (value,))
-                found.update(trace_id.hex() for (trace_id,) in rows)
-    return found
-
-
-def forget(home: Path, trace_ids: Iterable[str]) -> int:
-    """Delete these traces, also while a collector runs, and return how many of them were held.
-
-    Delete them from `traces.db` afterwards, since the collector may have been moving them there.
-    """
-    if not (home / FILE_NAME).exists():
-        return 0
-    with closing(Held(home)) as held, held.releasing(), held.file.writing(_LOCK_TIMEOUT) as db:
-        db.execute("PRAGMA secure_delete = ON")
-        ids = [(bytes.fromhex(trace_id),) for trace_id in trace_ids]
-        return db.executemany("DELETE FROM traces WHERE id = ?", ids).rowcount
 
 
 def _insert(db: sqlite3.Connection, group: Group, body: Body | None, *, is_waiting: bool) -> None:

@@ -87,7 +87,8 @@ class HeldTrace:
         fresh = [span for span, place in spans.items() if place.held.id in part_ids]
 
         rows = None
-        if not self._is_raw and any(_needs_ancestors(place.held.group) for place in spans.values()):
+        groups = [place.held.group for place in spans.values()]
+        if not self._is_raw and any(_needs_ancestors(group) or group.is_marked for group in groups):
             with _cleaning:
                 rows = list(self._cleaned(spans, earlier, part_ids))
         if rows is None:
@@ -178,7 +179,7 @@ class HeldTrace:
             is_fresh = place.held.id in part_ids
             if span in from_library:
                 if is_fresh:
-                    yield self._from_library(span, place, plan)
+                    yield self._from_library(span, place, plan, has_parent=bool(tree.parent(span)))
             # A span that was dropped is sent after all if a later one needs it.
             elif span in plan.kept and (is_fresh or not place.held.is_waiting):
                 copy = plan.normalised(span, self._policy)
@@ -188,13 +189,18 @@ class HeldTrace:
                         copy.attributes |= self._policy.mask_attributes({key: copy.attributes[key]})
                 yield self._changed(copy, place.held)
 
-    def _from_library(self, span: Span, place: _Place, plan: cleaning.Plan) -> tuple[Span, bytes]:
-        """It has no session if its caller sent only a `traceparent`, as a webhook's does."""
-        inherited = plan.inherited(span)
-        if span.session or keys.SESSION not in inherited:
-            return self._unchanged(span, place)
+    def _from_library(
+        self, span: Span, place: _Place, plan: cleaning.Plan, *, has_parent: bool
+    ) -> tuple[Span, bytes]:
+        """After a bare `traceparent`, it may have no session, and it has taken itself for the root."""
         copy = span.copy()
-        copy.attributes |= inherited
+        inherited = plan.inherited(span)
+        if not span.session and keys.SESSION in inherited:
+            copy.attributes |= inherited
+        if has_parent:
+            copy.attributes.pop(keys.ROOT, None)
+        if copy.attributes == span.attributes:
+            return self._unchanged(span, place)
         return self._changed(copy, place.held)
 
     def _unchanged(self, span: Span, place: _Place) -> tuple[Span, bytes]:

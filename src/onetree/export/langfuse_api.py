@@ -62,6 +62,12 @@ def trace_ids(settings: TracingSettings, wanted: dict[str, str]) -> set[str]:
     return {row["traceId"] for row in rows if wanted.items() <= row.items()}
 
 
+def values_in_trace(settings: TracingSettings, trace_id: str, field: str) -> set[str]:
+    """Every `userId`, or every `sessionId`, that the spans of a trace have."""
+    rows = _all_pages(settings, {"traceId": trace_id, "fields": "core,basic"})
+    return {row[field] for row in rows if row.get(field)}
+
+
 def delete_traces(settings: TracingSettings, ids: Sequence[str]) -> None:
     """Langfuse queues the deletion, and takes some seconds over it."""
     for start in range(0, len(ids), _DELETED_AT_ONCE):

@@ -27,6 +27,8 @@ class Trust(Enum):
     """An agent on a public address, while no peers are named."""
     UNNAMED_AGENT = auto()
     """An agent that is not among the peers that are named."""
+    MCP_SERVER = auto()
+    """It is a peer with `trust_mcp`, and otherwise like any other host."""
     OTHER_HOST = auto()
     """A model API, a gateway, a webhook or any other host."""
     UNKNOWN = auto()
@@ -39,6 +41,7 @@ class Recipient(NamedTuple):
 
 
 ANY_HOST = Recipient(Trust.OTHER_HOST)
+MCP_SERVER = Recipient(Trust.MCP_SERVER)
 
 
 def to(recipient: Recipient, inside: Context | None = None) -> Context:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,11 @@ from onetree.tracing.peers import Recipient, Trust
 _BAGGAGE = "baggage"
 _MAX_BAGGAGE = 8192
 _PROPERTIES = re.compile(";[^,]*")
+_VALUE = re.compile("(?<==)[^,]*")
+_WORDS_FROM_PYTHON = re.compile(r"(?!.*%[24]0)[\w.~%-]+(\++[\w.~%-]+)+", re.ASCII)
+"""A value with spaces, as stock OpenTelemetry for Python writes it. It escapes every sign, a real plus too.
+
+So a plus is a real one at either end, beside an unescaped sign or a "%20", and in an email address."""
 _RANDOM_ID = re.compile("[0-9a-f]{12,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _IDS = (keys.SESSION, keys.USER, "langfuse_session_id", "langfuse_user_id")
 _SIGNS_OF_TRACING = frozenset({keys.SESSION, "langfuse_session_id", "langfuse_trace_id"})
@@ -29,6 +35,11 @@ _platform_adds_baggage = False
 def to_peer(inside: Context | None = None) -> Context:
     """A context whose outgoing calls may carry the session and the user."""
     return peers.to(Recipient(Trust.PEER), inside)
+
+
+def to_mcp_server() -> AbstractContextManager[None]:
+    """Inside this, the propagator gives out only what an MCP server may have."""
+    return sessions.attached(peers.to(peers.MCP_SERVER))
 
 
 def expect_platform_baggage() -> None:
@@ -102,7 +113,7 @@ class PeerPropagator(textmap.TextMapPropagator):
 
     def _outgoing(self, inside: Context | None) -> Context:
         span = trace.get_current_span(inside)
-        recipient = peers.recipient_in(inside) or self._recipient_of(span)
+        recipient = self._recipient(inside)
         outgoing = peers.to(recipient, baggage.clear(inside))
         for key, value in self._share_of(recipient, inside).items():
             outgoing = baggage.set_baggage(key, value, outgoing)
@@ -111,15 +122,13 @@ class PeerPropagator(textmap.TextMapPropagator):
             outgoing = trace.set_span_in_context(trace.NonRecordingSpan(callers.marked(parent)), outgoing)
         return outgoing
 
-    def _recipient_of(self, span: trace.Span) -> Recipient:
-        """For a call that no hop has spoken for, the span that makes it is all there is to go by."""
-        if "mcp.method.name" in _attributes(span):
-            is_peer = self._options.trust_mcp
-        else:
-            is_peer = getattr(span, "kind", None) is trace.SpanKind.PRODUCER
-        if is_peer:
+    def _recipient(self, inside: Context | None) -> Recipient:
+        recipient = peers.recipient_in(inside) or _recipient_of(trace.get_current_span(inside))
+        if recipient != peers.MCP_SERVER:
+            return recipient
+        if self._options.trust_mcp:
             return Recipient(Trust.PEER)
-        return Recipient(Trust.UNKNOWN)
+        return peers.ANY_HOST
 
     def _share_of(self, recipient: Recipient, inside: Context | None) -> dict[str, str]:
         """The baggage that a recipient gets."""
@@ -180,6 +189,15 @@ class PeerPropagator(textmap.TextMapPropagator):
         return sessions.is_entry(key) or key in self._options.baggage_keys
 
 
+def _recipient_of(span: trace.Span) -> Recipient:
+    """For a call that nothing has spoken for, the span that makes it is all there is to go by."""
+    if "mcp.method.name" in _attributes(span):
+        return peers.MCP_SERVER
+    if getattr(span, "kind", None) is trace.SpanKind.PRODUCER:
+        return Recipient(Trust.PEER)
+    return Recipient(Trust.UNKNOWN)
+
+
 def _programs_own(inside: Context | None) -> dict[str, str]:
     return {key: str(value) for key, value in baggage.get_all(inside).items() if not sessions.is_entry(key)}
 
@@ -207,6 +225,12 @@ def _shows_user(text: str, user: str | None) -> bool:
     return user.casefold() in text.casefold()
 
 
+def _with_pluses_escaped(value: re.Match[str]) -> str:
+    if _WORDS_FROM_PYTHON.fullmatch(value[0]):
+        return value[0]
+    return value[0].replace("+", "%2B")
+
+
 class _PercentSetter(textmap.Setter[Any]):
     """OpenTelemetry for Python writes a space in baggage as "+". W3C and the other languages want "%20"."""
 
@@ -231,7 +255,7 @@ class _PercentGetter(textmap.Getter[Any]):
         values = self._inner.get(carrier, key)
         if key != _BAGGAGE or not values:
             return values
-        return [_PROPERTIES.sub("", ",".join(values)).replace("+", "%2B")]
+        return [_VALUE.sub(_with_pluses_escaped, _PROPERTIES.sub("", ",".join(values)))]
 
     def keys(self, carrier: Any) -> list[str]:
         return self._inner.keys(carrier)

@@ -134,8 +134,9 @@ def test_an_http_mcp_server_gets_traceparent_in_the_header_too(world):
     with Double(answer) as server, Collector() as collector:
         done = world.python(CALLS_A_TOOL, SERVER=server.url, **collector.env)
     assert done.returncode == 0, done.stderr
-    (call,) = (request for request in server.requests if b"tools/call" in request.body)
-    (span,) = (span for span in collector.spans() if "tools/call" in span.name)
+    call, by_strands = (request for request in server.requests if b"tools/call" in request.body)
+    span, _ = (span for span in collector.spans() if "tools/call" in span.name)
     assert call.headers["traceparent"] == call.json["params"]["_meta"]["traceparent"]
     assert f"-{span.trace_id}-{span.id}-" in call.headers["traceparent"]
     assert "chat-1" not in f"{call.headers}{call.json}"
+    assert "private" not in f"{call.headers}{call.json}{by_strands.headers}{by_strands.json}"

@@ -1,13 +1,16 @@
-"""Calls a tool of the MCP server at SERVER."""
+"""Calls a tool of the MCP server at SERVER, through the MCP SDK and then through Strands."""
 
 import asyncio
 import os
 
 import mcp
+from opentelemetry import baggage, context
+from strands.tools.mcp import MCPClient
 
 import onetree
 
 onetree.setup("caller")
+context.attach(baggage.set_baggage("flow_inputs", "private"))
 
 
 async def main():
@@ -17,3 +20,5 @@ async def main():
 
 
 asyncio.run(main())
+with MCPClient(url=os.environ["SERVER"]) as tools:
+    tools.call_tool_sync("use-1", "search", {})
