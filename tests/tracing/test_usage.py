@@ -317,6 +317,19 @@ def test_of_two_reports_one_inside_the_other_only_one_count_of_reasoning_leaves(
     assert sum(details["total"] for details in in_langfuse(after)) == 6000
 
 
+@pytest.mark.parametrize("inner_output", [16, 92], ids=["without the thinking", "with it"])
+def test_the_thinking_on_the_outer_span_of_adk_1_counts_once(inner_output):
+    inner = node("generate_content", attributes=genai(136, inner_output, "gemini-2.5-flash"))
+    counts = under("gen_ai.usage", input_tokens=136, output_tokens=16, experimental__reasoning_tokens=76)
+    before = trace(agent("a", node("call_llm", inner, attributes={MODEL: "gemini-2.5-flash"} | counts)))
+    after = cleaned(cleaned(before))
+    due = cost_of(Tree(trace(node("chat", attributes=genai(136, 92, "gemini-2.5-flash"))))).dollars
+    for tree in (Tree(before), Tree(after)):
+        assert (tree.tokens, tree.incomplete, cost_of(tree).dollars) == (228, {}, pytest.approx(due))
+    assert sum(details.get("total", 0) for details in in_langfuse(after)) == 228
+    assert ([code for code, _ in findings(before)], findings(after)) == (["tokens-twice"], [])
+
+
 def test_the_sum_on_an_agent_of_pydantic_ai_does_not_leave():
     top = agent("a", chat(), attributes=under("gen_ai.aggregated_usage", input_tokens=100, output_tokens=10))
     assert [key for key in cleaned(trace(top))[0].attributes if "usage" in key] == []

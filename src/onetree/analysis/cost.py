@@ -61,7 +61,7 @@ def cost_of(tree: Tree, spans: Iterable[Span] | None = None) -> Cost:
     for span in spans:
         dollars = None
         if span in tree.counted:
-            dollars = _dollars(span, tree.usages[span], tree.parent(span))
+            dollars = _dollars(span, tree.billed[span], tree.parent(span))
         elif span not in tree.incomplete:
             continue
         total = total.plus(Cost(dollars, int(dollars is None or span in tree.incomplete)))

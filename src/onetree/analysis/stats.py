@@ -95,9 +95,8 @@ def _add(tree: Tree, agents: defaultdict[tuple[str, str], _Agent], by_release: b
         agent_of(span).incomplete_calls += 1
         if span not in tree.counted:
             agent_of(span).cost = agent_of(span).cost.plus(cost_of(tree, [span]))
-    for span in tree.counted:
+    for span, usage in tree.billed.items():
         agent = agent_of(span)
-        usage = tree.usages[span]
         agent.input_tokens += usage.fresh_input + usage.cache_write
         agent.cached_tokens += usage.cache_read
         agent.output_tokens += usage.output

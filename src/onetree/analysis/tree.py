@@ -141,41 +141,45 @@ class Tree:
     @cached_property
     def reported(self) -> dict[Span, int]:
         """The spans that report tokens, and how many."""
-        return {span: usage.total for span, usage in self.usages.items() if usage.total}
+        return {span: usage.total for span, usage in self._usages.items() if usage.total}
 
     @cached_property
     def counted(self) -> dict[Span, int]:
         """The spans whose tokens make up the true total. The others repeat what these report."""
-        return {report.source: report.usage.total for report in self._tallied.reports}
+        return {span: usage.total for span, usage in self.billed.items()}
+
+    @cached_property
+    def billed(self) -> dict[Span, Usage]:
+        """What each of the `counted` spans adds to the total."""
+        return {report.source: report.usage for report in self._tallied.reports}
 
     @cached_property
     def incomplete(self) -> dict[Span, str]:
         """The calls whose counts cannot be read or contradict each other, and what is wrong with each."""
         return {
             span: usage.problem
-            for span, usage in self.usages.items()
+            for span, usage in self._usages.items()
             if usage.problem and (span in self.counted or span in self._tallied.unreported)
         }
 
     @cached_property
-    def usages(self) -> dict[Span, Usage]:
-        """What each span says of its tokens, if it says anything."""
+    def _usages(self) -> dict[Span, Usage]:
         usages = ((span, span.usage) for span in self.spans)
         return {span: usage for span, usage in usages if usage.total or usage.problem}
 
     @cached_property
     def _tallied(self) -> _Tallied:
         tallied = _Tallied([], set())
-        if not self.usages:
+        if not self._usages:
             return tallied
         tallies: dict[Span | None, Tally] = {}
         for span in self.downwards:
             tallies[span] = Tally(span, tallies.get(self.parent(span)))
         recent_calls = RecentCalls()
         for span in reversed(self.downwards):
-            reports = tallies[span].close(span, self.usages.get(span, NO_USAGE), recent_calls)
+            reports = tallies[span].close(span, self._usages.get(span, NO_USAGE), recent_calls)
             tallied.reports.extend(reports)
-            if span in self.usages and not reports and not tallies[span].is_covered:
+            if span in self._usages and not reports and not tallies[span].is_covered:
                 tallied.unreported.add(span)
         return tallied
 

@@ -102,12 +102,12 @@ _ADK = replace(
     output_has_reasoning="twice",
 )
 # ADK 1 has another key for Gemini's thinking, and leaves that out of the output.
-_ADK_1_REASONING = "gen_ai.usage.experimental.reasoning_tokens"
+ADK_1_REASONING = "gen_ai.usage.experimental.reasoning_tokens"
 _ADK_1 = replace(
     _GENAI,
-    only_with=_ADK_1_REASONING,
+    only_with=ADK_1_REASONING,
     models=r"gemini[-.]|projects/|publishers/|models/",
-    reasoning=(_ADK_1_REASONING,),
+    reasoning=(ADK_1_REASONING,),
     output_has_reasoning="no",
 )
 _OPENINFERENCE = Source(

@@ -21,7 +21,7 @@ _BATCH = 200
 
 def tokens(tree: Tree) -> Iterator[Finding]:
     reported = tree.reported
-    again = [span for span in reported if span not in tree.counted]
+    again = [span for span in reported if reported[span] != tree.counted.get(span)]
     if not again:
         return
     yield Finding(

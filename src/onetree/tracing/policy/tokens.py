@@ -22,7 +22,7 @@ from onetree.tracing.conventions import Role, operation, role_of
 from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.span import Span
 from onetree.tracing.usage import NO_USAGE, REPEATED, Usage, has_own_langfuse_units, write_usage
-from onetree.tracing.usage_sources import COST_KEYS, LANGFUSE_DETAILS
+from onetree.tracing.usage_sources import ADK_1_REASONING, COST_KEYS, LANGFUSE_DETAILS
 
 # When a span and one inside it both report tokens, they may count the same work. That depends on what lies
 # between the two: a tool, else an agent, else nothing. A larger number is closer. Zero means no report yet.
@@ -73,6 +73,7 @@ class Tally:
         "_is_open",
         "_last",
         "_outer",
+        "_output_inside",
         "_repeats",
         "_role",
         "_sibling",
@@ -97,6 +98,8 @@ class Tally:
         self.is_covered = False
         """Whether other spans carry the tokens of this one's work. It is known once the span has ended."""
         self._closest_report = _NO_REPORT
+        self._output_inside = 0
+        """That of the reports of its own children."""
         self._repeats: Sequence[UsageReport] = ()
         if above:
             around = above._call
@@ -125,6 +128,9 @@ class Tally:
         is_reported_inside = self._closest_report >= self._repeats_reports_from()
         if usage.total and knows_all and not is_reported_inside and not self._is_beside(usage):
             reports = [UsageReport(ended, usage)]
+        elif is_reported_inside and self._alone_has_reasoning(ended, usage):
+            rest = Usage(usage.model, output=usage.reasoning, reasoning=usage.reasoning)
+            reports = [UsageReport(ended, rest)]
 
         self._counts = bool(reports) and self._tell_ancestors(reports)
         if not self._counts or self._has_twin(ended, reports, recent_calls):
@@ -137,6 +143,7 @@ class Tally:
         self._is_open = False
         self._repeats = ()
         if self._above:
+            self._above._output_inside += sum(report.usage.output for report in reports)
             self._above = self._above._nearest_open()
         else:
             self._above = None
@@ -144,6 +151,14 @@ class Tally:
         self._outer = None
         self._sibling = None
         return reports
+
+    def _alone_has_reasoning(self, ended: Span, usage: Usage) -> bool:
+        """ADK 1 has Gemini's thinking on `call_llm`, and not on the call inside it, which has left by now."""
+        if not usage.reasoning:
+            return False
+        was_cleaned = usage.total == usage.reasoning
+        is_left_out = usage.output - usage.reasoning == self._output_inside
+        return was_cleaned or (is_left_out and ADK_1_REASONING in ended.attributes)
 
     def _has_twin(self, ended: Span, reports: Sequence[UsageReport], recent_calls: RecentCalls) -> bool:
         if self._role != "model":
