@@ -25,6 +25,14 @@ def test_sigterm_sends_the_last_spans_and_then_does_what_it_did_before(world, ar
     assert [span.name for span in collector.spans()] == ["[a] last"]
 
 
+@pytest.mark.slow
+def test_sigterm_sends_the_last_spans_under_gevent_too(world):
+    with Collector() as collector:
+        done = world.python(PROGRAMS / "gevent_terminated.py", **collector.env, ONETREE_EXPORT_INTERVAL=30)
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "")
+    assert [span.name for span in collector.spans()] == ["[a] last"]
+
+
 def test_sigterm_kills_although_the_backend_is_dead(world):
     dead = f"http://127.0.0.1:{free_port()}"
     done = world.python(PROGRAMS / "terminated.py", OTEL_EXPORTER_OTLP_ENDPOINT=dead)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 
@@ -14,6 +15,13 @@ def flush_at_sigterm(flush: Callable[[float], object]) -> None:
     """`flush` takes a timeout in seconds. Afterwards the process dies of the signal, as it would have."""
 
     def handle(*_: object) -> None:
+        gevent = sys.modules.get("gevent")
+        if gevent and isinstance(gevent.getcurrent(), gevent.hub.Hub):
+            gevent.spawn(flush_and_die)  # The signal has interrupted the event loop, which cannot wait.
+        else:
+            flush_and_die()
+
+    def flush_and_die() -> None:
         # In a thread, because the signal may have interrupted the holder of a lock.
         flushing = threading.Thread(target=flush, args=[_TIMEOUT], name="onetree-flush", daemon=True)
         with suppress_errors("send the last spans"):
