@@ -69,7 +69,7 @@ class HeldSpans:
         return [
             _Labelled(held.id, member.id.hex(), member.parent_id.hex(), subject.label_of(held.group))
             for held in self._held.groups(bytes.fromhex(trace_id))
-            for member in held.group.each_member()
+            for member in held.group.members_with()
         ]
 
     def delete_trace(self, trace_id: str) -> None:
