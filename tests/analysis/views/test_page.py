@@ -179,6 +179,7 @@ def settled(page):
 def scroll_tree(page, pixels, height=300):
     """With the wheel. Returns the row that is then at that height in the window."""
     page.locator(".rows").last.scroll_into_view_if_needed()
+    settled(page)  # Until the next frame, the wheel would hit what was there before.
     box = page.locator(".rows").last.bounding_box()
     point = [box["x"] + 300, height]
     page.mouse.move(*point)
