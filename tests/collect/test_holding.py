@@ -332,6 +332,16 @@ def test_a_trace_that_is_too_large_for_one_release_leaves_in_parts_with_the_same
     assert collecting.collector.release_whole_traces() == 0
 
 
+def test_a_trace_whose_waiting_spans_were_deleted_is_closed(collecting):
+    root, call = trace(agent("a", chat()))
+    collecting.send([root])
+    collecting.wait()
+    collecting.send([call])
+    with closing(sqlite3.connect(collecting.home / held.FILE_NAME)) as db, db:
+        db.execute("DELETE FROM groups WHERE is_waiting")
+    assert (collecting.collector.release_whole_traces(), len(collecting.stored())) == (0, 1)
+
+
 def test_a_held_store_of_another_format_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / held.FILE_NAME)) as db:
         db.execute("PRAGMA user_version = 3")

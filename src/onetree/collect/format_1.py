@@ -60,7 +60,7 @@ def traces(file: StoreFile, home: Path) -> Iterator[Trace]:
                 decided.update(ids[start : start + 8] for start in range(0, len(ids), 8))
                 sent.update(map(bytes.fromhex, json.loads(by_id)))
             _mark_as_collected(store, trace_id, decided)
-            found = []
+            found: list[tuple[Group, Body | None, bool]] = []
             for parcel in _rows(file, "SELECT origin, lines, bodies FROM parcels WHERE trace = ?", trace_id):
                 found += _groups(trace_id, parcel, decided, sent)
             yield Trace(trace_id, last, found)

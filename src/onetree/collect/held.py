@@ -63,8 +63,8 @@ class Outcome(NamedTuple):
     """What came of a look at a trace."""
 
     trace_id: bytes
-    decided: Collection[int] = ()
-    """The groups whose spans were sent or dropped. There are none if the trace waits on."""
+    decided_up_to: int | None = None
+    """The spans of the groups up to this one were sent or dropped. None if the trace waits on."""
     stored: Collection[int] = ()
     """The groups whose spans are all in `traces.db` now."""
     has_more: bool = False
@@ -135,12 +135,15 @@ class Held:
 
     def note(self, outcomes: Iterable[Outcome], waits: Waits) -> None:
         with self.file.writing() as db:
-            for trace_id, decided, stored, has_more in outcomes:
-                db.executemany("UPDATE groups SET is_waiting = 0 WHERE id = ?", [(each,) for each in decided])
+            for trace_id, decided_up_to, stored, has_more in outcomes:
+                db.execute(
+                    "UPDATE groups SET is_waiting = 0 WHERE trace_id = ? AND id <= ? AND is_waiting",
+                    (trace_id, decided_up_to),
+                )
                 db.executemany("DELETE FROM bodies WHERE id = ?", [(each,) for each in stored])
                 if has_more:
                     continue
-                if decided:
+                if decided_up_to is not None:
                     schedule = "first = NULL, due = NULL"
                 else:
                     schedule = "due = min(last + :idle, first + :longest)"

@@ -97,7 +97,7 @@ class HeldTrace:
 
         stored_ids = {bytes.fromhex(each) for each in (*earlier, *(span.id for span, _ in rows))}
         stored = [each.id for each in part if each.group.is_within(stored_ids)]
-        outcome = Outcome(self._id, part_ids, stored, has_more=len(part) < len(self._waiting))
+        outcome = Outcome(self._id, max(part_ids, default=0), stored, len(part) < len(self._waiting))
         return Release(rows, list(earlier.values()), outcome)
 
     def _find_places(self) -> dict[bytes, _Place]:
