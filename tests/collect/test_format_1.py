@@ -1,6 +1,7 @@
 """A `held.db` that release 931c4b2 has left behind."""
 
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,7 +40,8 @@ def test_it_goes_on_from_there_with_nothing_lost_or_doubled(world, crash):
     done = world.execute(sys.executable, *arguments, **as_released(world, release))
     assert done.returncode == 0, done.stderr
 
-    assert held.traces_of(world.home, users=["ann"]) == {asked[0].trace_id}
+    with closing(held.Held(world.home)) as migrated:  # `onetree forget` finds held spans by their user.
+        assert [each.group.user for each in migrated.groups(bytes.fromhex(asked[0].trace_id))] == ["ann"]
     with Collecting(world.home, destinations=["backend"]) as collecting:
         collecting.send(waiting[:1] + asked[:1] + left + health[1:] + library)
         collecting.wait()
