@@ -1,7 +1,7 @@
 """Masks the spans of a request, and puts those that are alike into groups."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,6 +33,8 @@ _NEEDED_LATER = cleaning.PROTECTING_KEYS.union(*cleaning.IDENTITY.values(), [key
 """The plan reads these, so with content off they go only when the span leaves."""
 _masking = suppress_errors("mask a span, which is left out")
 
+_GivenOrigin = tuple[bytes, bytes, str, str]
+"""A resource and a scope as OTLP, and the schema URL of each."""
 _Alike = defaultdict[bytes, list[bytes]]
 """The members, by the rest of their message."""
 
@@ -50,38 +52,18 @@ class Intake:
 
     def groups(self, request: ExportTraceServiceRequest) -> tuple[list[tuple[Group, Body]], int]:
         """The masked groups, and how many spans were left out. It takes the request apart."""
-        by_origin, count = self._sort(request)
+        by_origin, count = _sort(request)
         found = []
-        for origin, alike in by_origin.items():
+        for given, alike in by_origin.items():
+            origin = None
+            with _masking:
+                origin = self._masked_origin(given)
+            if origin is None:
+                continue
             for trace_id, message, members in self._merge_noise(origin, alike):
                 with _masking:
                     found += self._masked_groups(trace_id, origin, message, members)
         return found, count - sum(group.count_members() for group, _ in found)
-
-    def _sort(self, request: ExportTraceServiceRequest) -> tuple[dict[bytes, _Alike], int]:
-        """The spans by their masked origin, and how many the request has."""
-        by_origin: dict[bytes, _Alike] = {}
-        count = 0
-        origins_size = 0
-        for resource_spans in request.resource_spans:
-            resource = resource_spans.resource.SerializeToString()
-            for scoped in resource_spans.scope_spans:
-                spans = scoped.spans
-                count += len(spans)
-                wire.check_limit(count, wire.MAX_SPANS, "spans")
-                if not spans:
-                    continue
-                scope = scoped.scope.SerializeToString()
-                schemas = (resource_spans.schema_url, scoped.schema_url)
-                size = len(resource) + len(scope) + sum(map(len, schemas))
-                if size > _MAX_ORIGIN:
-                    continue
-                origins_size += size * len(spans)
-                wire.check_repeated_origins(origins_size)
-                with _masking:
-                    origin = self._masked_origin(resource, scope, *schemas)
-                    _add_spans(by_origin.setdefault(origin, defaultdict(list)), spans)
-        return by_origin, count
 
     def _merge_noise(self, origin: bytes, alike: _Alike) -> Iterator[_Unmasked]:
         """Noise has many names, but the same attributes. Spans with a bad trace id or too many parts go."""
@@ -131,7 +113,8 @@ class Intake:
             correct(span)
         self._policy.mask(span, sparing=_NEEDED_LATER)
 
-    def _mask_origin(self, resource: bytes, scope: bytes, resource_schema: str, scope_schema: str) -> bytes:
+    def _mask_origin(self, given: _GivenOrigin) -> bytes:
+        resource, scope, resource_schema, scope_schema = given
         request = ExportTraceServiceRequest()
         resource_spans = request.resource_spans.add(schema_url=resource_schema)
         resource_spans.resource.MergeFromString(resource)
@@ -144,9 +127,30 @@ class Intake:
         return request.SerializeToString()
 
 
-def _add_spans(alike: _Alike, messages: Sequence[trace_pb2.Span]) -> None:
+def _sort(request: ExportTraceServiceRequest) -> tuple[dict[_GivenOrigin, _Alike], int]:
+    """The spans by their origin, and how many the request has."""
+    messages = defaultdict[_GivenOrigin, list[trace_pb2.Span]](list)
+    count = 0
+    for resource_spans in request.resource_spans[:]:
+        resource = resource_spans.resource.SerializeToString()
+        for scoped in resource_spans.scope_spans[:]:
+            spans = scoped.spans
+            count += len(spans)
+            wire.check_limit(count, wire.MAX_SPANS, "spans")
+            if spans:
+                scope = scoped.scope.SerializeToString()
+                messages[resource, scope, resource_spans.schema_url, scoped.schema_url] += spans[:]
+
+    sizes = {origin: sum(map(len, origin)) for origin in messages}
+    allowed = [origin for origin in messages if sizes[origin] <= _MAX_ORIGIN]
+    wire.check_repeated_origins(sum(sizes[origin] * len(messages[origin]) for origin in allowed))
+    return {origin: _by_body(messages[origin]) for origin in allowed}, count
+
+
+def _by_body(messages: list[trace_pb2.Span]) -> _Alike:
     """This loop is all that runs for most noise spans. One with a bad id is left out."""
-    for message in messages[:]:
+    alike: _Alike = defaultdict(list)
+    for message in messages:
         span_id = message.span_id
         parent_id = message.parent_span_id
         if len(span_id) != 8 or span_id == NO_PARENT or len(parent_id) not in (0, 8):
@@ -155,6 +159,7 @@ def _add_spans(alike: _Alike, messages: Sequence[trace_pb2.Span]) -> None:
         message.span_id = message.parent_span_id = b""
         message.start_time_unix_nano = message.end_time_unix_nano = 0
         alike[message.SerializeToString()].append(member)
+    return alike
 
 
 def _split(members: list[Named]) -> Iterator[list[Named]]:
