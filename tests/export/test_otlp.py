@@ -16,7 +16,7 @@ from onetree.tracing.sdk_spans import finished_record, readable_span
 pytestmark = [pytest.mark.fast, pytest.mark.library]
 
 texts = st.text(max_size=5)
-times = st.integers(1, 2**63)
+times = st.integers(1, 2**63 - 1)  # A larger one is replaced when it is read.
 scalars = (texts, st.booleans(), st.integers(-(2**63) + 1, 2**63 - 1), st.floats(allow_nan=False))
 values = st.one_of(*scalars, *(st.lists(each, max_size=2) for each in scalars))
 attributes = st.dictionaries(st.text(min_size=1, max_size=5), values, max_size=3)
