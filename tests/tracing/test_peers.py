@@ -59,3 +59,7 @@ def test_what_can_never_match_is_refused(given):
 def test_a_refusal_does_not_repeat_a_password():
     with pytest.raises(UsageProblem, match=r"^peers has 'a:port', "):
         Peers("http://ada:hunter2@a:port")
+
+
+def test_the_address_that_a_server_listens_on_names_this_machine():
+    assert Peers("0.0.0.0:9001").agent_at("http://localhost:9001").trust is Trust.PEER

@@ -17,7 +17,8 @@ from onetree.urls import is_private, origin
 _RECIPIENT = context.create_key("onetree-recipient")
 _DEFAULT_PORTS = {"": None, "grpc": None, "grpcs": None, "http": 80, "https": 443}
 _HOST_PATTERN = re.compile(r"[\w*-]+(\.[\w*-]+)*", re.ASCII)
-_THIS_MACHINE = ("localhost", "::1")
+_THIS_MACHINE = ("localhost", "::1", "0.0.0.0")
+"""People copy the last one from a server's first line of output."""
 
 
 class Trust(Enum):
