@@ -54,3 +54,8 @@ GET (error)
 GET
 └─ invoke_agent web
 """)
+
+
+def test_a_request_is_named_after_its_route_in_an_included_router(spans):
+    pytest.importorskip("fastapi")
+    assert tree_of(spans, "order") == "GET /orders/{number}\n"

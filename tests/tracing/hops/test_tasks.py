@@ -118,6 +118,43 @@ SendMessage
 """)
 
 
+def test_a_push_or_a_call_with_only_a_traceparent_gets_the_session_of_its_task(spans):
+    assert tree_of(spans, "handed over") == snapshot("""\
+execute_tool ask
+├─ SendMessage
+│  └─ SendMessage
+│     └─ invoke_agent slow
+├─ POST /{rest:path}
+└─ CancelTask (cancelled)
+""")
+    assert {span.attributes.get(keys.USER) for span in of_session(spans, "handed over")} == {"ann"}
+
+
+def test_a_poll_that_breaks_the_server_is_an_error_on_both_sides(spans):
+    assert tree_of(spans, "broken") == snapshot("""\
+SendMessage
+├─ SendMessage
+│  ├─ invoke_agent slow
+│  └─ GetTask (error)
+└─ GetTask (error)
+""")
+
+
+def test_resubscriptions_from_outside_join_their_task_whether_the_caller_is_traced_or_not(spans):
+    assert tree_of(spans, "resumed") == snapshot("""\
+SendMessage
+├─ SendMessage
+│  ├─ invoke_agent slow
+│  ├─ SubscribeToTask
+│  └─ SubscribeToTask
+└─ SubscribeToTask
+""")
+
+
+def test_the_polls_of_a_task_that_was_not_sampled_start_no_trace(spans):
+    assert [span.name for span in spans if span.attributes.get(keys.TASK) == "unsampled completed"] == []
+
+
 @pytest.mark.parametrize("session", ["JSON-RPC at a path", "health"])
 def test_the_path_does_not_hide_a_call(spans, session):
     assert tree_of(spans, session) == "SendMessage\n└─ SendMessage\n   └─ invoke_agent slow\n"

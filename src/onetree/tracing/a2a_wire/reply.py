@@ -158,9 +158,13 @@ class Reply:
 
     def _add_message(self, message: Json) -> None:
         text = _message_text(message)
-        if text:
+        category = _agno_category(message)
+        if text and category != "reasoning":
             self.chunks += 1
-            self._messages.add(text)
+            if category == "content":
+                self._messages.append(str(message.get("messageId")), text)
+            else:
+                self._messages.add(text)
             self._has_words = self._has_words or _has_words(message)
         self.running = False
         self.over = self.state not in states.RUNNING  # A task at work may still send its result, or fail.
@@ -220,6 +224,14 @@ def _shown_parts(holder: Json) -> list[Json]:
             case _ if part.get("text") or part_text(part):
                 shown.append(part)
     return shown
+
+
+def _agno_category(message: Json) -> object:
+    """Agno streams each chunk of an answer, and each step of its reasoning, as a message with this mark."""
+    metadata = message.get("metadata")
+    if not isinstance(metadata, dict):
+        return None
+    return metadata.get("agno_content_category")
 
 
 def _has_words(holder: Json) -> bool:

@@ -120,8 +120,10 @@ class ClientHop(Hop):
 
     @property
     def is_watched(self) -> bool:
-        """A card is of use even if its span was dropped."""
-        return super().is_watched or (self.method == CARD_METHOD and not self.is_finished)
+        """A card is of use even if its span was dropped, and so is the id of a message's task."""
+        if self.method == CARD_METHOD or self.method in methods.SENDING:
+            return not self.is_finished
+        return super().is_watched
 
     def start(self) -> None:
         """A deferred hop sends no id of its own, because its span may never be written."""
@@ -130,6 +132,12 @@ class ClientHop(Hop):
             self.span = self.task.unsampled_span()
         else:
             self.span = self.start_span()
+
+    def on_task(self, task_id: str) -> None:
+        """A task that is not sampled is remembered too. Otherwise each poll might start a trace."""
+        super().on_task(task_id)
+        if not self.is_deferred and not self.span.is_recording():
+            self.is_finished = True
 
     @watching
     def on_headers(self, status: int, content_type: str) -> None:

@@ -66,12 +66,12 @@ class Hop(Exchange):
 
     def on_task(self, task_id: str) -> None:
         """Each message gives its task a new trace. So does the first call about a task that is not known."""
-        if self.is_deferred or not self.span.is_recording():
+        if self.is_deferred:
             return
         if self.task and self.method not in methods.SENDING:
             return
         own = self.span.get_span_context()
-        if self.task and self.task.span.trace_id != own.trace_id:
+        if self.task and self.task.span.trace_flags.sampled and self.task.span.trace_id != own.trace_id:
             self.span.add_link(self.task.span)
         self.task = TracedTask(own, sessions.current(self._caller), self._agent)
         self.tasks.put(task_id, self.task)

@@ -92,5 +92,7 @@ def for_websocket() -> Context:
     inside = context.get_current()
     with tracing_request:
         withdraw(trace.get_current_span(), with_all_inside=False)
-        inside = trace.set_span_in_context(trace.INVALID_SPAN, sessions.begin_request(_Connection()))
+        # Flask's instrumentor would open a server span for the socket if it found `INVALID_SPAN` itself.
+        no_span = trace.NonRecordingSpan(trace.INVALID_SPAN_CONTEXT)
+        inside = trace.set_span_in_context(no_span, sessions.begin_request(_Connection()))
     return inside

@@ -1,5 +1,6 @@
 """The server side of a hop: the request's span, renamed and annotated. ASGI, WSGI and gRPC all use this."""
 
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanKind
 
 from onetree.tracing import callers, keys, sessions
 from onetree.tracing.a2a_wire import methods, routes
+from onetree.tracing.a2a_wire.bodies import ResponseBody
 from onetree.tracing.a2a_wire.methods import Call, json_rpc_call
 from onetree.tracing.a2a_wire.reply import Reply
 from onetree.tracing.a2a_wire.responses import MAX_BODY, json_object, json_rpc_request
@@ -20,6 +22,7 @@ from onetree.tracing.processor import pass_on_early
 
 tracer = trace.get_tracer("onetree")
 _BASES = routes.KnownBases()
+_LONGEST_INDENT = 64
 
 
 class ServedHop(Hop):
@@ -40,7 +43,12 @@ class ServedHop(Hop):
 
     @property
     def may_join(self) -> bool:
-        """Anyone can send a request, and break it off. Only an answer shows that the caller was let in."""
+        """Anyone can send a request, and break it off. Only an answer shows that the caller was let in.
+
+        A caller whose `traceparent` names the task's trace needs no answer, as it knows more than the id.
+        """
+        if self._names_trace_of_task():
+            return not self.is_refused
         if self.method in methods.WITH_REPLY:
             return self.reply.has_begun
         return self.has_whole_response and self.status < 300 and not self.failure
@@ -49,6 +57,8 @@ class ServedHop(Hop):
         super().on_request(call)
         self.span.update_name(call.method)
         sessions.adopt(self.context_id, self._session)
+        if call.method not in methods.SENDING:
+            self._take_session_of_task()
         if call.method == methods.POLL:
             # A poll of an unknown task stays in its caller's trace, but does not start one.
             has_caller = callers.is_traced(trace.get_current_span(self._caller).get_span_context())
@@ -69,10 +79,12 @@ class ServedHop(Hop):
             self.task_id = pushed.task_id
             self.context_id = pushed.context_id
             self.is_deferred = not self.span.is_recording()
+            self._take_session_of_task()
 
     def on_task(self, task_id: str) -> None:
         sessions.adopt(self.context_id, self._session)
-        super().on_task(task_id)
+        if self.span.is_recording():
+            super().on_task(task_id)
 
     def finish(self, *, left_early: bool = False, peer: str = "") -> None:
         """If the caller named no session, the span gets the `contextId`."""
@@ -85,6 +97,22 @@ class ServedHop(Hop):
         session_id = sessions.current().get(keys.SESSION)
         if session_id and self.span.is_recording():
             self.span.set_attribute(keys.SESSION, session_id)
+        if self.task and self.task.span == self.span.get_span_context():
+            # The agent may have opened a session, or switched content off, after it had named the task.
+            self.task.session |= sessions.current(self._caller)
+
+    def _names_trace_of_task(self) -> bool:
+        caller = trace.get_current_span(self._caller).get_span_context()
+        return self.task is not None and caller.trace_id == self.task.span.trace_id
+
+    def _take_session_of_task(self) -> None:
+        """A push comes with a `traceparent` alone, and so may a call from a process that was handed one."""
+        if not self.task:
+            return
+        if keys.CONTENT_OFF in self.task.session:
+            self._session.switch_content_off()
+        if self._names_trace_of_task():
+            self._session.opened = self.task.session
 
 
 class ServedRequest:
@@ -98,7 +126,7 @@ class ServedRequest:
         self._route = route
         self._version = version
         self._body = bytearray()
-        self._is_compressed = False
+        self._response = ResponseBody({})
         self._has_request = bool(route)  # The app need not read the body of a call that its path names.
         if route:
             hop.on_request(route.call(version))
@@ -107,7 +135,8 @@ class ServedRequest:
     def on_request_piece(self, piece: bytes, *, is_last: bool) -> None:
         if self.is_done or len(self._body) > MAX_BODY:
             return
-        self._body += piece
+        if _may_be_json_object(self._body):  # An upload is not held in memory.
+            self._body += piece
         if not is_last:
             return
         self._has_request = True
@@ -127,7 +156,7 @@ class ServedRequest:
         if self.is_done:
             return
         content_type = headers.get("content-type", "")
-        self._is_compressed = "content-encoding" in headers
+        self._response = ResponseBody(headers)
         self.hop.on_headers(status, content_type)
         if not self._has_request:
             # The request was refused before its body was read. Only peers send this baggage, so it was A2A.
@@ -142,8 +171,9 @@ class ServedRequest:
         if self.is_done or not self._has_request:
             return
         with watching:
-            self.hop.on_piece(piece, is_compressed=self._is_compressed)
-            if not is_last and not self.hop.is_over:
+            decoded = self._response.decode(piece)
+            self.hop.on_piece(decoded, is_compressed=not self._response.is_readable)
+            if not (is_last or self._response.is_whole or self.hop.is_over):
                 return
             if not self.has_hung_up:
                 self.hop.on_body_end()
@@ -192,6 +222,12 @@ def watch(
     hop = ServedHop(session)
     hop.attributes |= described
     return ServedRequest(hop, route, version)
+
+
+def _may_be_json_object(body: bytearray) -> bool:
+    """Takes as much of a body as has arrived."""
+    start = body[:_LONGEST_INDENT].removeprefix(BOM_UTF8).lstrip()
+    return not start or start.startswith(b"{")
 
 
 def _a2a_route(verb: str, path: str, version: str | None) -> routes.RouteMatch | None:

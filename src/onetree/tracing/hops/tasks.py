@@ -1,6 +1,7 @@
 """Which trace each task belongs to, so that polls, cancels and pushes find the message that began it."""
 
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass
 
 from opentelemetry import baggage, trace
@@ -51,10 +52,9 @@ class TracedTasks:
         return len(self._tasks)
 
     def get(self, task_id: str) -> TracedTask | None:
-        task = self._tasks.pop(task_id, None)
-        if task:
-            self._tasks[task_id] = task
-        return task
+        with suppress(KeyError):
+            self._tasks.move_to_end(task_id)
+        return self._tasks.get(task_id)
 
     def put(self, task_id: str, task: TracedTask) -> None:
         if len(task_id) > _MAX_ID_LENGTH:

@@ -95,7 +95,7 @@ def asgi_route(app: Any, scope: Mapping[str, Any]) -> str | None:
     with suppress(Exception):  # Each framework has errors of its own for a path that it does not know.
         if hasattr(app, "get_response_async"):
             return _django_route(scope["path"])
-        for route in app.routes:
+        for route in _routes_of(app):
             match, _ = route.matches(scope)
             if match.name == "FULL":
                 return str(route.path)
@@ -110,6 +110,12 @@ def wsgi_route(app: Any, environ: Mapping[str, Any]) -> str | None:
         rule, _ = app.url_map.bind_to_environ(environ).match(return_rule=True)
         return str(rule.rule)
     return None
+
+
+def _routes_of(app: Any) -> Any:
+    """A newer FastAPI lists an included router as one route, which has no path."""
+    flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
+    return flatten(app.routes)
 
 
 def _django_route(path: str) -> str:

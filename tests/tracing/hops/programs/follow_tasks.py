@@ -15,6 +15,7 @@ from wsgiref import simple_server
 import httpx
 import slow_agent
 import uvicorn
+from opentelemetry import propagate, trace
 
 import onetree
 from onetree.tracing.host.apps import is_asgi
@@ -40,6 +41,7 @@ def traced(url, document, **headers):
 
 
 def untraced(url, document, **headers):
+    headers["accept-encoding"] = "gzip"
     with suppress(urllib.error.HTTPError):
         urllib.request.urlopen(urllib.request.Request(url, json.dumps(document).encode(), headers)).read()
 
@@ -99,6 +101,26 @@ with onetree.session("pushed"):
 push = {"kind": "task", "id": "pushed", "status": {"state": "completed"}}
 untraced(f"{url}/hook", push)
 untraced(f"{url}/hook", push, authorization="wrong", baggage="session.id=refused")
+
+with onetree.session("handed over", user="ann"), slow_agent.tracer.start_as_current_span("execute_tool ask"):
+    ours(message("handed over"))
+    handed = {}
+    propagate.inject(handed)
+untraced(f"{url}/hook", push | {"id": "handed over", "contextId": "c"}, **handed)
+theirs(rpc("tasks/cancel", id="handed over"), **handed)
+
+with onetree.session("broken"):
+    ours(message("broken"))
+ours(rpc("tasks/get", id="broken"), authorization="breaks")
+
+with onetree.session("resumed"):
+    ours(message("resumed"))
+for post in (ours, theirs):
+    post(rpc("tasks/resubscribe", id="resumed"))
+
+with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(1, 1, False))):
+    ours(message("unsampled completed"))
+poll(ours, "unsampled completed")
 
 with onetree.session("health"):
     traced(f"{url}/agents/health", message("health"))

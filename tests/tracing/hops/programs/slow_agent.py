@@ -14,6 +14,8 @@ def answer(body, token):
     call = json.loads(body)
     if token == "wrong":
         return 403, {}
+    if token == "breaks":
+        return 500, {}
     if "method" not in call:  # A webhook's request.
         return 200, {}
     params = call["params"]
@@ -21,6 +23,9 @@ def answer(body, token):
         tracer.start_span("invoke_agent slow").end()
         task_id = params["message"].get("taskId") or params["message"]["parts"][0]["text"]
         state = "completed" if "taskId" in params["message"] else "working"
+    elif call["method"] == "tasks/resubscribe":
+        task_id = params["id"]
+        state = "completed"
     elif call["method"] == "tasks/cancel":
         task_id = params["id"]
         state = "canceled"
@@ -102,8 +107,9 @@ def django():
 
     def endpoint(request, rest):
         status, document = answer(request.body, request.headers.get("authorization"))
-        return JsonResponse(document, status=status)
+        return JsonResponse(document, status=status, json_dumps_params={"indent": 40})  # Worth compressing.
 
     globals()["urlpatterns"] = [path("<path:rest>", endpoint)]
-    settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"])
+    middleware = ["django.middleware.gzip.GZipMiddleware"]
+    settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"], MIDDLEWARE=middleware)
     return get_wsgi_application()

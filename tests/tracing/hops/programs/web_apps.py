@@ -7,6 +7,8 @@ from wsgiref.util import FileWrapper, setup_testing_defaults
 
 from opentelemetry import trace
 from opentelemetry.instrumentation.starlette import StarletteInstrumentor
+from opentelemetry.instrumentation.utils import _start_internal_or_server_span
+from opentelemetry.propagators.textmap import default_getter
 from starlette.applications import Starlette
 from starlette.routing import WebSocketRoute
 from starlette.testclient import TestClient
@@ -39,9 +41,14 @@ stock = Starlette(routes=routes)
 StarletteInstrumentor.instrument_app(stock)
 on_a_socket("stock", stock)
 if find_spec("fastapi"):
-    from fastapi import FastAPI
+    from fastapi import APIRouter, FastAPI
 
     on_a_socket("fastapi", FastAPI(routes=routes))
+    router = APIRouter(prefix="/orders")
+    router.get("/{number}")(lambda number: {})
+    shop = FastAPI()
+    shop.include_router(router)
+    TestClient(onetree.instrument_app(shop)).get("/orders/7", headers={"baggage": "session.id=order"})
 
 
 def streams(environ, start_response):
@@ -75,9 +82,13 @@ assert trace.get_current_span() is trace.INVALID_SPAN
 
 def wsgi_socket(environ, start_response):
     """As flask-sock does, it holds the request for as long as the socket is open."""
-    for number in (1, 2):
-        with onetree.session(f"wsgi {number}", content=number == 2):
-            tracer.start_span("invoke_agent chat").end()
+    # This is how the stock instrumentors of Flask and Django open their span.
+    stock = trace.get_tracer("opentelemetry.instrumentation.flask")
+    span, _ = _start_internal_or_server_span(stock, "GET /chat", None, {}, default_getter)
+    with trace.use_span(span, end_on_exit=True):
+        for number in (1, 2):
+            with onetree.session(f"wsgi {number}", content=number == 2):
+                tracer.start_span("invoke_agent chat").end()
     return []
 
 
