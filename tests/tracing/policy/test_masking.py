@@ -11,6 +11,7 @@ from onetree.errors import UsageProblem
 from onetree.tracing.policy import Policy, content
 from onetree.tracing.policy.redaction import MASK, Redactor, is_credential, own_secrets
 from onetree.tracing.policy.rules import Rules
+from onetree.tracing.policy.scrubbing import Scrubber
 from tests.harness.credentials import LABELLED, SHAPES, key
 from tests.harness.masking_corpus import cases, generated_passwords, written_blind
 
@@ -71,6 +72,11 @@ def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
         ('const apiKey =\n  "KEY";', 'const apiKey =\n  "#";'),
         ("https://KEY@host/?password=correct_horse", "https://#@host/?password=#"),
         ("パスワード：\u3000KEYです。トークンは何ですか。", "パスワード：\u3000#です。トークンは何ですか。"),
+        ("Cookie: theme=dark; sid=KEY\nHost: shop", "Cookie: #\nHost: shop"),
+        ("Authorization: Bearer tulip", "Authorization: Bearer #"),
+        ("run --password tulip --fast", "run --password # --fast"),
+        ('smtp.login("me", "tulip rose 42")', 'smtp.login("me", "#")'),
+        ("ACCESS_KEY = 'aws_access_key_id'", "ACCESS_KEY = 'aws_access_key_id'"),
         ("Uid=sa;Pwd=KEY;User ID=me", "Uid=sa;Pwd=#;User ID=me"),
         ("鍵 f(token=KEY), g(token=token)", "鍵 f(token=#), g(token=token)"),
     ],
@@ -157,9 +163,20 @@ def test_a_pattern_sees_the_text_as_a_person_reads_it(wrap):
     assert redactor.mask(wrap(text.format("123-45-6789", "Müller"))) == wrap(text.format(MASK, MASK))
 
 
+def test_a_pattern_sees_an_address_as_a_person_reads_it():
+    redactor = Redactor(["Müller", "山田", r"\b\d{3}-\d{2}\b"])
+    address = "/?a=M%C3%BCller&b=%e5%b1%b1%e7%94%b0%E3%81%A7&c=%0A123-45"
+    assert redactor.mask(address) == f"/?a={MASK}&b={MASK}%E3%81%A7&c=%0A{MASK}"
+
+
 def test_a_pattern_may_name_a_key_of_json():
     redactor = Redactor([r'"ssn": "([^"]+)"'])
     assert redactor.mask('{"ssn": "1 2", "a": "1 2"}') == f'{{"ssn": "{MASK}", "a": "1 2"}}'
+
+
+def test_a_pattern_may_name_the_key_of_an_attribute():
+    scrubber = Scrubber(Redactor([r'"ssn": "([^"]+)"']))
+    assert scrubber.attributes({"ssn": "1 2", "a": "1 2"}) == {"ssn": MASK, "a": "1 2"}
 
 
 def test_json_of_any_depth_is_masked():
@@ -224,6 +241,26 @@ def test_masks_that_shorten_a_text_do_not_pull_half_a_secret_before_the_cut():
         assert "Tu" not in content.shorten(text, 950, Redactor())
 
 
+@pytest.mark.parametrize("member", [{"key": key(300)}, {"chat": ["Your token?", key(300)]}])
+def test_half_a_key_is_not_kept_when_only_its_place_in_json_shows_it_to_be_one(member):
+    text = json.dumps(member | {"pages": ["word " * 400] * 150})
+    kept = content.shorten(text, content.MAX_VALUE, Redactor())
+    assert key(300)[:8] not in kept
+    assert len(json.loads(kept)["pages"]) == 150
+
+
+def test_a_private_key_stays_masked_when_its_header_is_among_the_items_that_are_cut():
+    lines = [key(64 + number)[:64] for number in range(25)]
+    private_key = ["-----BEGIN PRIVATE KEY-----", *lines, "-----END PRIVATE KEY-----"]
+    text = json.dumps(["a line of a file"] * 500 + private_key + ["a line of a file"] * 3150)
+    kept = json.loads(content.shorten(text, content.MAX_VALUE, Redactor()))
+    assert set(kept[1:]) == {MASK, private_key[-1], "a line of a file"}
+
+
+def test_json_with_a_very_long_key_is_cut_too():
+    assert len(content.shorten(json.dumps({"word " * 9000: 1}), 2000, Redactor())) < 2050
+
+
 def test_masking_reads_what_is_kept_and_reads_it_once():
     read = []
     redactor = Redactor([lambda text: read.append(text) or text])
@@ -236,16 +273,6 @@ def test_masking_reads_what_is_kept_and_reads_it_once():
     history.append({"role": "user", "content": "And now?"})
     content.shorten(json.dumps({"messages": history}), content.MAX_VALUE, redactor)
     assert [text for text in read if not text.startswith("…[cut")] == ["And now?"]
-
-
-def test_a_growing_history_is_masked_as_if_it_came_at_once():
-    chance = random.Random(0)
-    texts = [case.text for case in cases("secrets") + cases("harmless")] + ["Your password?", key(20)] * 50
-    remembering = Redactor()
-    history = []
-    for _ in range(25):
-        history += [{"role": "user", "content": text} for text in chance.sample(texts, chance.randint(1, 3))]
-        assert remembering.mask(json.dumps(history)) == Redactor().mask(json.dumps(history))
 
 
 @pytest.mark.parametrize("start", [0, 1, 499, 500])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any
@@ -15,6 +16,10 @@ MAX_VALUE = 64_000
 MAX_SPAN = 600_000
 """Characters in one span. At four bytes each that is still well under a request's 5 MB."""
 
+_LEAST_KEPT = 250
+"""Strings in JSON are not cut shorter than this, because half a password may not be known for one."""
+_CONTEXT = 4000
+"""Characters of a list that are read before its cut, so that a private key's header or a question counts."""
 _NOTE = len("…[cut: 1,000,000 more characters]")
 _BASE64 = Pattern(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{64,}|[A-Za-z0-9+/]{1000,}=*")
 _BASE64_BLOCK = re.compile(r"[A-Za-z0-9+/]{500}")
@@ -46,7 +51,9 @@ def shorten(text: str, limit: int, redactor: Redactor) -> str:
     """`text`, masked, with notes for inline media, in about `limit` characters. JSON stays JSON."""
     text = _without_media(text)
     if len(text) > limit > 1000 and text[0] in "[{":
-        text = _shorten_json(text, limit, redactor)
+        # A text that is no JSON, or is nested too deeply, is cut like any other.
+        with suppress(ValueError, RecursionError):
+            return _shorten_json(text, limit, redactor)
     if len(text) <= limit:
         return redactor.mask(text)
     return redactor.mask_start(text, limit)
@@ -87,18 +94,31 @@ def _shorten_json(text: str, limit: int, redactor: Redactor) -> str:
             return shorten(value, each, redactor)
         return value
 
-    try:
-        document = json.loads(text)
-        for each in (limit // 2, limit // 8, limit // 64, limit // 256):
-            if _room_after(document, each, limit) >= 0:
-                return json.dumps(cut(document, each), ensure_ascii=False)
-        each = limit // 16
-        newest = _newest(document, each, limit - 100)
-        if newest is not None:
-            return json.dumps(cut(newest, each), ensure_ascii=False)
-    except (ValueError, RecursionError):
-        pass
-    return text
+    def masked(value: Any, each: int, room: int) -> str:
+        written = json.dumps(cut(value, each), ensure_ascii=False)
+        if len(written) > room:
+            raise ValueError("Cutting its strings did not make the document short enough.")
+        return redactor.mask(written)
+
+    document = json.loads(text)
+    for share in (2, 8, 64, 256):
+        each = max(_LEAST_KEPT, limit // share)
+        if _room_after(document, each, limit) >= 0:
+            return masked(document, each, limit)
+
+    # Only the last items of a list fit. In a conversation, those hold the question.
+    each = max(_LEAST_KEPT, limit // 16)
+    items = _list_in(document)
+    earlier = items.copy()
+    items.clear()
+    room = _room_after(document, each, limit - 100)
+    kept = _take_last(earlier, each, room)
+    note = f"…[cut: {len(earlier):,} earlier items]"
+    context = _take_last(earlier, each, each + _CONTEXT)
+    items += context + kept
+    document = json.loads(masked(document, each, limit + each + _CONTEXT))
+    _list_in(document)[: len(context)] = [note]
+    return json.dumps(document, ensure_ascii=False)
 
 
 def _room_after(value: Any, each: int, room: int) -> int:
@@ -120,19 +140,20 @@ def _room_after(value: Any, each: int, room: int) -> int:
     return room
 
 
-def _newest(document: Any, each: int, room: int) -> Any:
-    """The last items of a list that fit. In a conversation, those hold the question."""
-    if isinstance(document, dict) and isinstance(document.get("messages"), list):
-        room = _room_after(document | {"messages": []}, each, room)
-        if room < 0:
-            return None
-        return document | {"messages": _newest(document["messages"], each, room)}
+def _list_in(document: Any) -> list[Any]:
+    if isinstance(document, dict):
+        document = document.get("messages")
     if not isinstance(document, list):
-        return None
-    first = len(document)
-    for item in reversed(document):
-        room = _room_after(item, each, room - 2)
+        raise ValueError("The document has no list to shorten.")
+    return document
+
+
+def _take_last(items: list[Any], each: int, room: int) -> list[Any]:
+    """Takes as many items off the end of the list as fit in `room`."""
+    taken = []
+    while items:
+        room = _room_after(items[-1], each, room - 2)
         if room < 0:
             break
-        first -= 1
-    return [f"…[cut: {first:,} earlier items]", *document[first:]]
+        taken.append(items.pop())
+    return taken[::-1]

@@ -72,7 +72,7 @@ class Scrubber:
             if key in _VOCABULARY and type(value) is str and len(value) <= _SHORT:
                 masked[key] = self._redactor.mask_key(value)
             elif type(value) is str and len(value) <= _SHORT and kind_of(key) is None:
-                masked[key] = self._redactor.mask(value)
+                masked[key] = self._redactor.mask_attribute(key, value)
             else:
                 masked[key] = self._value(key, value)
         return masked

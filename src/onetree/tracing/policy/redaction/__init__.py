@@ -8,6 +8,7 @@ a text as a person would read it.
 
 import json
 import re
+import string
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 
@@ -33,15 +34,14 @@ Masking = str | Pattern | MaskFunction
 """Something more to mask with: a pattern, or a function from text to text."""
 
 _MAX_LAYERS = 8
-_NEW_MESSAGES = 8
 _SHORTEST = len("pw=abc")
 _REMEMBERED = 4_000_000
-"""After this many characters of new texts, those that did not come up again are forgotten."""
+"""After this many characters of new texts, the memory of masked texts starts afresh."""
 _MARGIN = 300
 """This many characters beyond a cut are read too, so that the cut cannot leave half a credential."""
 _FAR_MARGIN = 8000
-"""The same for what may be longer and is quick to find: one unbroken key, or a match of the user's."""
-_REST_OF_KEY = re.compile(r"[\w+/=%.-]+", re.ASCII)
+"""A key or a match of the user's that is cut may be this long."""
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "+/=%._-"
 # A chat would fall apart if a function took these for names or addresses.
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w.:/-]{0,200}", re.ASCII)
 _STRUCTURAL_LABELS = (structure.KEY, '"role"', '"type"', '"finish_reason"')
@@ -63,17 +63,22 @@ class Redactor:
                 self._functions.append(given)
         self._any_pattern = any_of(*self._patterns)
         # A conversation comes again with every model call, so what was masked is remembered.
-        self._recent: dict[str, str] = {}
-        self._older: dict[str, str] = {}
+        self._known: dict[str, str] = {}
         self._room = _REMEMBERED
         self.mask_key = lru_cache(maxsize=4096)(self._mask_key)
 
     def mask(self, text: str) -> str:
         """The masked text, or the mask alone if the user's function failed on it."""
         try:
-            return self._recent.get(text) or self._masked(text, 0)
+            return self._known.get(text) or self._masked(text, 0)
         except FunctionFailed:
             return MASK
+
+    def mask_attribute(self, key: str, text: str) -> str:
+        """As `mask`, but patterns see the key too, as they do in JSON."""
+        if self._patterns:
+            return self._with_label(self.mask(text), f'"{key}": ')
+        return self.mask(text)
 
     def _mask_key(self, key: str) -> str:
         """For a word of the program's, such as an attribute's key. The user's function does not get these."""
@@ -83,54 +88,36 @@ class Redactor:
 
     def mask_start(self, text: str, length: int) -> str:
         """At most `length` characters from the start of a text, masked, and a note of how many were cut."""
-        note = f"…[cut: {len(text) - length:,} more characters]"
-        # Where a match of the user's goes on beyond the margin, the cut is made before it.
+        # Half of a key may not be known for one, so the cut is made before it.
+        key_start = len(text[:length].rstrip(_KEY_CHARACTERS))
+        key = text[max(key_start, length - 100) : length + 100].partition(" ")[0]
+        if values.is_random(key) and len(set(key)) > 10 and length - key_start < _FAR_MARGIN:
+            length = key_start
+        # So it is before a match of the user's that goes on beyond the margin.
         for start, end in self._own_places(text[: length + _FAR_MARGIN]):
             if start < length and end > length + _MARGIN:
                 length = start
-        rest_of_key = _REST_OF_KEY.match(text, length, length + _FAR_MARGIN)
-        margin = _MARGIN + (len(rest_of_key[0]) if rest_of_key else 0)
-        masked = self.mask(text[: length + margin])
-        if len(text) > length + margin and masked != MASK:
+        masked = self.mask(text[: length + _MARGIN])
+        if len(text) > length + _MARGIN and masked != MASK:
             # Masks may have made the text shorter. Its end, where a secret may be halved, still has to go.
             masked = masked[:-_MARGIN]
-        kept = masked[:length] + note
+        kept = masked[:length] + f"…[cut: {len(text) - length:,} more characters]"
         return self._remember(kept, kept)
 
     def _masked(self, text: str, layer: int) -> str:
-        known = self._recent.get(text)
+        known = self._known.get(text)
         if known is not None:
             return known
-        known = self._older.get(text)
-        if known is not None:
-            return self._remember(text, known)
 
         # This replaces lone surrogates, which protobuf refuses.
         masked = text if text.isascii() else text.encode(errors="replace").decode()
         if self._is_clear(masked):
             return self._remember(text, masked)
         if layer < _MAX_LAYERS and structure.is_json(masked):
-            start, masked_before = self._known_start(masked)
-            reader = structure.JsonMasker(masked, partial(self._member, layer=layer + 1))
-            masked = masked_before + reader.masked(start)
+            masked = structure.JsonMasker(masked, partial(self._member, layer=layer + 1)).masked()
         else:
             masked = self._through_functions(plain.mask(masked, self._places))
         return self._remember(text, masked)
-
-    def _known_start(self, text: str) -> tuple[int, str]:
-        """A history is the one of the last model call, with a few more messages.
-
-        Returns where those start, and the masked text up to there.
-        """
-        end = len(text)
-        for _ in range(_NEW_MESSAGES):
-            end = text.rfind(', {"role"', 0, end)
-            if end < 0:
-                break
-            earlier = self._recent.get(text[:end] + "]")
-            if earlier and earlier.endswith("]"):
-                return end, earlier[:-1]
-        return 0, ""
 
     def _is_clear(self, text: str) -> bool:
         """Most texts stop here. A pattern or a function of the user's may match anything, though."""
@@ -144,9 +131,12 @@ class Redactor:
             text = self.mask_key(text)
         else:
             text = self._masked(text, layer)
-        if not self._patterns or not label.startswith('"'):
-            return text
-        # A pattern may name the key too, as in "ssn": "(.*?)".
+        if self._patterns and label.startswith('"'):
+            return self._with_label(text, label)
+        return text
+
+    def _with_label(self, text: str, label: str) -> str:
+        """A pattern may name the key too, as in "ssn": "(.*?)", or need it, as for a phone number."""
         offset = len(label) + 1
         places = self._own_places(f'{label}"{text}"')
         inside = [(max(0, start - offset), min(len(text), end - offset)) for start, end in places]
@@ -155,10 +145,7 @@ class Redactor:
         return plain.masked(text, [(start, end) for start, end in inside if start < end])
 
     def _places(self, text: str) -> list[tuple[int, int]]:
-        places = self._own_places(text)
-        if plain.CUE.is_in(text):
-            places += plain.credentials(text)
-        return places
+        return [*self._own_places(text), *plain.credentials(text)]
 
     def _own_places(self, text: str) -> list[tuple[int, int]]:
         places = []
@@ -175,15 +162,14 @@ class Redactor:
         return text
 
     def _remember(self, text: str, masked: str) -> str:
-        """Threads share the two dictionaries without a lock. At worst, a text is masked twice."""
+        """Threads share the dictionary without a lock. At worst, a text is masked twice."""
         if masked == text:
             masked = text
         self._room -= len(text) + 100
         if self._room < 0:
-            self._older = self._recent
-            self._recent = {}
+            self._known = {}
             self._room = _REMEMBERED
-        self._recent[text] = masked
+        self._known[text] = masked
         return masked
 
 

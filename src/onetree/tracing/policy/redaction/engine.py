@@ -30,10 +30,9 @@ class Pattern:
     def places(self, text: str) -> list[tuple[int, int]]:
         """The start and end of each match, or of its first group if it has one. None is empty."""
         data = text.encode(errors="replace")
-        found = [
-            match.span(1 if match.re.groups and match.start(1) >= 0 else 0)
-            for match in self._regexp(capture=True).finditer(data)
-        ]
+        regexp = self._regexp(capture=True)
+        group = min(1, regexp.groups)
+        found = [match.span(group if match.start(group) >= 0 else 0) for match in regexp.finditer(data)]
         if len(data) != len(text):  # RE2 counts bytes.
             characters = 0
             done = 0

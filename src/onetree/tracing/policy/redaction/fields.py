@@ -15,6 +15,8 @@ _ENTRY = r""",?\s{1,40}["']?(?i:value)["']?"""  # name: KEY, value: …
 _SIGN = r"(?:=>|:=|===?(?= )|[=:：＝】]|>(?=[^<>\n]+</))"
 _AFTER_SIGN = r"(?:\*\* | [|>]-?\r?\n)?"  # the end of bold type, or a block of YAML
 _ASSIGNMENT = re.compile(rf"""["'`\]*]{{0,3}}(?:{_TYPE}|{_ENTRY})?{_SPACE}{_SIGN}{_AFTER_SIGN}{_SPACE}""")
+# After a flag, a space is the sign if the value is last or another flag follows. In a sentence it is not.
+_AFTER_FLAG = re.compile(r" (?=[^\s-]\S{0,256}(?: -| ?\\?\r?\n|$))")
 # A value in quotes needs no sign: setPassword("…"), PASSWORD '…', the password is "…".
 _BEFORE_QUOTES = re.compile(r"""\(|(?: is| to)? |[はを]、?""")
 _NEXT_ARGUMENT = re.compile(r"""["'], ?""")  # define("DB_PASSWORD", "…") and ['--password', '…']
@@ -35,7 +37,6 @@ _NEXT_PAIR = re.compile(
 _PASSPHRASE = re.compile(
     r"(?=[a-z]+ )(?:(?!(?:the|an?|to|of|for|if|is|or|\w*password) )\w+ ){1,24}\w+(?=\r?\n|$)"
 )
-_APOSTROPHE = re.compile(r"'(?<=\w\w')(?=[a-z])")
 _LINE_END = re.compile(rf"{_SPACE}(?:\r?\n|$|#)")
 
 
@@ -53,23 +54,24 @@ def find(text: str, mentions: list[Mention]) -> Iterator[tuple[int, int]]:
 
 def _value_after(text: str, mention: Mention) -> tuple[int, int] | None:
     assignment = _ASSIGNMENT.match(text, mention.end)
+    if not assignment and mention.name.startswith("--"):
+        assignment = _AFTER_FLAG.match(text, mention.end)
     tie = assignment or _BEFORE_QUOTES.match(text, mention.end)
     if not tie and (mention.name.isupper() or mention.name.startswith("--")):
         tie = _NEXT_ARGUMENT.match(text, mention.end)
     if not tie:
         return None
     opening = _OPENING.match(text, tie.end())
-    is_flag = mention.name.startswith("--") and tie[0] == " "
-    if not (opening or assignment or is_flag):
+    if not (opening or assignment):
         return None
     line = text[max(0, mention.start - 200) : mention.start].rpartition("\n")[2]
     # The quote, if any, of a string that the whole field stands in, as in curl -H "token: …".
-    signs = _APOSTROPHE.sub("", line) + tie[0]
+    signs = line + tie[0]
     around = "".join(quote for quote in "\"'`" if signs.count(quote) % 2)
     if opening and (assignment or opening[1] != "`"):  # In a sentence, backticks mark a name in code.
         return _quoted(text, mention, opening, around)
-    if assignment or is_flag:
-        return _bare(text, mention, tie, line, around)
+    if assignment:
+        return _bare(text, mention, assignment, line, around)
     return None
 
 
@@ -104,13 +106,14 @@ def _bare(text: str, mention: Mention, tie: re.Match[str], line: str, around: st
         value = passphrase[0]
         ends_line = True
     trimmed = _without_punctuation(value)
-    if not values.is_field_secret(mention.name, trimmed) or (values.is_code(trimmed) and not is_setting):
+    if not values.is_field_secret(mention.name, text[tie.end() : start] + trimmed) or (
+        values.is_code(trimmed) and not is_setting
+    ):
         return None
     # A sentence has colons too, as in "Invalid password: expired". There, a plain word is no value.
-    is_flag = mention.name.startswith("--") and (ends_line or text.startswith(" -", start + len(value)))
     is_in_sentence = re.search(r"[A-Za-z] $", line) and not re.search(r"(?i)user\w*[:=]", line)
     is_last = ends_line or value.endswith((",", ";", "}"))
-    is_sure = tie[0] in ("=", ">") or scheme or is_flag or (is_last and not is_in_sentence)
+    is_sure = tie[0] in ("=", ">", " ") or scheme or (is_last and not is_in_sentence)
     if not is_sure and values.look_of(trimmed) < values.Look.WEAK:
         return None
 

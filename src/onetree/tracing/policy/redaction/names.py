@@ -84,14 +84,13 @@ _LONG_WORDS = (
     "passw|passphrase|passcode|(?:db|user|admin|root|store)pass|secret|credential|token|key|cookie|bearer"
 )
 _SHORT_WORDS = "|".join(sorted(word for word in CREDENTIAL_WORDS if word.isascii()))
-_LOGGING_IN = r"(?:log|sign)(?:ged|ed|ging|ing)?[ -]in"
 _CODES = (
     r"(?:recovery|backup|verification|security|access|one-time|2fa|mfa)[ _]codes?|(?:seed|recovery)[ _]phrase"
 )
 NAME = Pattern(
     rf"[\w-]*(?i:{_LONG_WORDS})[\w-]*"
     rf"|(?:[\w-]*[_-]|\b)(?i:{_SHORT_WORDS})\d*(?:[_-][\w-]*|\b)|[\w-]*[a-z](?:Pass|Pwd?|Pin|Auth\w*)\b"
-    rf"|\b(?i:{_LOGGING_IN}|{_CODES})\b"
+    rf"|\b(?i:{_CODES})\b"
     rf"|(?i:{'|'.join(_OTHER_SCRIPTS)})"
 )
 """Finds each name that has a credential's word in it."""
@@ -132,8 +131,6 @@ def kind_of(name: str) -> Kind | None:
     for word in _OTHER_SCRIPTS:
         if name.lower().endswith(word):
             return _KIND_OF_WORD[word]
-    if re.fullmatch(_LOGGING_IN, name.lower()):
-        return Kind.LOGIN
     if re.fullmatch(_CODES, name.lower()):
         return Kind.PASSWORD
     words = _meaningful_words(name)

@@ -9,6 +9,8 @@ from onetree.tracing.policy.redaction.engine import Pattern
 from onetree.tracing.policy.redaction.names import ID_WORDS, Kind, Mention, is_public, words_of
 from onetree.tracing.policy.redaction.values import Look, look_of
 
+NAMES = 4
+"""A value is judged by this many of the names before it."""
 REACH = 240
 _REACHES = {
     # How many characters from a name of each kind a value may stand: the more random, the farther.
@@ -58,7 +60,7 @@ def find(text: str, mentions: list[Mention]) -> Iterator[tuple[int, int]]:
             continue
         for start, end in _candidates(text, run_start, run_end):
             following = bisect_right(ends, start)
-            earlier = [previous, *mentions[max(0, following - 4) : following]]
+            earlier = [previous, *mentions[max(0, following - NAMES) : following]]
             distances = [(mention.kind, start - mention.end) for mention in earlier]
             for later in mentions[following : following + 1]:
                 if later.start > end and _SAID_AFTERWARDS.fullmatch(text, end, later.start):
@@ -119,8 +121,10 @@ def _in_columns(text: str, mentions: list[Mention]) -> Iterator[tuple[int, int]]
         line_start = text.rfind("\n", 0, mention.start) + 1
         heading = text[line_start : _line_end(text, mention.start)]
         done = line_start + len(heading) + 1
+        if re.search(r"[=:{]", heading):
+            continue
         gap = next((gap for gap in _COLUMN_GAPS if gap.search(heading.strip())), None)
-        if not gap or re.search(r"[=:{]", heading):
+        if not gap:
             continue
         names = [name.strip(" \r\"'*`") for name in gap.split(heading)]
         # In a table of accounts, even a plain word is a password. Code has lists of such names too.

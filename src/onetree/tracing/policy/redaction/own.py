@@ -13,7 +13,7 @@ from onetree.tracing.policy.redaction.names import Kind, kind_of
 def own_secrets(environment: Mapping[str, str] = os.environ) -> list[str]:
     """The values of this process's secret settings. Very short ones would mask ordinary words."""
     found = (secret.strip() for name, value in environment.items() for secret in _secrets_in(name, value))
-    return [secret for secret in found if len(secret) >= 8 and not values.is_common_word(secret)]
+    return [secret for secret in found if len(secret) >= 8 and secret.lower() not in values.COMMON_WORDS]
 
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:

@@ -80,7 +80,9 @@ PERSONAL = (
     Pattern(rf"{_CARD_START}(?:{_GAP}{_DIGIT}{{6}}{_GAP}{_DIGIT}{{4,5}}|{_DIGIT}{{9,15}})", _is_card),
     Pattern(r"\b[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]{4}){2,7}(?:[ -]?[A-Z0-9]{1,3})?\b", _is_iban),
     # The same without a short last group, which may be the next word, and in lower case.
-    Pattern(r"\b[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]{4})(?:[ -]?\d{4}){1,6}(?:[ -]?\d{1,3})?\b", _is_iban),
+    Pattern(
+        r"\b[A-Za-z]{2}\d\d[ -]?[A-Za-z0-9]{4}(?:[ -]?\d[A-Za-z0-9]{3}){1,6}(?:[ -]?\d{1,3})?\b", _is_iban
+    ),
     # A phone number has a country's code, or a national 0, or North America's form, or a word before it.
     Pattern(rf"[+＋][1-9１-９]{_DIGIT}{{0,2}}{_GROUPS}{{2,6}}", _is_whole_phone),
     Pattern(

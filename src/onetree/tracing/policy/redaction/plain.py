@@ -10,14 +10,11 @@ from onetree.tracing.policy.redaction import fields, names, nearby, shapes
 from onetree.tracing.policy.redaction.engine import Pattern, any_of
 
 MASK = "[redacted]"
-CUE = any_of(shapes.CUE, names.NAME)
-"""A text in which this finds nothing has no credential, unless an escape hides one."""
-
-_ROUGH_CUE = any_of(
-    CUE,
-    Pattern(
-        r"""\\+(?:u[013-9a-dA-D]|x[0-9a-f]|033|["'/])|\x1b|%[2-7][0-9A-F]|&quot;"""
-    ),  # It may hide a word.
+# A text in which this finds nothing has no credential.
+_CUE = any_of(
+    shapes.CUE,
+    names.NAME,
+    Pattern(r"""\\+(?:u[013-9a-dA-D]|x[0-9a-f]|033|["'/])|\x1b|%[2-7][0-9A-Fa-f]|&quot;"""),  # an escape
     Pattern(r'"-[A-Za-z-]|:\*:|:[56]\d{3}:'),  # a flag in a list of arguments, or a line of .pgpass
 )
 
@@ -25,8 +22,11 @@ Places = Iterable[tuple[int, int]]
 
 _MAX_LAYERS = 4
 _COLOUR = r"(?:\x1b|\\x1b|\\033|\\u001b)\[[0-9;]*[mK]"
+# One character of an address, which UTF-8 may spread over several bytes.
+_PERCENT = r"%(?i:0[9ad]|[2-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
 _ESCAPE = re.compile(
-    rf"""{_COLOUR}|\\u[0-9a-fA-F]{{4}}|\\x[0-9a-f]{{2}}|\\["'\\/nrt]|%[2-7][0-9A-F]|&(?:quot|amp|lt|gt|#39|#x27);"""
+    rf"""{_COLOUR}|\\u[0-9a-fA-F]{{4}}|\\x[0-9a-f]{{2}}|\\["'\\/nrt]|{_PERCENT}"""
+    r"|&(?:quot|amp|lt|gt|#\d{2,5}|#x[0-9a-fA-F]{2,4});"
 )
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
@@ -43,7 +43,7 @@ def may_hold_secret(text: str) -> bool:
     """A quick search that rules most texts out, however many layers of JSON they have."""
     if "\\" in text:
         text = text.replace("\\n", "\0").replace("\\t", "\0").replace("\\/", "/").replace('\\"', '"')
-    return _ROUGH_CUE.is_in(text)
+    return _CUE.is_in(text)
 
 
 def places_in(text: str, find: Callable[[str], Places], layer: int = 0) -> list[tuple[int, int]]:

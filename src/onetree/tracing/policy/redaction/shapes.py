@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from onetree.tracing.policy.redaction.engine import Pattern, any_of
 from onetree.tracing.policy.redaction.values import (
@@ -17,6 +18,8 @@ from onetree.tracing.policy.redaction.values import (
 _START = r"(?:\b|\\[nrt]|\\u[0-9a-fA-F]{4}|\[[0-9;]*m|%[0-9A-F]{2})"
 _QUOTE = "[\"']"
 _ARGUMENT = r"""(\S*[^\s"'`,)\]])"""
+_IN_QUOTES = r"""["']((?:[^"'\n]|["'][^\s,;)"'])+)"""
+_COOKIE = r"""[\w.-]+=[^\s"';\\]*"""
 _COMMANDS = r"mysql\w*|mariadb\w*|mongo\w*|redis-cli|sqlcmd|ldap\w+|mosquitto_\w+|ipmitool|unzip|zip|7z|login"
 _KEYS = (
     r"sk-(?:ant|proj|lf|or|svcacct|admin)-[\w-]{8,}|sk-[A-Za-z0-9]{20,}",  # Anthropic, OpenAI, Langfuse
@@ -61,10 +64,13 @@ _SHAPES = [
     _shape(r"\b((?:\w+[_-])?(?:sk|key|api|pat|token|secret)[_-](?:[a-z]+_)?[^\W_]{24,})", _looks(Look.KEY)),
     # Addresses: a token in place of the user, a signed URL, a link to reset a password, and webhooks.
     _shape(r"://(\w{20,})@", is_random),
-    _shape(r"(?:^|[?&;\x22])(?i:key|code|sig|(?:x-\w+-)?signature)=([\w.~+/=%-]{8,})", _is_random_token),
+    _shape(
+        r"(?:^|[?&;\x22])(?i:key|appid|code|sig|(?:x-\w+-)?signature)=([\w.~+/=%-]{8,})", _is_random_token
+    ),
     _shape(r"/[\w-]*(?:token|secret|password|reset)[\w-]*/(\w[\w-]{23,})", _looks(Look.KEY)),
     _shape(r"(?:/services/T\w+/B\w+/|/webhooks/\d+/|\d{8}:AA)([\w-]{24,})", is_random),
-    _shape(r"\w=([^\s;]+); (?i:path=|httponly|secure|samesite=)", _looks(Look.KEY)),  # a cookie
+    # Every cookie of a header, since any of them may hold the session.
+    _shape(rf"(?i:cookie): ?({_COOKIE}(?:; ?{_COOKIE})*)", partial(is_field_secret, "cookie")),
     # Databases: Go's address, Oracle's, and a line of .pgpass.
     _shape(r"\w:([^\s:]+)@tcp\(", _is_given_password),
     _shape(r"(?:jdbc:oracle:\w+:|sqlplus )\w+/(\S+)@", _is_given_password),
@@ -72,10 +78,10 @@ _SHAPES = [
     # Commands and calls.
     _shape(rf"[ '](?:-u|-U|--user)(?:[ =]|', ){_QUOTE}?[\w.@-]*[:%]{_ARGUMENT}", _looks(Look.WEAK)),
     _shape(rf"\b(?:{_COMMANDS}) (?:[^\s|;&]+ ){{0,12}}?-[pPaw] ?{_QUOTE}?{_ARGUMENT}", _looks(Look.WEAK)),
-    _shape(rf"(?:sshpass -p ?{_QUOTE}?|(?i:identified (?:with \w+ )?by) '){_ARGUMENT}", _is_given_password),
-    _shape(rf"(?:auth ?= ?|Auth|\.login)\({_QUOTE}\S+{_QUOTE}, ?{_QUOTE}{_ARGUMENT}", _is_given_password),
+    _shape(rf"sshpass -p ?{_QUOTE}?{_ARGUMENT}", _is_given_password),
+    _shape(rf"(?i:sshpass -p|identified (?:with \w+ )?by|-SecureString) {_IN_QUOTES}", _is_given_password),
+    _shape(rf"(?:auth ?= ?|Auth|\.login)\({_QUOTE}\S+{_QUOTE}, ?{_IN_QUOTES}", _is_given_password),
     _shape(rf"\b(?:admin|root)(?:{_QUOTE}, ?{_QUOTE}| / |:){_ARGUMENT}", _looks(Look.STRONG)),
-    _shape(r"(?i:app password)\D{1,30}?\b([a-z]{4}(?: [a-z]{4}){3})\b", is_random),
 ]
 
 _LOGIN = Pattern(r"""://[^\s/:?#"']*:\S+@""")

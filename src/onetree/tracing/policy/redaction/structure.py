@@ -2,8 +2,11 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 
 from onetree.tracing.policy.redaction import names, nearby, plain, shapes, values
 from onetree.tracing.policy.redaction.engine import Pattern
@@ -70,12 +73,11 @@ class JsonMasker:
         self._mask_text = mask_text
         self._stack = [_Container("", is_list=True)]
 
-    def masked(self, start: int = 0) -> str:
-        """The masked text from `start` on, which is between two items of the outermost list."""
+    def masked(self) -> str:
         pieces = []
-        done = start
+        done = 0
         label = ""
-        for token in _TOKEN.finditer(self._text, start):
+        for token in _TOKEN.finditer(self._text):
             if token[1] is not None:
                 value = _decoded(token[1])
                 new = self._key(value) if token[2] else self._value(value, token.start(), label)
@@ -126,16 +128,22 @@ class JsonMasker:
         key = self._stack[-1].key
         if names.is_public(key) or values.is_id(key, value):
             return False
-        before = self._text[max(0, position - nearby.REACH) : position + 1]
-        if not names.NAME.is_in(before) or values.look_of(value) < values.Look.WEAK:
+        if values.look_of(value) < values.Look.WEAK:
             return False
+        following = bisect_right(self._mentions, position, key=attrgetter("end"))
         # The marks of JSON and the keys of a chat's messages do not count as distance.
         distances = [
-            (mention.kind, len(_SYNTAX.sub("", before[mention.end :])))
-            for mention in names.mentions_in(before)
-            if mention.kind is not Kind.KEY or mention.name != "key"
+            (mention.kind, len(_SYNTAX.sub("", self._text[mention.end : position])))
+            for mention in self._mentions[max(0, following - nearby.NAMES) : following]
+            if position - mention.end < nearby.REACH
         ]
+        before = self._text[max(0, position - nearby.REACH) : position + 1]
         return nearby.secret_kind(before, value, distances) is not None
+
+    @cached_property
+    def _mentions(self) -> list[names.Mention]:
+        """In JSON, a bare `key` mostly names one half of a pair."""
+        return [mention for mention in names.mentions_in(self._text) if mention.name != "key"]
 
 
 def _list_item(inside: _Container, item: str) -> str:

@@ -28,13 +28,13 @@ class Look(IntEnum):
 
 
 # A value made of nothing but such words is a type, a constant, a label or a stand-in.
-_COMMON_WORDS = CREDENTIAL_WORDS | vocabulary(
+COMMON_WORDS = CREDENTIAL_WORDS | vocabulary(
     "a an the my some new old no not yes on off or and to of in me x s v api apikey access refresh session "
     "client private public user username name id db value string str bytes int bool boolean any object text "
     "none null nil undefined true false empty unset set needed required optional default missing invalid "
     "unknown hidden masked enabled disabled read write include omit same origin basic header tokens "
     "authentication self args config settings env environ os get request change changeme todo await "
-    "foo bar abc xyz http https sql mysql"
+    "foo bar abc xyz http https sql mysql aws azure google openai"
 )
 _STAND_IN_WORDS = vocabulary("your yourkey yoursecret yourpassword here insert replace dummy fake sample")
 _MESSAGE_WORDS = vocabulary("must should cannot can't not required invalid characters field enter short")
@@ -63,7 +63,6 @@ _PATH = re.compile(
     re.VERBOSE,
 )
 _CODE = re.compile(r"[$&*!:@~]*([A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*)[?!]?([(\[<].*)?")
-_PLAIN_CALL = re.compile(r"""[a-z_.]{2,}[(\[](?:[a-z_"'(\[][\w"'.,()\[\]]*|\d?[)\]]*)""")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PRONOUNCEABLE = re.compile(
     r"(?i)(?=.*[aeiouy])(?!.*(?:(?:[^aeiouy]h?+){5}|q[^ul]|[jv][^aeiouys]|[^aeiouy][xz][^aeiouy])).{3,20}"
@@ -83,11 +82,10 @@ def is_field_secret(name: str, value: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_field_secret(name: str, kind: Kind, value: str) -> bool:
-    scheme = SCHEME.match(value)
-    if scheme:
-        value = value[scheme.end() :]
-    elif name.lower().endswith("authorization"):
-        value = value.rpartition(" ")[2]
+    if name.lower().endswith("authorization") and " " in value:
+        # The first word is a scheme, such as Bearer, and whatever follows it is a secret.
+        value = value.partition(" ")[2]
+        kind = Kind.SECRET
     elif "cookie" in name.lower() and _COOKIE.match(value):
         return not all(map(is_placeholder, _COOKIE.findall(value)))
 
@@ -143,7 +141,7 @@ def is_random(value: str) -> bool:
     for piece in _PIECE.findall(value[:JUDGED]):
         if piece.isdigit():
             rest += 2
-        elif (len(piece) > 1 and is_common_word(piece)) or _PRONOUNCEABLE.fullmatch(piece):
+        elif _PRONOUNCEABLE.fullmatch(piece):
             in_words += len(piece)
         else:
             rest += len(piece) + 1
@@ -168,9 +166,9 @@ def is_placeholder(value: str) -> bool:
     words = words_of(value)
     is_stand_in = not _STAND_IN_WORDS.isdisjoint(words) and not re.search(r"[a-z]\d+[!@#$%^&*A-Z]", value)
     if is_stand_in or _TEMPLATE.fullmatch(value) or _CONSTANT.fullmatch(value):
-        return not is_random(value) or bool(re.fullmatch(r"\$?[{<%]+ ?[A-Za-z_.]* ?[}>%]+", value))
+        return not is_random(value)
     # With a digit or a sign, common words make a weak password: MyPassword123!
-    return bool(re.fullmatch(r"[A-Za-z _.-]+", value)) and _COMMON_WORDS.issuperset(words)
+    return bool(re.fullmatch(r"[A-Za-z _.-]+", value)) and COMMON_WORDS.issuperset(words)
 
 
 def is_location(value: str) -> bool:
@@ -191,35 +189,22 @@ def is_code(value: str) -> bool:
         return False
     path, arguments = code.groups()
     if arguments:
-        return bool(_PLAIN_CALL.fullmatch(value)) or not is_random(value)
+        return not is_random(value)
+    if re.search(r"\d\d$|^[A-Z].*\d$", path):
+        return False  # Blue_Sky7
     has_parts = bool(re.search(r"[_.]|::|->", path))
     if has_parts and re.fullmatch(r"[a-z_.]+|[A-Z_.]+", path):
         return True
-    if _TERM.fullmatch(path) and path[-1].isalpha():  # Uint8Array
-        return True
-    if is_random(path) or re.search(r"\d\d$|\d{5}", path):
-        return False
-    if re.search(r"\d", path) and path[0].isupper() and _COMMON_WORDS.isdisjoint(words_of(path)):
-        return False  # Blue_Sky7
-    is_named_for_it = not CREDENTIAL_WORDS.isdisjoint(words_of(path)[-1:])
-    return has_parts or (path[-1].isalpha() and is_named_for_it)
-
-
-def is_common_word(value: str) -> bool:
-    return value.lower() in _COMMON_WORDS
+    return bool(_TERM.fullmatch(path)) or (has_parts and not is_random(path))
 
 
 def _is_passphrase(value: str) -> bool:
     """Words that a password manager strings together have nothing to do with programs."""
-    return bool(_PASSPHRASE.fullmatch(value)) and _COMMON_WORDS.isdisjoint(words_of(value))
+    return bool(_PASSPHRASE.fullmatch(value)) and COMMON_WORDS.isdisjoint(words_of(value))
 
 
 def _is_message(value: str) -> bool:
     """Whether the value is a label or an error text, or is in Japanese, Chinese or Korean."""
     if re.search("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]", value):
         return True
-    if " " not in value or is_random(value):
-        return False
-    words = value.lower().split()
-    is_label = value[0].isupper() and not CREDENTIAL_WORDS.isdisjoint(words) and not re.search(r"\d", value)
-    return is_label or value[-1] in ".?:" or not _MESSAGE_WORDS.isdisjoint(words)
+    return " " in value and not _MESSAGE_WORDS.isdisjoint(value.lower().split())
