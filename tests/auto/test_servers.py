@@ -10,7 +10,9 @@ from tests.harness.doubles import Double
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-@pytest.mark.parametrize(("server", "options"), [("flask", ["--session", "mine"]), ("unknown", [])])
+@pytest.mark.parametrize(
+    ("server", "options"), [("flask", ["--session", "mine"]), ("unknown", []), ("gevent", [])]
+)
 def test_under_run_a_servers_users_share_no_session(world, server, options):
     program = PROGRAMS / "front_end.py"
     with Double() as agent:

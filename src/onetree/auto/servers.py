@@ -3,6 +3,7 @@
 import socket
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import onetree
@@ -16,6 +17,12 @@ _APPS = (
     ("django", "django.core.handlers.wsgi", "WSGIHandler"),
     ("django", "django.core.handlers.asgi", "ASGIHandler"),
 )
+_OWN_LISTENERS = (
+    ("uvloop", "uvloop", "Loop.create_server"),
+    ("uvloop", "uvloop", "Loop.create_unix_server"),
+    ("gevent", "gevent.baseserver", "BaseServer.start"),
+)
+"""These start a server without the `listen` of Python's sockets."""
 _LISTENING = Patch("telling that the program is a server", STANDARD_LIBRARY, "socket")
 
 
@@ -29,15 +36,25 @@ def instrument_apps() -> None:
 
 
 def end_default_session_in_servers() -> None:
-    """A program that listens on a port may serve many users, with a framework that onetree does not know."""
+    """A program that listens may serve many users, with a framework that onetree does not know."""
     stock = socket.socket.listen
 
     def listen(self: socket.socket, *backlog: int) -> None:
         stock(self, *backlog)
         with _LISTENING:
-            # On Windows, every event loop listens for a moment, to make its pair of sockets.
-            is_pair = sys._getframe(1).f_code.co_name.endswith("socketpair")
-            if self.family in (socket.AF_INET, socket.AF_INET6) and not is_pair:
+            if not _is_plumbing(sys._getframe(1)):
                 sessions.set_process_default(None)
 
+    def start_server(start: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+        sessions.set_process_default(None)
+        return start(*args, **kwargs)
+
     socket.socket.listen = listen  # type: ignore[method-assign, assignment]
+    for library, module, name in _OWN_LISTENERS:
+        Patch(_LISTENING.job, library, module).wrap(name, start_server)
+
+
+def _is_plumbing(caller: FrameType) -> bool:
+    """Pools listen for their own workers. On Windows, every event loop listens to make a pair of sockets."""
+    is_pool = caller.f_globals["__name__"].startswith("multiprocessing.")
+    return is_pool or caller.f_code.co_name.endswith("socketpair")

@@ -1,5 +1,6 @@
 """Knows nothing of onetree. It asks an agent once for itself, and then for a user: `SERVER AGENT_URL`."""
 
+import multiprocessing.connection
 import sys
 import threading
 import urllib.request
@@ -20,13 +21,26 @@ def unknown_framework(environ, start_response):
     return [ask()]
 
 
-ask()
+def visit(port):
+    urllib.request.urlopen(f"http://127.0.0.1:{port}").read()
+
+
+with multiprocessing.connection.Listener():  # As a pool does. That makes no server.
+    ask()
 app = unknown_framework
 if SERVER == "flask":
     from flask import Flask
 
     app = Flask("front")
     app.get("/")(ask)
-server = make_server("127.0.0.1", 0, app)
-threading.Thread(target=server.serve_forever, daemon=True).start()
-urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}").read()
+if SERVER == "gevent":
+    import gevent
+    from gevent.pywsgi import WSGIServer
+
+    server = WSGIServer(("127.0.0.1", 0), app)
+    server.start()
+    gevent.get_hub().threadpool.apply(visit, [server.server_port])
+else:
+    server = make_server("127.0.0.1", 0, app)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    visit(server.server_port)
