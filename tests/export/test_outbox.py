@@ -109,6 +109,17 @@ def test_langfuse_sample_rate_thins_by_trace_id_and_only_what_goes_to_langfuse(
     assert 0 < len(chosen) < len(stored(tmp_path)) == 160
 
 
+def test_with_no_disk_the_program_stores_spans_only_if_the_writer_is_behind(start, backend, monkeypatch):
+    monkeypatch.setattr("onetree.export.outbox._WRITE_EVERY", 60)
+    outbox, tracer = start(None, backend)
+    outbox.pause_sending()
+    for _ in range(200):
+        tracer.start_span("root").end()
+    assert outbox._spool.count_only_in_memory() == 0
+    tracer.start_span("root").end()
+    assert outbox._spool.count_only_in_memory() == 201
+
+
 def test_a_locked_store_costs_the_program_50_ms_and_then_nothing(start, tmp_path):
     waits = []
     for attempt in range(3):  # The quickest attempt counts, because a busy machine only adds time.
@@ -145,6 +156,8 @@ def test_up_to_64_mb_wait_in_memory_and_the_oldest_beyond_that_are_reported(star
         tracer.start_span(str(number), attributes={"text": "x" * 2**20}).end()
     losses = []
     eventually(lambda: losses.append(outbox.take_losses()) or sum(losses) >= 7)
+    refused = len(backend.requests)
+    eventually(lambda: len(backend.requests) > refused + 1)  # No batch from before the drop is under way now.
     backend.status = 200
     assert outbox.deliver(60)
     outbox.shutdown()

@@ -15,6 +15,7 @@ from onetree.tracing.guard import suppress_errors
 from onetree.tracing.policy.langfuse_costs import add_usage_and_tag, is_generation
 from onetree.tracing.policy.messages import LANGFUSE_INPUT, LANGFUSE_OUTPUT, read_chat
 from onetree.tracing.span import Span
+from onetree.tracing.usage import Usage
 
 METADATA = "langfuse.observation.metadata."
 _LEVEL = "langfuse.observation.level"
@@ -51,9 +52,10 @@ def _map(span: Span) -> None:
 
     # Langfuse would take Pydantic AI's message for the span's name.
     attributes.pop("logfire.msg", None)
-    add_usage_and_tag(span)
+    usage = span.usage
+    add_usage_and_tag(span, usage)
     if attributes.get(keys.OPERATION) == "invoke_agent":
-        _map_agent(span)
+        _map_agent(span, usage)
     elif keys.TOOL in attributes:
         # Langfuse would name the span after the tool alone, which hides whose tool it is.
         _move(span, keys.TOOL, f"{METADATA}tool")
@@ -65,16 +67,16 @@ def _map(span: Span) -> None:
     if "service.name" in span.resource:
         attributes[f"{METADATA}agent"] = span.service
 
-    warning = _warning(span)
+    warning = _warning(span, usage)
     if warning:
         attributes[_LEVEL] = "WARNING"
         attributes[_STATUS] = warning
 
 
-def _map_agent(span: Span) -> None:
+def _map_agent(span: Span, usage: Usage) -> None:
     span.attributes[LANGFUSE_TYPE] = "agent"  # Strands says "span" when the address has "langfuse" in it.
     # An agent keeps its usage only if no model call reported it, and Langfuse ignores it on this operation.
-    if span.usage.total:
+    if usage.total:
         _move(span, keys.OPERATION, f"{METADATA}operation")
 
 
@@ -103,7 +105,7 @@ def _write_as_chat(span: Span) -> None:
     span.attributes.update(halves)
 
 
-def _warning(span: Span) -> str:
+def _warning(span: Span, usage: Usage) -> str:
     if span.error is not None or span.attributes.get(_LEVEL) == "ERROR":
         return ""
     if span.attributes.get(keys.CANCELLED):
@@ -111,9 +113,8 @@ def _warning(span: Span) -> str:
     reasons = [span.attributes.get(key) for key in _FINISH_REASONS]
     if span.is_model_call and _AT_TOKEN_LIMIT.search(str(reasons)):
         return "cut at its token limit"
-    problem = span.usage.problem
-    if problem:
-        return f"Its tokens may be incomplete: {problem}."
+    if usage.problem:
+        return f"Its tokens may be incomplete: {usage.problem}."
     failed = span.attributes.get(keys.FAILED_AGENTS)
     if isinstance(failed, list):
         return f"The call to {' and '.join(map(str, failed))} failed."

@@ -3,9 +3,9 @@
 A span moves from `_pending` to the spool, and from there to each destination. Three kinds of thread move it:
 
 1. The program's own thread ends a span, and appends it to `_pending`. If that span completes this process's
-   part of a trace, the thread also writes the pending spans to the spool, so that a caller who has the answer
-   finds them in the store. It waits at most 50 ms for a locked store, and never for the network. If that was
-   not enough, it sets `_congested`, and no such thread tries again until the writer has succeeded.
+   part of a trace, the thread also writes the pending spans to the store on disk, so that a caller who has
+   the answer finds them there. It waits at most 50 ms for a locked store, and never for the network. If that
+   was not enough, it sets `_congested`, and no such thread tries again until the writer has succeeded.
 2. The writer thread stores whatever else is pending, four times a second. If the disk fails, it puts the
    spans in memory instead. It also keeps the spool within its limits, and replaces a deleted store.
 3. One sender thread for each destination posts the unsent spans once a second, and marks them as sent. It
@@ -53,6 +53,7 @@ from onetree.urls import origin
 log = logging.getLogger(__name__)
 
 _WRITE_EVERY = 0.25
+_MAX_PENDING = 200
 _PRUNE_EVERY = 5.0
 _PROGRAM_TIMEOUT = 0.05
 """The seconds that the program's own thread may wait for a locked store."""
@@ -80,6 +81,7 @@ class Outbox(ForkAware, RecordProcessor):
     ) -> None:
         """`interval` is the seconds between a sender's rounds."""
         self._interval = interval
+        self._has_home = home is not None
         self._destinations = destinations
         self.destination_ids = [destination.id for destination in destinations]
         self._spool = Spool(home, max_bytes=max_bytes, max_age=max_age, is_exported=bool(destinations))
@@ -93,11 +95,15 @@ class Outbox(ForkAware, RecordProcessor):
 
     def on_record(self, span: Span) -> None:
         self._pending.append(span)
-        # This process's part of a trace is complete: store it before the caller learns of that.
-        if (span.parent_id is None or span.has_remote_parent) and not self._congested:
+        completes_our_part = span.parent_id is None or span.has_remote_parent
+        if not completes_our_part or self._congested:
+            return
+        # A caller who has the answer may look in the store. Nobody can look in memory, so there the spans
+        # are left to the writer thread, unless that has fallen behind.
+        if self._has_home or len(self._pending) > _MAX_PENDING:
             self.write()
-            if pools.is_worker_of_untraced_pool():
-                self.send_own()
+        if pools.is_worker_of_untraced_pool():
+            self.send_own()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self.deliver(timeout_millis / 1000, through_outage=False)

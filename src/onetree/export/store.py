@@ -213,15 +213,12 @@ class Store:
         return dict(self._rows("SELECT destination, count(*) FROM unsent GROUP BY destination"))
 
     def mark_sent(self, destination: str, ids: Sequence[int]) -> None:
+        listed = ", ".join(f"{each:d}" for each in ids)  # An old SQLite takes only 999 parameters.
         with self.file.writing() as db:
-            db.executemany(
-                "DELETE FROM unsent WHERE span = ? AND destination = ?", [(i, destination) for i in ids]
-            )
+            db.execute(f"DELETE FROM unsent WHERE destination = ? AND span IN ({listed})", (destination,))
             if not self.path:  # Nobody reads a store in memory, so sent spans can go.
-                db.executemany(
-                    "DELETE FROM spans WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM unsent WHERE span = ?1)",
-                    [(i,) for i in ids],
-                )
+                is_awaited = "EXISTS (SELECT 1 FROM unsent WHERE span = spans.id)"
+                db.execute(f"DELETE FROM spans WHERE id IN ({listed}) AND NOT {is_awaited}")
 
     def reassign(self, old: str, new: str) -> None:
         with self.file.writing() as db:

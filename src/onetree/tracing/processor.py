@@ -295,7 +295,7 @@ def _adapted_to(processor: SpanProcessor, span: Span) -> Span:
     if keys.RAW in span.attributes or not any(_LANGFUSE_ROUTE in url for url in endpoints(processor)):
         return span
     adapted = span.copy()
-    add_usage_and_tag(adapted)
+    add_usage_and_tag(adapted, adapted.usage)
     return adapted
 
 

@@ -39,7 +39,7 @@ def finished_record(live: sdk.ReadableSpan) -> Span:
     """All that the span holds now, but for its resource."""
     record = starting_record(live)
     record.end = live.end_time or time.time_ns()
-    record.attributes = dict(live.attributes or {})
+    record.attributes = record.attributes.copy()  # `dict()` would ask the SDK for each value in turn.
     record.dropped_attributes = live.dropped_attributes
     record.trace_state = live.context.trace_state.to_header()
     record.events = tuple(

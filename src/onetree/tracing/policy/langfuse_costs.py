@@ -9,7 +9,7 @@ import re
 from onetree.tracing import keys
 from onetree.tracing.conventions import MODEL_KEYS, parsed
 from onetree.tracing.span import Span
-from onetree.tracing.usage import REPEATED, langfuse_details
+from onetree.tracing.usage import REPEATED, Usage, langfuse_details
 from onetree.tracing.usage_sources import LANGFUSE_DETAILS
 
 _DEFAULT_NAMES = ("", "agent", "langgraph", "strandsagents")
@@ -17,8 +17,8 @@ _DEFAULT_NAMES = ("", "agent", "langgraph", "strandsagents")
 _MAX_TAG = 200
 
 
-def add_usage_and_tag(span: Span) -> None:
-    _add_usage(span)
+def add_usage_and_tag(span: Span, usage: Usage) -> None:
+    _add_usage(span, usage)
     if "service.name" in span.resource:
         _add_tags(span, agent_tags(span))
 
@@ -38,9 +38,8 @@ def is_generation(span: Span) -> bool:
     return span.is_model_call or (not span.role and not MODEL_KEYS.isdisjoint(span.attributes))
 
 
-def _add_usage(span: Span) -> None:
+def _add_usage(span: Span, usage: Usage) -> None:
     """With this key, Langfuse ignores all other counts, and does not estimate any from the content."""
-    usage = span.usage
     is_unfinished = span.error is not None or span.attributes.get(keys.CANCELLED)
     is_repeated = span.attributes.get(keys.USAGE_NOTE) == REPEATED
     if usage.total or is_repeated or (is_unfinished and is_generation(span)):
