@@ -15,7 +15,7 @@ from tests.harness.environments import python_of
 from tests.harness.masking_corpus import PLACES, cases, generated_passwords, is_held_out, written_blind
 
 TOOLS = ("onetree", "Logfire", "detect-secrets")
-HOSTILE = ("password=", "token=${", '{"secret":', '["token","', "pwd=1234 ", "://a:b@", "cookie:a=b;")
+HOSTILE = ("password=", "token=${", '{"secret":', '["token","', "pwd=1234 ", "://a:b@", "pw=%2525252541 ")
 
 
 def docstrings():

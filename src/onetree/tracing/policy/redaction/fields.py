@@ -97,41 +97,37 @@ def _bare(text: str, mention: Mention, tie: re.Match[str], line: str, around: st
     is_setting = tie[0] == ">" or (
         tie[0] == "=" and (mention.name.isupper() or line.endswith(("?", "&", ";")))
     )
-    is_alone = starts_line and tie[0] == "=" and mention.name.isupper()
 
-    value = _bare_value(text, start, start + values.JUDGED, around, is_alone)
+    value = _bare_value(text, start, start + values.JUDGED, around)
     ends_line = bool(_LINE_END.match(text, start + len(value)))
     passphrase = _PASSPHRASE.match(text, start)
     if starts_line and passphrase and mention.kind is Kind.PASSWORD:
         value = passphrase[0]
         ends_line = True
     trimmed = _without_punctuation(value)
-    if not values.is_field_secret(mention.name, text[tie.end() : start] + trimmed) or (
-        values.is_code(trimmed) and not is_setting
-    ):
+    if values.is_code(trimmed) and not is_setting:
         return None
-    # A sentence has colons too, as in "Invalid password: expired". There, a plain word is no value.
-    is_in_sentence = re.search(r"[A-Za-z] $", line) and not re.search(r"(?i)user\w*[:=]", line)
+    if not values.is_field_secret(mention.name, text[tie.end() : start] + trimmed):
+        return None
+    # A sentence has colons too, as in "Your password: keep it safe". There, a plain word is no value.
     is_last = ends_line or value.endswith((",", ";", "}"))
-    is_sure = tie[0] in ("=", ">", " ") or scheme or (is_last and not is_in_sentence)
+    is_sure = tie[0] in ("=", ">", " ") or scheme or is_last
     if not is_sure and values.look_of(trimmed) < values.Look.WEAK:
         return None
 
     if len(value) == values.JUDGED:
-        return start, start + len(_bare_value(text, start, len(text), around, is_alone=False))
+        return start, start + len(_bare_value(text, start, len(text), around))
     if starts_line and ends_line and not value.endswith((",", ";")):
         return start, start + len(value)
     return start, start + len(trimmed)
 
 
-def _bare_value(text: str, start: int, limit: int, around: str, is_alone: bool) -> str:
+def _bare_value(text: str, start: int, limit: int, around: str) -> str:
     found = _BARE.match(text, start, limit)
     value = found[0] if found else ""
     if around:
         value = re.split(rf"[{around}]|\\[nrt\"']", value)[0]
-    if not is_alone:
-        value = _NEXT_PAIR.split(value)[0]
-    return value
+    return _NEXT_PAIR.split(value)[0]
 
 
 def _without_punctuation(value: str) -> str:

@@ -67,7 +67,6 @@ _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PRONOUNCEABLE = re.compile(
     r"(?i)(?=.*[aeiouy])(?!.*(?:(?:[^aeiouy]h?+){5}|q[^ul]|[jv][^aeiouys]|[^aeiouy][xz][^aeiouy])).{3,20}"
 )
-_JUMBLED = re.compile(r"\d[^A-Za-z\d]*+[A-Za-z]\D*+\d|[!@#$%^&*+]|(?:[a-z][A-Z]{2}.*){2}")
 _SLUG = re.compile(r"(?=(?:.*[_./:-])?[a-z]{4,}(?:[_./:-]|$))(?:(?:[a-z]+\d?|\d+[a-z]?)(?:[_./:-]+|$)){2,}")
 _NUMBER_OR_DATE = re.compile(r"[-+v]?\d[\d.,:/_TZ+-]*(?:[eE][-+]?\d+)?")
 _PASSPHRASE = re.compile(r"[A-Za-z]{3,}(?:[-_.][A-Za-z]{3,}){3,}|[A-Za-z]{4,}(?:[_.][A-Za-z]{4,}){2}")
@@ -121,7 +120,8 @@ def _look_of(value: str) -> Look:
         return Look.PLAIN
     if is_placeholder(value) or is_location(value):
         return Look.PLAIN
-    is_generated = _is_generated(value)
+    # A name such as gpt-4o-mini only seems random.
+    is_generated = len(value) >= 10 and is_random(value) and not _SLUG.fullmatch(value)
     if is_generated and re.fullmatch(r"(?a)[\w+/=%~.:!*$|-]{16,}", value):
         return Look.KEY
     if is_code(value) or _TERM.fullmatch(value):
@@ -146,14 +146,6 @@ def is_random(value: str) -> bool:
         else:
             rest += len(piece) + 1
     return rest * 2 > in_words
-
-
-def _is_generated(value: str) -> bool:
-    """Whether the value is random beyond doubt. Names such as `SSLContext` and `gpt-4o-mini` only seem so."""
-    if len(value) < 10 or not is_random(value) or _SLUG.fullmatch(value):
-        return False
-    words = [piece for piece in _PIECE.findall(value) if len(piece) > 3 and _PRONOUNCEABLE.fullmatch(piece)]
-    return bool(_JUMBLED.search(value)) or sum(map(len, words)) < len(value) * 0.4
 
 
 def is_placeholder(value: str) -> bool:
