@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 import psutil
@@ -32,12 +32,15 @@ class Expert:
         port = free_port()
         child = world.start(*ONETREE, "child", "langchain", "--runtime", runtime, "--port", port, port=port)
         self.process, self.caller = psutil.Process(child.ready().pid), Caller(child.url)
+        self.serials = count()
 
     def cpu(self):
         return sum(sum(each.cpu_times()[:2]) for each in (self.process, *self.process.children()))
 
     def ask(self, words):
-        with self.caller.stream(f"How do I trim messages? words={words}") as events:
+        # Each question is new, since onetree does not mask a text that it has seen again.
+        question = f"How do I trim {next(self.serials)} messages? words={words}"
+        with self.caller.stream(question) as events:
             assert len(text_of(*events).split()) == words
 
 

@@ -23,6 +23,7 @@ SET_UPS = {
     "stock server, unfiltered": ("stock", "unfiltered"),
     "stock server, dropping by name": ("stock", "by-name"),
     "stock server, a2a-sdk's switch": ("stock", "switch"),
+    "stock server, that switch and `exclude_spans`": ("stock", "switches"),
     "stock server, Langfuse SDK's filter": ("stock", "langfuse"),
     "stock server, onetree": ("stock", "onetree"),
 }
@@ -41,7 +42,7 @@ class Child:
         self.sink = stack.enter_context(Sink())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         world, port = World(folder, **self.sink.env), free_port()
-        world.env["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = str(tracing not in ("none", "switch"))
+        world.env["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = str(tracing not in ("none", "switch", "switches"))
         command = sys.executable, CHILD, self.server, tracing, str(port)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         env = world.environment(PYTHONPATH=ROOT)

@@ -5,6 +5,7 @@ input it exports what is pending, and prints the CPU seconds that it has used.
 """
 
 import asyncio
+import itertools
 import os
 import sys
 import threading
@@ -21,11 +22,14 @@ from onetree.agents.serving import StrandsService
 
 SERVER, TRACING, PORT = sys.argv[1], sys.argv[2], int(sys.argv[3])
 
+serials = itertools.count()
+"""Each passage and each answer gets one, since onetree does not mask a text that it has seen again."""
+
 
 @tool
 async def search_docs(query: str) -> str:
     """Search the documentation."""
-    return "A passage of the documentation, about as long as one line of it is. " * 20
+    return f"Passage {next(serials)} of the documentation, about as long as one line of it is. " * 20
 
 
 class Talker(OfflineModel):
@@ -35,8 +39,9 @@ class Talker(OfflineModel):
             yield {"contentBlockStart": {"start": {"toolUse": {"name": "search_docs", "toolUseId": "1"}}}}
             yield {"contentBlockDelta": {"delta": {"toolUse": {"input": '{"query": "tools"}'}}}}
         else:
+            word = f"word{next(serials)} "
             for _ in range(int(messages[0]["content"][0]["text"])):
-                yield {"contentBlockDelta": {"delta": {"text": "word "}}}
+                yield {"contentBlockDelta": {"delta": {"text": word}}}
                 await asyncio.sleep(0)
         yield {"contentBlockStop": {}}
         yield {"messageStop": {"stopReason": "tool_use" if len(messages) == 1 else "end_turn"}}
@@ -46,6 +51,7 @@ class Talker(OfflineModel):
 
 def trace_the_stock_way(app):
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.instrumentation.asgi import OpenTelemetryMiddleware
     from opentelemetry.instrumentation.starlette import StarletteInstrumentor
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
     from strands.telemetry import StrandsTelemetry
@@ -64,7 +70,10 @@ def trace_the_stock_way(app):
         processor = DropByName if TRACING == "by-name" else BatchSpanProcessor
         exporter = OTLPSpanExporter(os.environ["LANGFUSE_BASE_URL"])
         provider.add_span_processor(processor(exporter, max_queue_size=100_000))  # so that it drops none
-    StarletteInstrumentor.instrument_app(app)
+    if TRACING == "switches":
+        app.add_middleware(OpenTelemetryMiddleware, exclude_spans=["receive", "send"])
+    else:
+        StarletteInstrumentor.instrument_app(app)
 
 
 def create_app(address=None):

@@ -11,6 +11,8 @@ from pathlib import Path
 from benchmarks import experts, overhead
 from benchmarks.sink import Sink
 from benchmarks.turns import share_time
+from onetree.testing import from_otlp
+from onetree.tracing import keys
 from tests.harness.environments import python_of
 from tests.harness.models import Models
 from tests.harness.processes import Process, World, free_port, http
@@ -46,8 +48,20 @@ class Side:
     def cpu(self):
         return self.say("")
 
+    def check_spans(self, calls):
+        """Both tracers must have delivered the same number of spans, with a hop for each request."""
+        spans = from_otlp(b"".join(request.body for request in self.sink.requests))
+        hops = [span for span in spans if span.attributes.get(keys.METHOD) == "SendStreamingMessage"]
+        if self.tracing == "none":
+            assert not spans
+        else:
+            assert len(hops) == calls, (self.tracing, len(hops), calls)
+            assert len(spans) == calls * self.spans_a_request, (self.tracing, len(spans), calls)
+
 
 class Agent(Side):
+    spans_a_request = 5
+
     def __init__(self, stack, tracing):
         super().__init__(stack, "agent", tracing, free_port())
         self.process.ready("/.well-known/agent-card.json")
@@ -60,6 +74,8 @@ class Agent(Side):
 
 
 class Caller(Side):
+    spans_a_request = 2
+
     def __init__(self, stack, tracing, agent):
         super().__init__(stack, "caller", tracing, agent.process.port)
 
@@ -70,12 +86,13 @@ class Caller(Side):
 def one_round(sides, chunks):
     """Each side's CPU milliseconds per request."""
     before = {side: side.cpu() for side in sides}
+    for side in sides:
+        side.sink.requests.clear()
     calls = share_time(sides, SECONDS_A_ROUND, lambda side: side.ask(chunks))
     time.sleep(0.05)  # The last spans end after the answer has arrived.
     costs = {side.tracing: (side.cpu() - before[side]) * 1000 / calls[side] for side in sides}
     for side in sides:
-        assert bool(side.sink.requests) == (side.tracing != "none")
-        side.sink.requests.clear()
+        side.check_spans(calls[side])
     return costs
 
 

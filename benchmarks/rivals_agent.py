@@ -5,6 +5,7 @@ input, either side exports what is pending and prints its CPU seconds. For any o
 """
 
 import asyncio
+import itertools
 import json
 import os
 import sys
@@ -24,16 +25,23 @@ from starlette.applications import Starlette
 SIDE, TRACING, PORT = sys.argv[1:]
 URL = f"http://127.0.0.1:{PORT}"
 
-TURN = {"role": "user", "parts": [{"type": "text", "content": "What is on the shelf today? " * 20}]}
 AGENT = {"gen_ai.operation.name": "invoke_agent"}
 TOOL = {"gen_ai.operation.name": "execute_tool"}
-MODEL = {
-    "gen_ai.operation.name": "chat",
-    "gen_ai.input.messages": json.dumps([TURN] * 8),
-    "gen_ai.usage.input_tokens": 100,
-}
+TURN = {"role": "user", "parts": [{"type": "text", "content": "What is on the shelf today? " * 20}]}
+HISTORY = json.dumps([TURN] * 8)
 
 tracer = trace.get_tracer("shop")
+serials = itertools.count()
+"""Each history and each answer gets one, since onetree does not mask a text that it has seen again."""
+
+
+def model_call():
+    history = HISTORY.replace("today", f"on day {next(serials)}", 1)
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.input.messages": history,
+        "gen_ai.usage.input_tokens": 100,
+    }
 
 
 class Talker(AgentExecutor):
@@ -42,11 +50,12 @@ class Talker(AgentExecutor):
         updater = TaskUpdater(event_queue, context.task_id, context.context_id)
         await updater.start_work()
         with tracer.start_as_current_span("invoke_agent shop", attributes=AGENT):
-            tracer.start_span("chat", attributes=MODEL).end()
+            tracer.start_span("chat", attributes=model_call()).end()
             tracer.start_span("execute_tool count", attributes=TOOL).end()
-            with tracer.start_as_current_span("chat", attributes=MODEL):
+            with tracer.start_as_current_span("chat", attributes=model_call()):
+                serial = next(serials)
                 for number in range(int(context.get_user_input())):
-                    part = helpers.new_text_part(f"word{number} ")
+                    part = helpers.new_text_part(f"word{serial} ")
                     await updater.add_artifact([part], artifact_id="answer", append=number > 0)
         await updater.complete()
 

@@ -6,8 +6,10 @@ from collections import Counter
 
 def share_time(rivals, seconds, ask):
     """Call `ask` on whichever rival has had least time, until each has had `seconds`. Count the calls."""
-    spent, calls = dict.fromkeys(rivals, 0.0), Counter()
-    while spent[rival := min(spent, key=spent.get)] < seconds:
+    spent = dict.fromkeys(rivals, 0.0)
+    calls = Counter()
+    while min(spent.values()) < seconds:
+        rival = min(spent, key=spent.get)
         started = time.monotonic()
         ask(rival)
         spent[rival] += time.monotonic() - started
