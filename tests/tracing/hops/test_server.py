@@ -1,6 +1,7 @@
 """The server's hop span reads a response as the caller does."""
 
 import gzip
+import io
 import json
 import tracemalloc
 import zlib
@@ -12,7 +13,7 @@ from starlette.responses import StreamingResponse
 from starlette.testclient import TestClient
 
 from onetree.tracing import keys, sessions
-from onetree.tracing.hops import server, tasks
+from onetree.tracing.hops import server, tasks, wsgi
 from onetree.tracing.hops.asgi import HopMiddleware
 from tests.harness.a2a_events import chunk, said, status, task
 from tests.harness.client import message
@@ -113,3 +114,31 @@ def test_an_upload_is_not_held_in_memory(span):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 1_000_000
+
+
+class CherootsInput(io.BytesIO):
+    def read(self, size=None):
+        assert size is None or size >= 0, "Cheroot would read until the connection is closed."
+        return super().read(size)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda stream: stream.read(),
+        lambda stream: stream.read(size=10_000) + stream.read(10_000),
+        lambda stream: b"".join(stream.readlines()),
+        b"".join,
+    ],
+)
+def test_a_wsgi_app_may_read_the_body_in_any_way(read):
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": message("Hi")}).encode()
+
+    def app(environ, start_response):
+        return [read(environ["wsgi.input"])]
+
+    environ = {"REQUEST_METHOD": "POST", "wsgi.input": CherootsInput(body)}
+    tracer = TracerProvider().get_tracer("http")
+    with tracer.start_as_current_span("POST /", kind=trace.SpanKind.SERVER) as span:
+        assert wsgi.serve(app, app, environ, None) == [body]
+    assert span.attributes[keys.INPUT] == "Hi"

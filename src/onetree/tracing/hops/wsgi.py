@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -158,16 +159,22 @@ class _Input(ObjectProxy):  # type: ignore[type-arg]
         length = str(environ.get("CONTENT_LENGTH"))
         self._self_left = int(length) if length.isdecimal() else float("inf")
 
-    def read(self, size: int | None = -1) -> bytes:
-        piece: bytes = self.__wrapped__.read(size)
+    def read(self, *args: int | None, **kwargs: int | None) -> bytes:
+        """The size is passed on as it was given. To some servers -1 does not mean "all", and they hang."""
+        piece: bytes = self.__wrapped__.read(*args, **kwargs)
+        size = next(chain(args, kwargs.values()), None)
         if size != 0:
             self._note(piece, is_last=not piece or size is None or size < 0)
         return piece
 
-    def readline(self, *size: int) -> bytes:
-        line: bytes = self.__wrapped__.readline(*size)
+    def readline(self, *args: int | None, **kwargs: int | None) -> bytes:
+        line: bytes = self.__wrapped__.readline(*args, **kwargs)
         self._note(line, is_last=not line)
         return line
+
+    def readlines(self, hint: int | None = None) -> list[bytes]:
+        """WSGI allows the hint to be ignored."""
+        return list(self)
 
     @property
     def readinto(self) -> Callable[[Any], int]:
