@@ -275,6 +275,16 @@ def test_masking_reads_what_is_kept_and_reads_it_once():
     assert [text for text in read if not text.startswith("…[cut")] == ["And now?"]
 
 
+def test_a_growing_history_is_masked_as_if_it_came_at_once():
+    chance = random.Random(0)
+    texts = [case.text for case in cases("secrets") + cases("harmless")] + ["Your password?", key(20)] * 50
+    remembering = Redactor()
+    history = []
+    for _ in range(25):
+        history += [{"role": "user", "content": text} for text in chance.sample(texts, chance.randint(1, 3))]
+        assert remembering.mask(json.dumps(history)) == Redactor().mask(json.dumps(history))
+
+
 @pytest.mark.parametrize("start", [0, 1, 499, 500])
 def test_inline_media_becomes_a_note_wherever_it_starts(start):
     before = "é" * start

@@ -34,6 +34,7 @@ Masking = str | Pattern | MaskFunction
 """Something more to mask with: a pattern, or a function from text to text."""
 
 _MAX_LAYERS = 8
+_NEW_MESSAGES = 8
 _SHORTEST = len("pw=abc")
 _REMEMBERED = 4_000_000
 """After this many characters of new texts, the memory of masked texts starts afresh."""
@@ -114,10 +115,27 @@ class Redactor:
         if self._is_clear(masked):
             return self._remember(text, masked)
         if layer < _MAX_LAYERS and structure.is_json(masked):
-            masked = structure.JsonMasker(masked, partial(self._member, layer=layer + 1)).masked()
+            start, masked_before = self._known_start(masked)
+            reader = structure.JsonMasker(masked, partial(self._member, layer=layer + 1))
+            masked = masked_before + reader.masked(start)
         else:
             masked = self._through_functions(plain.mask(masked, self._places))
         return self._remember(text, masked)
+
+    def _known_start(self, text: str) -> tuple[int, str]:
+        """A history is the one of the last model call, with a few more messages.
+
+        Returns where those start, and the masked text up to there.
+        """
+        end = len(text)
+        for _ in range(_NEW_MESSAGES):
+            end = text.rfind(', {"role"', 0, end)
+            if end < 0:
+                break
+            earlier = self._known.get(text[:end] + "]")
+            if earlier and earlier.endswith("]"):
+                return end, earlier[:-1]
+        return 0, ""
 
     def _is_clear(self, text: str) -> bool:
         """Most texts stop here. A pattern or a function of the user's may match anything, though."""

@@ -73,11 +73,12 @@ class JsonMasker:
         self._mask_text = mask_text
         self._stack = [_Container("", is_list=True)]
 
-    def masked(self) -> str:
+    def masked(self, start: int = 0) -> str:
+        """The masked text from `start` on, which is between two items of the outermost list."""
         pieces = []
-        done = 0
+        done = start
         label = ""
-        for token in _TOKEN.finditer(self._text):
+        for token in _TOKEN.finditer(self._text, start):
             if token[1] is not None:
                 value = _decoded(token[1])
                 new = self._key(value) if token[2] else self._value(value, token.start(), label)
