@@ -202,6 +202,28 @@ def test_content_off_holds_for_every_span_of_the_trace(collecting, raw):
     assert Tree(collecting.stored()).tokens == 110
 
 
+@pytest.mark.parametrize("sender", [list, filtered])
+def test_content_off_in_a_child_holds_below_it_and_leaves_the_parents_content(collecting, sender):
+    secret = chat(attributes={keys.INPUT_MESSAGES: QUESTION.replace("Hello", "Private")})
+    own = node("own", attributes={"prompt": "Hello"})
+    spans = trace(agent("a", agent("b", secret, attributes={keys.CONTENT_OFF: True}), own))
+    root, child, gateway, own = spans
+    for batch in (filtered([child]), [gateway], sender([own]), sender([root])):
+        collecting.send(batch)
+        collecting.wait()
+    for result in (collecting.stored(), clean(Tree(spans), Policy(default_rules()))):
+        assert {span.id for span in result if keys.CONTENT_OFF in span.attributes} == {child.id, gateway.id}
+        assert ("Hello" in repr(result), "Private" in repr(result)) == (True, False)
+
+
+def test_content_off_holds_for_all_of_a_trace_that_stays_in_pieces(collecting):
+    inner = agent("c", attributes={"prompt": "Private", keys.ROOT: True}, has_remote_parent=True)
+    root, _, inner = trace(agent("a", node("never sent", inner), attributes={keys.CONTENT_OFF: True}))
+    collecting.send(filtered([root, inner]))
+    collecting.wait(WAIT)
+    assert (len(collecting.stored()), "Private" in repr(collecting.stored())) == (2, False)
+
+
 def test_an_agents_question_stays_whole_although_its_history_is_cut(collecting):
     question = "Why? " * 4000
     texts = ["Earlier. " * 2000] * 20 + [question]

@@ -84,6 +84,20 @@ def test_a_body_that_would_take_far_more_memory_than_its_size_is_refused(monkeyp
     assert refusal.value.status == 413
 
 
+@pytest.mark.parametrize("start", [str(2**63), 2**64 - 1, "-6795364578871345152"])
+def test_a_time_before_1970_is_replaced_in_json_too(start):
+    request = wire.from_json(as_json(GOOD | {"startTimeUnixNano": start, "endTimeUnixNano": "7"}))
+    (message,) = request.resource_spans[0].scope_spans[0].spans
+    assert (message.name, message.start_time_unix_nano, message.end_time_unix_nano) == ("s", 7, 7)
+
+
+def test_the_text_of_a_status_that_is_no_error_is_not_held():
+    request = wire.from_protobuf(otlp(trace(agent("a"))))
+    request.resource_spans[0].scope_spans[0].spans[0].status.message = "password=hunter22"
+    ((_, body),), _ = Intake(Policy(default_rules())).groups(request)
+    assert b"hunter22" not in body.message
+
+
 def test_a_time_before_1970_is_replaced_by_the_spans_other_time(tmp_path):
     (collected,), (old,) = trace(agent("a")), trace(agent("b"))
     collected.start = old.start = old.end = 2**63

@@ -1,5 +1,6 @@
 """Replays a finished trace through the live pipeline's policy."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
@@ -42,6 +43,7 @@ class Plan:
             named: The ids that spans which have left give as their parents'.
         """
         self._tree = tree
+        self._without_content = without_content(tree)
         self.dropped: dict[Span, Rule] = {}
         # A span that is marked as the root has a missing parent too.
         orphans = {span for span in (*tree.orphans, *tree.roots) if span.parent_id}
@@ -73,7 +75,12 @@ class Plan:
         recent_calls = RecentCalls()
         children_first = list(reversed(nodes))
         for span in sorted(children_first, key=lambda span: span not in final):
-            nodes[span].close(span, recent_calls)
+            ended = span
+            if span in self._without_content:
+                # With the mark, its messages are not copied to a root that keeps its own content.
+                ended = span.copy()
+                ended.attributes[keys.CONTENT_OFF] = True
+            nodes[span].close(ended, recent_calls)
 
         parents = {
             (span.trace_id, node.span.parent_id) for span, node in nodes.items() if not node.dropped_by
@@ -101,7 +108,7 @@ class Plan:
         if self._tree.parent(span):
             # Its process could not know that the caller is traced. Langfuse would show two roots.
             copy.attributes.pop(keys.ROOT, None)
-        if span.trace_id in self._without_content:
+        if span in self._without_content:
             copy.attributes[keys.CONTENT_OFF] = True
         return copy
 
@@ -127,11 +134,6 @@ class Plan:
                     identity.setdefault(key, value)
         return found
 
-    @cached_property
-    def _without_content(self) -> set[str]:
-        """The traces in which any span says that content is off."""
-        return {span.trace_id for span in self._tree.spans if span.attributes.get(keys.CONTENT_OFF)}
-
 
 def clean(tree: Tree, policy: Policy) -> list[Span]:
     return list(cleaned(tree, policy))
@@ -154,6 +156,22 @@ def is_noise(span: Span, rules: Rules) -> bool:
     return PROTECTING_KEYS.isdisjoint(span.attributes) and rules.drops_by_name(
         span.scope, span.name, span.kind
     )
+
+
+def without_content(tree: Tree) -> set[Span]:
+    """The spans that say that content is off, and those below them.
+
+    If such a trace is in pieces, any span may be below one, so all of them count.
+    """
+    found = {span for span in tree.spans if span.attributes.get(keys.CONTENT_OFF)}
+    if not found:
+        return found
+    tops = Counter(span.trace_id for span in (*tree.roots, *tree.orphans, *tree.cycles))
+    in_pieces = {span.trace_id for span in found if tops[span.trace_id] > 1}
+    for span in tree.downwards:
+        if span.trace_id in in_pieces or tree.parent(span) in found:
+            found.add(span)
+    return found
 
 
 def _own_value(span: Span, key: str) -> Any:

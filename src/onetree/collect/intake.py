@@ -90,6 +90,8 @@ class Intake:
         self, trace_id: bytes, origin: bytes, message: trace_pb2.Span, members: list[Named]
     ) -> list[tuple[Group, Body]]:
         message.trace_id = b""
+        if message.status.message and message.status.code != trace_pb2.Status.STATUS_CODE_ERROR:
+            message.status.message = ""  # Only an error's text is read, and so only that is masked.
         body = Body(origin, message.SerializeToString())
         given = groups.read_span(message, origin, name=members[0][0])
         span = given.copy()

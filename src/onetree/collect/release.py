@@ -56,7 +56,7 @@ class HeldTrace:
         self._groups = held.groups(trace_id)
         self._waiting = [each for each in self._groups if each.is_waiting]
         self._is_raw = any(each.group.source == "raw" for each in self._groups)
-        self._is_content_off = any(each.group.is_content_off for each in self._groups)
+        self._has_content_off = any(each.group.is_content_off for each in self._groups)
         self._parent_ids = set[bytes]().union(*(each.group.parent_ids() for each in self._groups))
         self._has_root = any(each.group.has_root for each in self._groups)
         self._places = self._find_places()
@@ -64,11 +64,13 @@ class HeldTrace:
         """Those of the groups that are read, by the group's id."""
         self._named: set[str | None] = set()
         """The ids that spans which have left give as their parents'."""
+        self._without_content: set[str] = set()
+        """The ids of the spans for which content is off."""
 
     @property
     def is_ready(self) -> bool:
         """Whether the waiting spans have nothing to wait for."""
-        if self._is_raw or not any(_needs_ancestors(each.group) for each in self._waiting):
+        if not any(self._waits_for_ancestors(each.group) for each in self._waiting):
             return True
         if not self._has_root:
             return False
@@ -85,6 +87,10 @@ class HeldTrace:
         earlier = {span.id: span for span in self._read_earlier()}
         spans = self._read_spans(part_ids, earlier)
         fresh = [span for span, place in spans.items() if place.held.id in part_ids]
+        if self._has_content_off:
+            tree = Tree([*earlier.values(), *spans])
+            # If the span that says so is not among these, it may be above any of them.
+            self._without_content = {span.id for span in cleaning.without_content(tree) or tree.spans}
 
         rows = None
         groups = [place.held.group for place in spans.values()]
@@ -99,6 +105,11 @@ class HeldTrace:
         stored = [each.id for each in part if each.group.is_within(stored_ids)]
         outcome = Outcome(self._id, max(part_ids, default=0), stored, len(part) < len(self._waiting))
         return Release(rows, list(earlier.values()), outcome)
+
+    def _waits_for_ancestors(self, group: Group) -> bool:
+        if self._has_content_off and not group.is_content_off:
+            return True  # Only they tell whether content is off for these spans too.
+        return not self._is_raw and _needs_ancestors(group)
 
     def _find_places(self) -> dict[bytes, _Place]:
         """By a span's id. Most spans are noise with nothing inside, and are dropped here."""
@@ -206,15 +217,16 @@ class HeldTrace:
     def _unchanged(self, span: Span, place: _Place) -> tuple[Span, bytes]:
         """A span as it came, but masked, and without its content if that is off."""
         group = place.held.group
-        is_whole = self._policy.capture_content and not self._is_content_off
+        is_off = span.id in self._without_content
+        is_whole = self._policy.capture_content and not is_off
         # A foreign span was spared some attributes for the plan.
-        is_stripped = group.source != "foreign" and (group.is_content_off or not self._is_content_off)
+        is_stripped = group.source != "foreign" and (group.is_content_off or not is_off)
         if is_whole or is_stripped:
             return span, self._bodies[place.held.id].as_it_came(self._id, place.member)
         return self._changed(span.copy(), place.held)
 
     def _changed(self, span: Span, held: HeldGroup) -> tuple[Span, bytes]:
-        if self._is_content_off:
+        if span.id in self._without_content:
             span.attributes[keys.CONTENT_OFF] = True
         self._policy.leave_out_content(span)
         return span, self._bodies[held.id].with_changes(span)

@@ -16,7 +16,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from onetree.analysis.formats import otlp_json
 from onetree.analysis.text import label
-from onetree.export.otlp import to_request
+from onetree.export.otlp import to_request, valid_times
 from onetree.tracing.span import Span
 
 MAX_SPANS = 50_000
@@ -35,6 +35,7 @@ _MALFORMED = (AttributeError, EncodeError, LookupError, OverflowError, Recursion
 # OTLP/JSON has ids in hex. Protobuf's own JSON has them in base64.
 _TRACE_ID = re.compile(r"[0-9a-fA-F]{32}|[\w+/-]{22}==", re.ASCII)
 _SPAN_ID = re.compile(r"[0-9a-fA-F]{16}|[\w+/-]{11}=", re.ASCII)
+_TIME_KEYS = (("startTimeUnixNano", "endTimeUnixNano"), ("start_time_unix_nano", "end_time_unix_nano"))
 
 
 class Refusal(Exception):
@@ -112,9 +113,20 @@ def _json_span(given: Any) -> Span | None:
             return None
         if parent_id and not _SPAN_ID.fullmatch(parent_id):
             return None
+        _mend_times(given)
         return otlp_json.span(given)
     except _MALFORMED:
         return None
+
+
+def _mend_times(given: dict[str, Any]) -> None:
+    """A time before 1970 is replaced, as in protobuf. In JSON it may also be negative."""
+    for start_key, end_key in _TIME_KEYS:
+        start = given.get(start_key) or 0
+        end = given.get(end_key) or 0
+        if isinstance(start, dict) or not (start or end):  # Older JavaScript exporters write two halves.
+            continue
+        given[start_key], given[end_key] = valid_times(int(start) % 2**64, int(end) % 2**64)
 
 
 class _Census:
