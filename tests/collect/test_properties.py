@@ -26,6 +26,7 @@ EXTRAS = (
     {"langfuse.session.id": "two"},
     {"langfuse.environment": "staging", "langfuse.trace.tags": ["a"], "langfuse.trace.name": "n"},
     {"url.path": "/health"},
+    {"onetree.content_off": True},
     {"gen_ai.input.messages": QUESTION},
     {"openinference.span.kind": "LLM", "llm.token_count.prompt": 7},
     {"error.type": "asyncio.CancelledError"},

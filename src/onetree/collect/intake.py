@@ -35,8 +35,8 @@ _masking = suppress_errors("mask a span, which is left out")
 
 _GivenOrigin = tuple[bytes, bytes, str, str]
 """A resource and a scope as OTLP, and the schema URL of each."""
-_Alike = defaultdict[bytes, list[bytes]]
-"""The members, by the rest of their message."""
+_Alike = tuple[trace_pb2.Span, list[bytes]]
+"""A message without ids and times, and the members that have it."""
 
 
 class _Unmasked(NamedTuple):
@@ -65,23 +65,22 @@ class Intake:
                     found += self._masked_groups(trace_id, origin, message, members)
         return found, count - sum(group.count_members() for group, _ in found)
 
-    def _merge_noise(self, origin: bytes, alike: _Alike) -> Iterator[_Unmasked]:
-        """Noise has many names, but the same attributes. Spans with a bad trace id or too many parts go."""
+    def _merge_noise(self, origin: bytes, alike: list[_Alike]) -> Iterator[_Unmasked]:
+        """Noise has many names, but the same attributes. Spans with a bad trace id go."""
         scope = groups.origin_from(origin).scope
         noise: dict[bytes, _Unmasked] = {}
-        for data, members in alike.items():
-            message = trace_pb2.Span.FromString(data)
+        for message, members in alike:
             trace_id = message.trace_id
             if len(trace_id) != 16 or not any(trace_id):
-                continue
-            if len(message.attributes) + len(message.events) + len(message.links) > _MAX_PARTS:
                 continue
             name = message.name
             message.name = ""
             # Without a scope, the name is needed to guess one.
             if scope and self._policy.rules.drops_by_name(scope, name, kind_name(message.kind)):
-                merged = noise.setdefault(message.SerializeToString(), _Unmasked(trace_id, message, []))
-                merged.members.append((name, members))
+                data = message.SerializeToString()
+                if data not in noise:
+                    noise[data] = _Unmasked(trace_id, message, [])
+                noise[data].members.append((name, members))
             else:
                 yield _Unmasked(trace_id, message, [(name, members)])
         yield from noise.values()
@@ -89,6 +88,8 @@ class Intake:
     def _masked_groups(
         self, trace_id: bytes, origin: bytes, message: trace_pb2.Span, members: list[Named]
     ) -> list[tuple[Group, Body]]:
+        if len(message.attributes) + len(message.events) + len(message.links) > _MAX_PARTS:
+            return []
         message.trace_id = b""
         if message.status.message and message.status.code != trace_pb2.Status.STATUS_CODE_ERROR:
             message.status.message = ""  # Only an error's text is read, and so only that is masked.
@@ -129,7 +130,7 @@ class Intake:
         return request.SerializeToString()
 
 
-def _sort(request: ExportTraceServiceRequest) -> tuple[dict[_GivenOrigin, _Alike], int]:
+def _sort(request: ExportTraceServiceRequest) -> tuple[dict[_GivenOrigin, list[_Alike]], int]:
     """The spans by their origin, and how many the request has."""
     messages = defaultdict[_GivenOrigin, list[trace_pb2.Span]](list)
     count = 0
@@ -149,9 +150,9 @@ def _sort(request: ExportTraceServiceRequest) -> tuple[dict[_GivenOrigin, _Alike
     return {origin: _by_body(messages[origin]) for origin in allowed}, count
 
 
-def _by_body(messages: list[trace_pb2.Span]) -> _Alike:
+def _by_body(messages: list[trace_pb2.Span]) -> list[_Alike]:
     """This loop is all that runs for most noise spans. One with a bad id is left out."""
-    alike: _Alike = defaultdict(list)
+    alike: dict[bytes, _Alike] = {}
     for message in messages:
         span_id = message.span_id
         parent_id = message.parent_span_id
@@ -160,8 +161,13 @@ def _by_body(messages: list[trace_pb2.Span]) -> _Alike:
         member = MEMBER.pack(span_id, parent_id, message.start_time_unix_nano, message.end_time_unix_nano)
         message.span_id = message.parent_span_id = b""
         message.start_time_unix_nano = message.end_time_unix_nano = 0
-        alike[message.SerializeToString()].append(member)
-    return alike
+        data = message.SerializeToString()
+        found = alike.get(data)
+        if found:
+            found[1].append(member)
+        else:
+            alike[data] = (message, [member])
+    return list(alike.values())
 
 
 def _split(members: list[Named]) -> Iterator[list[Named]]:
