@@ -126,7 +126,8 @@ class HeldTrace:
 
     def _is_plain_noise(self, held: HeldGroup) -> bool:
         """Noise that matters only if something is inside it. A root may tell the session."""
-        return held.group.is_noise and not self._is_raw and not held.group.has_root
+        group = held.group
+        return group.is_noise and not (self._is_raw or group.has_root or group.is_content_off)
 
     def _next_part(self) -> list[HeldGroup]:
         part: list[HeldGroup] = []
