@@ -122,7 +122,7 @@ if __name__ == "__main__":
     stacks = {"langfuse": langfuse, "replicas": replicas}
     try:
         name = " ".join(sys.argv[1:])
-        if (name) not in stacks:
+        if name not in stacks:
             raise UsageProblem("Run `make langfuse` or `make replicas`.")
         print(stacks[name]())
     except Problem as problem:

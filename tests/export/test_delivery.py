@@ -255,5 +255,5 @@ def test_langfuse_an_otlp_endpoint_and_the_console_each_get_every_span(world, la
     assert Counter(span.name for span in collector.spans()) == Counter(span.name for span in langfuse.spans)
     assert (done.stderr.count('"name": "[app] span'), done.stdout) == (3, "")
     assert collector.requests[0].headers["x-team"] == "a b"
-    (sent, *_) = (request for request in langfuse.requests if request.route == INGESTION)
+    sent, *_ = (request for request in langfuse.requests if request.route == INGESTION)
     assert (sent.headers["x-langfuse-ingestion-version"], sent.headers["x-team"]) == ("4", None)

@@ -53,7 +53,7 @@ def load(source: str | None) -> Source:
 def trace_id_of(text: str) -> str:
     """From a whole id, the start of a stored trace's id, or a Langfuse URL. Langfuse is not asked."""
     text = text.strip()
-    if (text).lower().startswith(("http://", "https://")):
+    if text.lower().startswith(("http://", "https://")):
         text = _trace_id_in(text)
     found = _ID.fullmatch(text.lower())
     if not found:

@@ -129,6 +129,6 @@ async def _database(settings: Settings) -> str:
     database = Database(settings)
     async with database.opened():
         url = database.engine.url
-        if not (url).database:
+        if not url.database:
             raise Problem(f"Cannot write in {settings.home}. Set ONETREE_HOME to a folder of your own.")
         return f"Conversations are in {url.database if database.engine.name == 'sqlite' else url}."

@@ -52,7 +52,7 @@ class _Child:
     def check(self) -> None:
         """Raise what the child said last, if it has stopped."""
         code = self.process.poll()
-        if (code) is not None:
+        if code is not None:
             self._reader.join(1)
             if not self.ready:
                 reason = f"did not start: {self.last_line}"

@@ -16,7 +16,7 @@ FIRST_PORT = 9001
 def find_child(name: str) -> str | Path:
     """What `app_files.load` takes for a child. NAME stands for the file `child_agent_NAME.py`."""
     short = name.strip().lower()
-    if (short) in EXPERTS:
+    if short in EXPERTS:
         return f"child_agent_{short}"
     named = [folder / f"child_agent_{short}.py" for folder in (Path(), app_files.SHIPPED)]
     for file in [Path(name).expanduser()] if name.endswith(".py") else named:

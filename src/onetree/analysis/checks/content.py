@@ -105,7 +105,7 @@ def hidden_failures(tree: Tree) -> Iterator[Finding]:
     hiding: dict[Span, None] = {}
     for span in tree.downwards:
         role = tree.roles.get(span)
-        if not (role) and keys.STATE not in span.attributes:
+        if not role and keys.STATE not in span.attributes:
             continue
         parent = tree.parent(span)
         above = parent and tree.nearest(parent, is_holder, holders)

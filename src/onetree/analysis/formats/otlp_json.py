@@ -68,13 +68,6 @@ def resource_spans(group: dict[str, Any]) -> Iterator[Span]:
             yield found
 
 
-def span_or_object(given: dict[str, Any]) -> Any:
-    """An `object_hook` that makes each span at once, since parsed JSON takes four times the memory."""
-    if "startTimeUnixNano" in given:
-        return span(given)
-    return given
-
-
 def span(given: dict[str, Any]) -> Span:
     """Without its resource and its scope, which stand outside it."""
     if "span_id" in given:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 _others = [folder for folder in sys.path if Path(folder) != Path(__file__).parent]
 _hidden = PathFinder.find_spec("sitecustomize", _others)
-if (_hidden) and _hidden.loader:
+if _hidden and _hidden.loader:
     _hidden.loader.exec_module(module_from_spec(_hidden))
 
 try:
