@@ -102,7 +102,7 @@ class Collector:
 
     def _move(self, due: Sequence[tuple[bytes, bool]], now: float) -> None:
         rows: list[Waiting] = []
-        chosen: list[str] = []
+        chosen: set[str] = set()
         outcomes: list[Outcome] = []
         room = MAX_PART
         for trace_id, is_overdue in due:
@@ -115,7 +115,7 @@ class Collector:
             release = trace.release()
             outcomes.append(release.outcome)
             if release.leaving and self._is_chosen(trace_id.hex(), release):
-                chosen.append(trace_id.hex())
+                chosen.add(trace_id.hex())
             for span, data in release.leaving:
                 rows.append(Waiting(span.trace_id, data, self._destinations_of(span)))
                 room -= len(data)

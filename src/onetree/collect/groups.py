@@ -109,7 +109,7 @@ class Group(NamedTuple):
         return all(member[0] in ids for member in MEMBER.iter_unpack(self.members))
 
     def parent_ids(self) -> set[bytes]:
-        return _parent_ids(self.members)
+        return {number.to_bytes(8, sys.byteorder) for number in set(_parent_numbers(self.members))}
 
     def count_members(self) -> int:
         return len(self.members) // MEMBER.size
@@ -129,7 +129,7 @@ def describe(trace_id: bytes, members: Sequence[Named], span: Span, *, is_noise:
         source=source_of(span),
         is_noise=is_noise,
         is_marked=is_marked,
-        has_root=is_marked or NO_PARENT in _parent_ids(joined),
+        has_root=is_marked or not all(_parent_numbers(joined)),
         is_content_off=bool(span.attributes.get(keys.CONTENT_OFF)),
         session=span.session,
         user=span.user,
@@ -173,10 +173,9 @@ def member_span(common: Span, trace_id: str, member: Member) -> Span:
     return span
 
 
-def _parent_ids(members: bytes) -> set[bytes]:
-    # Read as numbers, every fourth is a parent's id. That is much quicker than unpacking each member.
-    numbers = set(memoryview(members).cast("Q")[1::4])
-    return {number.to_bytes(8, sys.byteorder) for number in numbers}
+def _parent_numbers(members: bytes) -> list[int]:
+    """Read as numbers, every fourth is a parent's id, or 0. That is quicker than unpacking each member."""
+    return memoryview(members).cast("Q")[1::4].tolist()
 
 
 @lru_cache(maxsize=128)

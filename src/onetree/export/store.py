@@ -6,7 +6,7 @@ span, so rows can be joined into a request by concatenation.
 
 import math
 import time
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -90,7 +90,7 @@ class Store:
             for destination in destinations:
                 db.execute("INSERT INTO unsent SELECT id, ?, 0 FROM spans WHERE id > ?", (destination, last))
 
-    def add_collected(self, spans: Sequence[Waiting], chosen_traces: Iterable[str]) -> None:
+    def add_collected(self, spans: Sequence[Waiting], chosen_traces: Collection[str]) -> None:
         """Store a collector's spans. Only the chosen traces are sent, with all that was withheld of them."""
         now = time.time()
         with self.file.writing() as db:
@@ -99,8 +99,11 @@ class Store:
                     "INSERT INTO spans (trace_id, stored_at, data, is_collected) VALUES (?, ?, ?, 1)",
                     (trace_id, now, data),
                 )
+                query = "INSERT INTO withheld VALUES (?, ?)"
+                if trace_id in chosen_traces:
+                    query = "INSERT INTO unsent VALUES (?, ?, 1)"
                 for destination in destinations:
-                    db.execute("INSERT INTO withheld VALUES (?, ?)", (added.lastrowid, destination))
+                    db.execute(query, (added.lastrowid, destination))
             for trace_id in chosen_traces:
                 db.execute(f"INSERT INTO unsent SELECT *, 1 FROM withheld WHERE {_OF_TRACE}", (trace_id,))
                 db.execute(f"DELETE FROM withheld WHERE {_OF_TRACE}", (trace_id,))
