@@ -25,6 +25,7 @@ def test_under_adot_its_exporter_is_flushed_before_it_reports_idle(world, models
             "OTEL_PYTHON_DISTRO": "aws_distro",
             "OTEL_PYTHON_CONFIGURATOR": "aws_configurator",
             "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/v1/traces",
+            "AWS_GEVENT_PATCH_MODULES": "none",  # It would patch because another test needs gevent installed.
             "OTEL_LOGS_EXPORTER": "none",
             "OTEL_METRICS_EXPORTER": "none",
             "OTEL_BSP_SCHEDULE_DELAY": 600_000,
