@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BENCH ?= rivals overhead experts limits masking long_history memory collect trace_tools first_audio docs_search
+BENCH ?= rivals overhead experts limits masking long_history memory trace_tools first_audio docs_search collect
 BIN := $(VENV)/bin
 # The lock file pins every version. Used as constraints, it installs only what is asked for.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock

@@ -14,6 +14,7 @@ def test_filtering_py_starts_out_as_the_librarys_defaults():
     assert list(runpy.run_path(str(ROOT / "filtering.py"))["RULES"]) == list(default_rules())
 
 
+@pytest.mark.slow
 def test_the_demo_runs_the_users_own_files_and_says_so(world):
     edits = {
         "filtering.py": ("RULES = Rules(", 'RULES = Rules(drop("my rule", name="execute_event_loop_cycle"),'),

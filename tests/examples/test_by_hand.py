@@ -3,6 +3,7 @@
 import ast
 import sys
 
+import pytest
 from inline_snapshot import snapshot
 
 from onetree.testing import assert_one_tree
@@ -39,6 +40,7 @@ invoke_agent parent
 """)
 
 
+@pytest.mark.slow
 def test_with_keys_langfuse_gets_one_tree_for_each_question_and_the_model_no_session(world, langfuse, models):
     world.env |= langfuse.env | models.env()
     port = free_port()

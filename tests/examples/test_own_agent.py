@@ -29,6 +29,7 @@ def test_the_how_to_shows_the_whole_example():
     assert len(EXAMPLE.read_text().splitlines()) <= 30
 
 
+@pytest.mark.slow
 def test_the_parent_finds_a_third_child_with_no_setting_and_the_tree_is_the_how_tos(world):
     world.env["ONETREE_AGENT_URLS"] = None
     children = until_ready(world.launch("children", EXAMPLE, "--port", 0))

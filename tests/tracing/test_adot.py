@@ -26,6 +26,8 @@ def test_under_adot_its_exporter_is_flushed_before_it_reports_idle(world, models
             "OTEL_PYTHON_CONFIGURATOR": "aws_configurator",
             "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/v1/traces",
             "AWS_GEVENT_PATCH_MODULES": "none",  # It would patch because another test needs gevent installed.
+            # ADOT forgets its own list of these when Django is installed, as it is for other tests.
+            "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "http,sqlalchemy,sqlite3,asyncpg,urllib3,requests,system_metrics,jinja2",
             "OTEL_LOGS_EXPORTER": "none",
             "OTEL_METRICS_EXPORTER": "none",
             "OTEL_BSP_SCHEDULE_DELAY": 600_000,
