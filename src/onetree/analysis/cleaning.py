@@ -8,6 +8,7 @@ from typing import Any
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
 from onetree.tracing.conventions import LANGFUSE_TYPE, OPERATION_ROLES, ROLE_KEYS
+from onetree.tracing.langfuse_sdk import ENVIRONMENT_SPELLINGS
 from onetree.tracing.policy import Policy
 from onetree.tracing.policy.node import Node
 from onetree.tracing.policy.rules import Rule, Rules
@@ -22,7 +23,7 @@ IDENTITY = {
     keys.USER: ("langfuse.user.id", keys.USER),
     keys.TRACE_NAME: (keys.TRACE_NAME,),
     keys.TAGS: (keys.TAGS, "langfuse.tags"),
-    "langfuse.environment": ("langfuse.environment", "deployment.environment.name", "deployment.environment"),
+    "langfuse.environment": ENVIRONMENT_SPELLINGS,
     "langfuse.release": ("langfuse.release",),
 }
 """What a span takes over from its root, and the keys under which it may have that already."""

@@ -1,5 +1,6 @@
 """The release and the environment that a span ran in."""
 
+from onetree.tracing.langfuse_sdk import ENVIRONMENT_SPELLINGS
 from onetree.tracing.span import Span
 
 
@@ -9,10 +10,7 @@ def release_of(span: Span) -> str:
 
 def environment_of(span: Span) -> str:
     """Langfuse files a span that names none under "default"."""
-    return (
-        _first(span, "langfuse.environment", "deployment.environment.name", "deployment.environment")
-        or "default"
-    )
+    return _first(span, *ENVIRONMENT_SPELLINGS) or "default"
 
 
 def _first(span: Span, *keys: str) -> str:

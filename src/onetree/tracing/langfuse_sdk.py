@@ -18,7 +18,7 @@ _ITEM_ROOT = "langfuse_experiment_item_root_observation_id"
 
 ENVIRONMENT_ATTRIBUTE = "langfuse.environment"
 RELEASE_ATTRIBUTE = "langfuse.release"
-_ENVIRONMENT_ATTRIBUTES = (ENVIRONMENT_ATTRIBUTE, "deployment.environment.name", "deployment.environment")
+ENVIRONMENT_SPELLINGS = (ENVIRONMENT_ATTRIBUTE, "deployment.environment.name", "deployment.environment")
 
 # These two carry the settings of the caller's process. `_ENVIRONMENT` is one that it propagates on purpose.
 _CALLERS_ENVIRONMENT = "onetree.environment"
@@ -80,7 +80,7 @@ def tags(text: str) -> str:
 def deployment(resource: Mapping[str, object]) -> dict[str, str]:
     """The environment and the release that a process's resource names, as baggage entries."""
     found = {
-        _CALLERS_ENVIRONMENT: next(filter(None, map(resource.get, _ENVIRONMENT_ATTRIBUTES)), None),
+        _CALLERS_ENVIRONMENT: next(filter(None, map(resource.get, ENVIRONMENT_SPELLINGS)), None),
         _CALLERS_RELEASE: resource.get(RELEASE_ATTRIBUTE),
     }
     return {key: str(value) for key, value in found.items() if value}
