@@ -1,6 +1,6 @@
 """A small real system with default settings: each question is one tree, with its own user and true tokens.
 
-proxy → Flask under gunicorn → Celery → parent → polled child, which pushes. Both agents call their model
+proxy → Flask under gunicorn → Celery on Redis → parent → polled child, which pushes. Both agents call their model
 through a gateway that traces, and everything exports to `onetree collect`.
 """
 
@@ -22,6 +22,7 @@ from tests.harness.doubles import Double
 from tests.harness.langfuse import Langfuse, observation
 from tests.harness.models import CACHED_INPUT, FRESH_INPUT, OUTPUT, TOKENS_PER_CALL, Models
 from tests.harness.processes import free_port, http
+from tests.harness.programs import program
 from tests.harness.releases import CARD
 from tests.harness.waiting import eventually
 
@@ -72,10 +73,16 @@ class Proxy(Double):
         request.reply(response.status_code, response.content)
 
 
+def start_redis(world):
+    """Celery's file broker will not do: a worker that reads a job before it is fully written dies."""
+    port = free_port()
+    redis = world.start(program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "")
+    eventually(lambda: "Ready to accept connections" in redis.log, "Redis")
+    return f"redis://127.0.0.1:{port}"
+
+
 def start_system(world, collector, gateway):
     front, parent, child = free_port(), free_port(), free_port()
-    for folder in ("queue", "results"):
-        (world.folder / folder).mkdir()
     world.env = {
         "HOME": world.folder,
         "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://collector.internal:{collector.port}",
@@ -84,6 +91,7 @@ def start_system(world, collector, gateway):
         "OPENAI_API_KEY": gateway.env()["OPENAI_API_KEY"],
         "PARENT_URL": f"http://parent.internal:{parent}/",
         "CHILD_URL": f"http://child.internal:{child}/",
+        "REDIS_URL": start_redis(world),
         "PUSH_URL": f"http://front.internal:{front}/pushes",
     }
     world.env["PYTHONPATH"] = f"{world.environment()['PYTHONPATH']}:{SYSTEM}"

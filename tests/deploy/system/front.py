@@ -12,7 +12,7 @@ onetree.instrument_app(app)
 @app.post("/ask")
 def ask():
     with onetree.session(request.json["chat"], user=request.json["user"]):
-        return jobs.ask.delay(request.json["question"]).get(timeout=60, interval=0.1)
+        return jobs.ask.delay(request.json["question"]).get(timeout=60)
 
 
 @app.post("/pushes")

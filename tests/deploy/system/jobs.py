@@ -2,7 +2,6 @@
 
 import os
 import uuid
-from pathlib import Path
 
 import httpx
 import names  # noqa: F401
@@ -13,12 +12,7 @@ import onetree
 
 onetree.setup(os.environ["ROLE"])
 CeleryInstrumentor().instrument()
-app = Celery(broker="filesystem://", backend=f"file://{Path('results').absolute()}")
-app.conf.broker_transport_options = {
-    "data_folder_in": "queue",
-    "data_folder_out": "queue",
-    "polling_interval": 0.1,
-}
+app = Celery(broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
 
 
 @app.task(name="ask")
