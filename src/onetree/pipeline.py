@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from opentelemetry import trace
+from opentelemetry import baggage, trace
+from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
@@ -68,7 +69,7 @@ class _Pipeline:
         langchain.adapt()
         mcp.inject_within(to_mcp_server)
         pools.keep_jobs_in_their_trees(portable_context)
-        threads.lend_contexts(self._current_question)
+        threads.lend_contexts(self._current_loan)
         generators.excuse_early_exits()
         atexit.register(self._exit)
         signals.flush_at_sigterm(deliver)
@@ -102,16 +103,24 @@ class _Pipeline:
         self.processor.end_open_spans()
         self.processor.close(self._own)
 
-    def _current_question(self) -> threads.Lasts | None:
+    def _current_loan(self) -> threads.Loan | None:
         """A question lasts until its `session()` block or its top span ends. None outside any question."""
         block = sessions.current_block()
         span = trace.get_current_span().get_span_context()
         if not block and not span.is_valid:
             return None
         top = self.processor.first_open_span(span.trace_id)
-        if block:
-            return lambda: block.is_open and (top is None or top.is_recording())
-        return lambda: top is not None and top.is_recording()
+
+        def lasts() -> bool:
+            if block:
+                return block.is_open and (top is None or top.is_recording())
+            return top is not None and top.is_recording()
+
+        # The thread may go on working with the question's text, so content-off is never taken back.
+        remainder = Context()
+        if keys.CONTENT_OFF in sessions.current():
+            remainder = baggage.set_baggage(keys.CONTENT_OFF, "true", remainder)
+        return threads.Loan(lasts, remainder)
 
     def _leave_to_others(self, endpoint: str) -> None:
         if self.outbox:

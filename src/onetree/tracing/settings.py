@@ -84,6 +84,7 @@ class TracingSettings(BaseSettings):
     otlp_metrics_endpoint: ExactUrl | None = _named("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT")
     exporters: Words = _named("OTEL_TRACES_EXPORTER", ["otlp"])
     sdk_disabled: bool = _named("OTEL_SDK_DISABLED", False)
+    """It is here so that a wrong value is named. `is_disabled()` is what reads it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -146,7 +147,7 @@ def is_disabled() -> bool:
 def read_tracing_settings(*, warn: bool = True) -> TracingSettings:
     """The settings for a process that is somebody else's program."""
     if is_disabled():
-        return TracingSettings.model_construct(sdk_disabled=True)
+        return TracingSettings.model_construct()
     return read(TracingSettings, shared=("OTEL_", "LANGFUSE_"), warn=warn)
 
 

@@ -41,9 +41,15 @@ def test_sigterm_kills_although_the_backend_is_dead(world):
 
 @pytest.mark.parametrize("entry", ["block", "request"])
 def test_a_thread_has_its_questions_user_only_while_the_question_lasts(world, entry):
-    done = world.python(PROGRAMS / "lasting_thread.py", entry)
+    done = world.python(PROGRAMS / "lasting_thread.py", entry, "content")
     seen = json.loads(done.stdout)
-    assert (seen["[a] during"], seen["[a] later"]) == (["alice", True], [None, False])
+    assert (seen["[a] during"], seen["[a] later"]) == (["alice", True, True], [None, False, True])
+
+
+@pytest.mark.parametrize("entry", ["block", "request"])
+def test_a_thread_that_outlives_a_question_keeps_its_content_off(world, entry):
+    done = world.python(PROGRAMS / "lasting_thread.py", entry, "no content")
+    assert json.loads(done.stdout)["[a] later"] == [None, False, False]
 
 
 def test_under_a_foreign_provider_it_says_why_nothing_arrives(world):

@@ -6,7 +6,7 @@ good. A worker that one question happened to start would then put all later work
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry.context import Context
 
@@ -18,37 +18,41 @@ LENDING = Patch(
     "opentelemetry.instrumentation.threading",
 )
 
-Lasts = Callable[[], bool]
-"""Says whether something is still under way."""
+
+class Loan(NamedTuple):
+    lasts: Callable[[], bool]
+    """Says whether the question is still under way."""
+    remainder: Context
+    """What the thread keeps afterwards."""
 
 
 class _LentContext(Context):
-    """It reads as empty once its question has ended. OpenTelemetry reads a context by these two methods."""
+    """OpenTelemetry reads a context by these two methods."""
 
-    def __init__(self, lent: Context, lasts: Lasts) -> None:
+    def __init__(self, lent: Context, loan: Loan) -> None:
         super().__init__(lent)
-        self._lasts = lasts
+        self._loan = loan
 
     def get(self, key: str, default: Any = None) -> Any:
-        if self._lasts():
+        if self._loan.lasts():
             return super().get(key, default)
-        return default
+        return self._loan.remainder.get(key, default)
 
     def copy(self) -> dict[str, object]:
-        if self._lasts():
+        if self._loan.lasts():
             return super().copy()
-        return {}
+        return self._loan.remainder.copy()
 
 
-def lend_contexts(current_question: Callable[[], Lasts | None]) -> None:
+def lend_contexts(current_loan: Callable[[], Loan | None]) -> None:
     """The instrumentor keeps the context in the thread's `_otel_context`, which becomes a property."""
 
     def lend(thread: Any, inherited: Context) -> None:
         thread._lent_context = inherited
         with LENDING:
-            lasts = current_question()
-            if lasts:
-                thread._lent_context = _LentContext(inherited, lasts)
+            loan = current_loan()
+            if loan:
+                thread._lent_context = _LentContext(inherited, loan)
 
     lent = property(lambda thread: thread._lent_context, lend)
     LENDING.when_imported(lambda _: setattr(threading.Thread, "_otel_context", lent))

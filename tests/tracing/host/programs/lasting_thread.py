@@ -20,7 +20,8 @@ jobs = queue.Queue()
 
 def work():
     while True:
-        tracer.start_span(jobs.get()).end()
+        name = jobs.get()
+        tracer.start_span(name, attributes={"input.value": "Her question."}).end()
         jobs.task_done()
 
 
@@ -29,10 +30,14 @@ def give(name):
     jobs.join()
 
 
+has_content = sys.argv[2] == "content"
 if sys.argv[1] == "block":
-    alice = onetree.session("chat", user="alice")
+    alice = onetree.session("chat", user="alice", content=has_content)
 else:  # A served request has its caller's baggage, and no block.
-    alice = sessions.attached(baggage.set_baggage("user.id", "alice"))
+    given = baggage.set_baggage("user.id", "alice")
+    if not has_content:
+        given = baggage.set_baggage("onetree.content_off", "true", given)
+    alice = sessions.attached(given)
 
 with capture() as spans:
     with alice, tracer.start_as_current_span("question"):
@@ -41,4 +46,8 @@ with capture() as spans:
         give("during")
     with onetree.session("other", user="bob"):
         give("later")
-print(json.dumps({span.name: [span.attributes.get("user.id"), bool(span.parent_id)] for span in spans}))
+seen = {
+    span.name: [span.attributes.get("user.id"), bool(span.parent_id), "input.value" in span.attributes]
+    for span in spans
+}
+print(json.dumps(seen))
