@@ -2,16 +2,26 @@
 
 Cloud Run and its like give every request a parent whose span never reaches the backend, and call most
 requests not sampled. So onetree marks its own calls in `tracestate`, and takes others for a platform's.
+
+Such a platform also replaces the parent in a call from one agent to another. So the mark of an A2A call
+repeats the id of the caller's span, which the platform leaves alone.
 """
+
+import re
+from collections.abc import Mapping
+from zlib import crc32
 
 from opentelemetry.trace import SpanContext, TraceFlags, TraceState
 
+from onetree.tracing import keys
+
 MARK = "onetree"
 """The key in `tracestate`."""
-_MARK_VALUE = "1"
+_PLAIN_MARK = "1"
+_MARK_OF_CALL = re.compile("(?P<span_id>[0-9a-f]{16})-(?P<checksum>[0-9a-f]{8})")
 _MAX_MEMBERS = 32
 
-TRACE_STATE = f"{MARK}={_MARK_VALUE}"
+TRACE_STATE = f"{MARK}={_PLAIN_MARK}"
 """The whole header, for a request that is put together by hand."""
 
 
@@ -28,13 +38,32 @@ def has_mark(parent: SpanContext) -> bool:
     return MARK in parent.trace_state
 
 
-def marked(own: SpanContext) -> SpanContext:
+def marked(own: SpanContext, attributes: Mapping[str, object]) -> SpanContext:
     """The context to send. A platform's parent is passed on as it came, since no span here stands for it."""
     if not is_traced(own):
         return own
+    checksum = _checksum_of_call(attributes)
+    if checksum:
+        mark = f"{own.span_id:016x}-{checksum}"
+    else:
+        mark = _PLAIN_MARK
     others = [(key, value) for key, value in own.trace_state.items() if key != MARK]
-    state = TraceState([(MARK, _MARK_VALUE), *others][:_MAX_MEMBERS])
+    state = TraceState([(MARK, mark), *others][:_MAX_MEMBERS])
     return SpanContext(own.trace_id, own.span_id, own.is_remote, own.trace_flags, state)
+
+
+def sender_behind_proxy(parent: SpanContext, attributes: Mapping[str, object]) -> SpanContext | None:
+    """The span that sent the call with these attributes, if a proxy has put `parent` in its place.
+
+    An agent without onetree passes the mark on as well, in calls of its own. Those have another checksum.
+    """
+    mark = _MARK_OF_CALL.fullmatch(parent.trace_state.get(MARK, ""))
+    if not mark or not parent.is_remote:
+        return None
+    span_id = int(mark["span_id"], 16)
+    if span_id in (0, parent.span_id) or mark["checksum"] != _checksum_of_call(attributes):
+        return None
+    return SpanContext(parent.trace_id, span_id, True, parent.trace_flags, parent.trace_state)
 
 
 def untraced(parent: SpanContext, *, record: bool) -> UntracedParent:
@@ -43,3 +72,11 @@ def untraced(parent: SpanContext, *, record: bool) -> UntracedParent:
     if record:
         flags = TraceFlags(flags | TraceFlags.SAMPLED)
     return UntracedParent(parent.trace_id, parent.span_id, True, flags, parent.trace_state)
+
+
+def _checksum_of_call(attributes: Mapping[str, object]) -> str | None:
+    """Both sides of an A2A call know the id of its message, or else that of its task."""
+    subject = attributes.get(keys.MESSAGE) or attributes.get(keys.TASK)
+    if keys.METHOD not in attributes or not subject:
+        return None
+    return f"{crc32(ascii(subject).encode()):08x}"

@@ -41,6 +41,7 @@ USAGE_NOTE = "onetree.usage"
 FIRST_TOKEN_MS = "gen_ai.server.time_to_first_token"
 
 METHOD = "a2a.method.name"
+MESSAGE = "a2a.message.id"
 TASK = "a2a.task.id"
 STATE = "a2a.task.state"
 POLLS = "onetree.a2a.poll_count"

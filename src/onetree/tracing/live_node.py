@@ -75,6 +75,13 @@ def withdraw(span: trace.Span, *, with_all_inside: bool) -> bool:
     return bool(nodes) or not span.is_recording()
 
 
+def reparent(span: trace.Span, parent: SpanContext) -> None:
+    """Give an open span another parent in the same trace."""
+    for node in notes_on(span).values():
+        if isinstance(node, LiveNode):
+            node.span.parent_id = f"{parent.span_id:016x}"
+
+
 def replacement_for(span: trace.Span) -> SpanContext | None:
     """If a span is recorded but will be dropped, the kept ancestor whose id must go on the wire instead."""
     for node in notes_on(span).values():

@@ -119,7 +119,8 @@ class PeerPropagator(textmap.TextMapPropagator):
             outgoing = baggage.set_baggage(key, value, outgoing)
         parent = replacement_for(span) or span.get_span_context()
         if parent.is_valid:
-            outgoing = trace.set_span_in_context(trace.NonRecordingSpan(callers.marked(parent)), outgoing)
+            marked = callers.marked(parent, _attributes(span))
+            outgoing = trace.set_span_in_context(trace.NonRecordingSpan(marked), outgoing)
         return outgoing
 
     def _recipient(self, inside: Context | None) -> Recipient:

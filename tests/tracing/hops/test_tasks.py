@@ -164,3 +164,21 @@ def test_the_path_does_not_hide_a_call(spans, session):
 
 def test_any_other_request_is_named_after_its_route(spans):
     assert tree_of(spans, "no call") == "POST /{rest:path}\n"
+
+
+def test_a_proxy_that_replaces_the_parent_between_two_agents_leaves_one_whole_tree(spans):
+    assert tree_of(spans, "platform") == snapshot("""\
+execute_tool ask
+├─ SendMessage
+│  └─ SendMessage
+│     └─ invoke_agent slow
+└─ CancelTask (cancelled)
+   └─ CancelTask (cancelled)
+""")
+    served = [span for span in of_session(spans, "platform") if span.kind == "server"]
+    assert [[link.id for link in span.links] for span in served] == [["b" * 16], ["b" * 16]]
+
+
+def test_an_agent_in_between_that_sends_a_message_of_its_own_stays_the_parent(spans):
+    (served,) = [span for span in of_session(spans, "stock agent") if span.kind == "server"]
+    assert served.parent_id == "b" * 16

@@ -168,7 +168,8 @@ class Exchange:
             self.task_id = params["taskId"]
         if isinstance(message.get("contextId"), str):
             self.context_id = message["contextId"]
-        self.attributes["a2a.message.id"] = message.get("messageId")
+        self.attributes[keys.TASK] = self.task_id
+        self.attributes[keys.MESSAGE] = message.get("messageId")
         self.attributes["a2a.message.reference_task_ids"] = message.get("referenceTaskIds")
         self.attributes["a2a.tenant"] = params.get("tenant")
         self.attributes[keys.INPUT] = text_of(message, "\n") or None

@@ -17,7 +17,7 @@ from onetree.tracing.a2a_wire.responses import MAX_BODY, json_object, json_rpc_r
 from onetree.tracing.a2a_wire.shapes import Malformed, read_result
 from onetree.tracing.hops import tasks
 from onetree.tracing.hops.hop import Hop, watching
-from onetree.tracing.live_node import withdraw
+from onetree.tracing.live_node import reparent, withdraw
 from onetree.tracing.processor import pass_on_early
 
 tracer = trace.get_tracer("onetree")
@@ -56,6 +56,7 @@ class ServedHop(Hop):
     def on_request(self, call: Call) -> None:
         super().on_request(call)
         self.span.update_name(call.method)
+        self._look_past_proxy()
         sessions.adopt(self.context_id, self._session)
         if call.method not in methods.SENDING:
             self._take_session_of_task()
@@ -100,6 +101,15 @@ class ServedHop(Hop):
         if self.task and self.task.span == self.span.get_span_context():
             # The agent may have opened a session, or switched content off, after it had named the task.
             self.task.session |= sessions.current(self._caller)
+
+    def _look_past_proxy(self) -> None:
+        """A proxy's span may never reach the backend, so the hop hangs from its sender's instead."""
+        parent = trace.get_current_span(self._caller).get_span_context()
+        sender = callers.sender_behind_proxy(parent, self.attributes)
+        if sender:
+            reparent(self.span, sender)
+            self.span.add_link(parent)
+            self._caller = trace.set_span_in_context(NonRecordingSpan(sender), self._caller)
 
     def _names_trace_of_task(self) -> bool:
         caller = trace.get_current_span(self._caller).get_span_context()

@@ -68,6 +68,20 @@ def poll(post, task_id):
         post(rpc("tasks/get", id=task_id))
 
 
+def relay(rewrite, environ, start_response):
+    """A WSGI app that passes a call on to the last agent, with a span id of its own in `traceparent`."""
+    version, trace_id, _, flags = environ["HTTP_TRACEPARENT"].split("-")
+    headers = {
+        "traceparent": f"{version}-{trace_id}-{'b' * 16}-{flags}",
+        "tracestate": environ["HTTP_TRACESTATE"],
+        "baggage": environ["HTTP_BAGGAGE"],
+    }
+    body = rewrite(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])))
+    with urllib.request.urlopen(urllib.request.Request(f"{url}/agent", body, headers)) as response:
+        start_response("200 OK", [("content-type", response.headers["content-type"])])
+        return [response.read()]
+
+
 for kind in os.environ["KINDS"].split():
     url = serve(onetree.instrument_app(getattr(slow_agent, kind)()))
     send_and_poll(partial(untraced, f"{url}/agent"), f"{kind} completed")
@@ -117,6 +131,15 @@ with onetree.session("resumed"):
     ours(message("resumed"))
 for post in (ours, theirs):
     post(rpc("tasks/resubscribe", id="resumed"))
+
+front_door = serve(partial(relay, lambda body: body))
+with onetree.session("platform"), slow_agent.tracer.start_as_current_span("execute_tool ask"):
+    traced(front_door, message("platform", messageId="m1"))
+    traced(front_door, rpc("tasks/cancel", id="platform"))
+with onetree.session("stock agent"), slow_agent.tracer.start_as_current_span("execute_tool ask"):
+    traced(
+        serve(partial(relay, lambda body: body.replace(b"m1", b"m2"))), message("stock agent", messageId="m1")
+    )
 
 with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(1, 1, False))):
     ours(message("unsampled completed"))
