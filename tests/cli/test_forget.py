@@ -6,6 +6,7 @@ import pytest
 
 from onetree.cli import forget
 from onetree.tracing.policy.pseudonyms import pseudonym
+from tests.harness.client import Caller
 from tests.harness.collecting import WAIT, Collecting
 from tests.harness.langfuse import Langfuse
 from tests.harness.processes import free_port
@@ -55,6 +56,35 @@ def test_a_user_is_forgotten_everywhere_while_the_agents_run(world):
         assert (again.returncode, again.stdout.splitlines()[0]) == (0, "Nothing of that user was found.")
         assert world.ask("What is a tool in Strands?", "--user", "anna")["state"] == "ok"
         assert len(questions(world)) == 2
+
+
+@pytest.mark.parametrize("runtime", ["strands", pytest.param("langchain", marks=pytest.mark.slow)])
+def test_of_a_conversation_in_which_several_spoke_only_the_users_own_turns_go(world, models, runtime):
+    def say(user, text, **ids):
+        caller = Caller(child.url, traced=True, baggage=f"user.id={user}")
+        return caller.send(text, contextId="together", **ids)
+
+    def forget_user(user):
+        done = world.run("forget", "--user", user, "--yes")
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    child = world.serve(
+        "child", "langchain", "--runtime", runtime, **models.env(), ONETREE_STORE="false"
+    ).ready()
+    say("ann", "Marzipan")
+    say("bo", f"Liquorice {runtime}")
+    assert say("cy", "vague Nougat")["status"]["state"] == "input-required"
+    for user, text in (("ann", "Marzipan"), ("cy", "Nougat")):
+        assert "1 task and 0 conversations, and its own 1 turn in shared conversations" in forget_user(user)
+        assert files_with(world.home, text) == []
+    say("bo", "More")
+    assert models.about(f"Liquorice {runtime}")[-1].turn.questions == [f"Liquorice {runtime}", "More"]
+
+    # One user replies to what the agent asked another, so neither that task nor that turn is one user's.
+    say("bo", "Fudge", taskId=say("ann", "vague Toffee")["id"])
+    assert "2 rows of tasks and conversations in which the text of several users" in forget_user("bo")
+    assert (files_with(world.home, "Liquorice"), files_with(world.home, "Toffee")) == ([], ["agents.db"])
 
 
 def test_it_says_what_it_could_not_reach_and_clears_the_rest(world):

@@ -176,8 +176,10 @@ class _Search:
         counts = asyncio.run(rows.count_rows(address, self._subject))
         if file:
             self.files.append(file)
-        if counts.tasks or counts.conversations:
+        if counts.tasks or counts.conversations or counts.turns:
             what = f"{counted(counts.tasks, 'task')} and {counted(counts.conversations, 'conversation')}"
+            if counts.turns:
+                what += f", and its own {counted(counts.turns, 'turn')} in shared conversations"
             self.found.append(
                 _Found(place, what, lambda: asyncio.run(rows.delete_rows(address, self._subject)))
             )
@@ -185,10 +187,10 @@ class _Search:
             self.troubles.append(
                 f"{place} has {counted(counts.running, 'task')} still at work. Let it end first."
             )
-        if counts.continued:
+        if counts.mixed:
             self.notes.append(
-                f"{place}: {counted(counts.continued, 'conversation')} that another {self._subject.kind} "
-                "has continued."
+                f"{place}: {counted(counts.mixed, 'row')} of tasks and conversations in which the text of "
+                f"several {self._subject.kind}s cannot be told apart."
             )
         if counts.unlabelled:
             self.notes.append(

@@ -64,6 +64,7 @@ def test_a_write_whose_answer_is_lost_is_no_conflict_and_one_that_fails_is_made_
             await first.load()
             losses.extend(lost)
             await first.save({"turn": turn})
+            await first.write_unsaved()
             assert await second.load() == {"turn": turn}
 
     monkeypatch.setattr(database_module, "_execute", lossy)

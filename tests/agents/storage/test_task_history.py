@@ -22,6 +22,7 @@ from hypothesis.stateful import (
 from sqlalchemy import update
 
 from onetree.agents.storage import database, tasks
+from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database, Unavailable
 from onetree.agents.storage.tables import TaskRow
 from onetree.agents.storage.tasks import RUNNING, TaskStore, status
@@ -278,13 +279,33 @@ def test_a_write_that_waited_for_a_connection_starts_a_fresh_lease(site, monkeyp
     assert row.updated_at >= turns[0]
 
 
-def test_a_task_that_began_and_ended_in_an_outage_is_stored_afterwards(site):
+def test_a_task_that_was_never_stored_does_not_complete(site):
     replica = Replica(site.links[0], "unstored")
     replica.link.is_down = True
     site.run(replica.work_on(new_task()))
     site.run(replica.stop(COMPLETED))
     told = site.run(replica.told())
+    assert (told.status.state, len(told.artifacts)) == (FAILED, 1)
+
+
+@pytest.mark.parametrize(("is_overtaken", "ending"), [(False, COMPLETED), (True, FAILED)])
+def test_a_task_completes_only_once_its_conversation_is_stored(site, caplog, is_overtaken, ending):
+    replica = Replica(site.links[0], "remembered")
+    task = new_task()
+    ours, theirs = (Conversation(link.database, agent="a", owner="", id=task.id) for link in site.links)
+    replica.store.take_turn(task.id, ours)
+    site.run(replica.work_on(task))
+    site.run(ours.load())
+    replica.link.is_down = True
+    site.run(ours.save({"turn": "ours"}))
+    site.run(replica.stop(COMPLETED))
+    assert site.run(replica.told()) is None
+    replica.store.report_unsaved()
+    assert f"will count as failed: {task.id}" in caplog.text
+
+    if is_overtaken:
+        site.run(theirs.save({"turn": "theirs"}))
     replica.link.is_down = False
     site.run(replica.store.heartbeat())
-    stored = site.run(replica.store.get(told.id))
-    assert (stored.status, stored.artifacts) == (told.status, told.artifacts)
+    assert site.run(replica.told()).status.state is ending
+    assert site.run(theirs.load()) == {"turn": "theirs" if is_overtaken else "ours"}

@@ -9,8 +9,10 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from strands import Snapshot
-from strands.types.content import ContentBlock, Message, Messages
+from strands.types.content import ContentBlock, Messages
 from strands.types.tools import ToolResult
+
+from onetree.agents.storage.labels import is_question
 
 ASK = "ask_user"
 UNANSWERED = "There was no reply."
@@ -51,7 +53,7 @@ class History:
         self._close_calls()
         if asking:
             self._stored["asking"] = asking
-        questions = [at for at, message in enumerate(self._messages) if _is_question(message)]
+        questions = [at for at, message in enumerate(self._messages) if is_question(message)]
         oldest = next(
             (at for at in questions if len(self._messages) - at <= WINDOW), max(questions, default=0)
         )
@@ -99,7 +101,7 @@ def from_stored(messages: Messages) -> Iterator[BaseMessage]:
         if message["role"] == "assistant" and (text or uses):
             calls = [{"id": use["toolUseId"], "name": use["name"], "args": use["input"]} for use in uses]
             yield AIMessage(text, tool_calls=calls)
-        elif message["role"] == "user" and (text or _is_question(message)):
+        elif message["role"] == "user" and (text or is_question(message)):
             yield HumanMessage(text or "[a file]")
 
 
@@ -117,11 +119,7 @@ def _result_text(result: ToolResult) -> str:
 
 def _add_result(messages: Messages, call_id: str, text: str, status: Literal["success", "error"]) -> None:
     """The results of one message's calls share a message."""
-    if not messages or messages[-1]["role"] == "assistant" or _is_question(messages[-1]):
+    if not messages or messages[-1]["role"] == "assistant" or is_question(messages[-1]):
         messages.append({"role": "user", "content": []})
     result = ToolResult(toolUseId=call_id, status=status, content=[{"text": text}])
     messages[-1]["content"].append({"toolResult": result})
-
-
-def _is_question(message: Message) -> bool:
-    return message["role"] == "user" and not any("toolResult" in block for block in message["content"])

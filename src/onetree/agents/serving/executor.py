@@ -19,7 +19,7 @@ from onetree.agents.failures import explain
 from onetree.agents.serving.answer import Answer
 from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
-from onetree.agents.storage.tasks import CANCELED, owner_of
+from onetree.agents.storage.tasks import CANCELED, TaskStore, owner_of
 from onetree.agents.surrogates import mended_parts
 from onetree.agents.turn import showing_waits
 
@@ -45,6 +45,7 @@ Work = Callable[[Job], Awaitable[list[Part] | None]]
 class _Inbox:
     """A task's messages, each with the trace of the request that brought it."""
 
+    conversation: Conversation
     waiting: deque[tuple[Message, Context]] = field(default_factory=deque)
     running: asyncio.Future[Any] | None = None
     """The work, or the wait for a slot."""
@@ -53,9 +54,12 @@ class _Inbox:
 
 
 class Executor(AgentExecutor):
-    def __init__(self, work: Work, database: Database, agent: str, max_working: int) -> None:
+    def __init__(
+        self, work: Work, database: Database, tasks: TaskStore, agent: str, max_working: int
+    ) -> None:
         self._work = work
         self._database = database
+        self._tasks = tasks
         self._agent = agent
         self._slots = asyncio.Semaphore(max_working)
         self._inboxes: dict[str, _Inbox] = {}
@@ -76,14 +80,14 @@ class Executor(AgentExecutor):
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         owner = owner_of(context.call_context)
         conversation = Conversation(self._database, agent=self._agent, owner=owner, id=task.context_id)
-        inbox = self._inboxes[task.id] = _Inbox()
+        inbox = self._inboxes[task.id] = _Inbox(conversation)
         self.add(task.id, context.message)
         try:
             await event_queue.enqueue_event(task)
             async with self._slot(inbox):
                 if not inbox.stopped:
                     await updater.start_work()
-                state, parts = await self._work_through(inbox, updater, conversation)
+                state, parts = await self._work_through(inbox, updater)
         finally:
             del self._inboxes[task.id]
         message = None
@@ -103,6 +107,7 @@ class Executor(AgentExecutor):
             reason = f"The task has {_MAX_WAITING} messages waiting already."
             raise ServerError(UnsupportedOperationError(message=reason))
         inbox.waiting.append((message, copy_context()))
+        self._tasks.take_turn(task_id, inbox.conversation)
         return True
 
     def stop(self, task_id: str, reason: str) -> None:
@@ -128,21 +133,18 @@ class Executor(AgentExecutor):
         with showing_waits(job.answer, self._agent):
             return await self._work(job)
 
-    async def _work_through(
-        self, inbox: _Inbox, updater: TaskUpdater, conversation: Conversation
-    ) -> tuple[TaskState, list[Part]]:
+    async def _work_through(self, inbox: _Inbox, updater: TaskUpdater) -> tuple[TaskState, list[Part]]:
         """The state in which the task ends, and what it says then."""
         while not inbox.stopped:
             message, request = inbox.waiting.popleft()
-            job = Job(
-                message, updater.task_id, updater.context_id, conversation, Answer(updater, self._agent)
-            )
+            answer = Answer(updater, self._agent)
+            job = Job(message, updater.task_id, updater.context_id, inbox.conversation, answer)
             running = inbox.running = request.run(asyncio.ensure_future, self._run(job))
             try:
                 await asyncio.wait([running])
             finally:
                 running.cancel()
-            await job.answer.close()
+            await answer.close()
             if running.cancelled():
                 break
             error = running.exception()

@@ -56,7 +56,7 @@ class Service:
         if settings.webhook_hosts:
             self._webhooks = Webhooks(self._database, settings.webhook_hosts)
         self._slots = Slots(settings.max_working + settings.max_queued)
-        executor = Executor(work, self._database, card.name, settings.max_working)
+        executor = Executor(work, self._database, self._tasks, card.name, settings.max_working)
         self.handler = TaskHandler(executor, self._tasks, self._webhooks, self._slots, queue_manager)
 
         card.capabilities.push_notifications = bool(self._webhooks)
@@ -89,6 +89,7 @@ class Service:
                 yield
                 await self.drain()
                 heartbeats.cancel()
+                self._tasks.report_unsaved()
                 if self._webhooks:
                     await self._webhooks.close()
         finally:

@@ -10,7 +10,14 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Executable, select, update
 
 from onetree.agents.storage.database import ERRORS, Database, cause, insert_into, reaching
-from onetree.agents.storage.tables import ConversationRow, current_labels
+from onetree.agents.storage.labels import (
+    NOBODY,
+    current_labels,
+    label_new_messages,
+    labels_of,
+    with_current_labels,
+)
+from onetree.agents.storage.tables import ConversationRow
 from onetree.errors import Problem
 
 log = logging.getLogger(__name__)
@@ -39,44 +46,54 @@ class Conversation:
         """What the last `load` found. None before the first."""
         self._versions: list[float] = []
         """The one that was loaded, and those written since. So a write can be repeated."""
+        self._labels = NOBODY
+        self._unsaved: Executable | None = None
         self.lock = _locks.setdefault((agent, owner, id), asyncio.Lock())
         """Hold it for a turn, so that this process takes a conversation's turns one after another."""
 
     async def load(self) -> dict[str, Any]:
-        await self._database.catch_up()
-        query = select(ConversationRow.data, ConversationRow.updated_at).filter_by(**self._key)
+        query = select(ConversationRow.__table__).filter_by(**self._key)
         with reaching():
+            await self.write_unsaved()
             rows = await self._database.execute(query)
         self._had_row = bool(rows)
         self._versions = [row.updated_at for row in rows]
         if not rows:
+            self._labels = NOBODY
             return {}
-        return dict(json.loads(rows[0].data))
+        self._labels = labels_of(rows[0])
+        data = dict(json.loads(rows[0].data))
+        # The messages of format 1 have no labels, and must not get those of this turn.
+        label_new_messages(data, NOBODY)
+        return data
 
     async def save(self, data: dict[str, Any]) -> None:
         """Raises `Conflict` if another process has changed or deleted the conversation since `load`.
 
-        A failure of the database does not cost the answer: the write is tried again later.
+        A failure of the database does not cost the answer: the write waits for `write_unsaved`.
         """
         if self._had_row is None:
             await self.load()
         version = time.time()
         self._versions.append(version)
-        statement = self._write(json.dumps(data), version)
+        self._labels = with_current_labels(self._labels)
+        label_new_messages(data, current_labels())
+        self._unsaved = self._write({"data": json.dumps(data), "updated_at": version, **self._labels})
         try:
-            is_written = bool(await self._database.execute(statement))
+            await self.write_unsaved()
         except ERRORS as error:
             log.warning("Could not write the conversation (%s), so this turn may be forgotten.", cause(error))
-            self._database.write_later((ConversationRow, *self._key.values()), statement, {})
+
+    async def write_unsaved(self, *, urgent: bool = False) -> None:
+        """Write what was last given to `save`, unless that is done. Raises `Conflict` as `save` does."""
+        if self._unsaved is None:
             return
+        is_written = bool(await self._database.execute(self._unsaved, urgent=urgent))
+        self._unsaved = None
         if not is_written:
             raise Conflict
 
-    def _write(self, data: str, version: float) -> Executable:
-        labels = current_labels()
-        values: dict[str, Any] = {"data": data, "updated_at": version}
-        # The row keeps its user and session if this turn has none.
-        changes = values | {name: label for name, label in labels.items() if label is not None}
+    def _write(self, changes: dict[str, Any]) -> Executable:
         is_unchanged = ConversationRow.updated_at.in_(list(self._versions))
         if self._had_row:
             change = update(ConversationRow).filter_by(**self._key).where(is_unchanged).values(changes)

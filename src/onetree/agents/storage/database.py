@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 FILE_NAME = "agents.db"
 ERRORS = (SQLAlchemyError, OSError)
 _RETRY_DELAYS = (0.05, 0.2)
-_MAX_UNSAVED = 1000
 
 
 class Unavailable(Problem):
@@ -61,14 +60,12 @@ class Database:
             self._urgent_engine = self.engine
         else:
             self._urgent_engine = make_engine(address)
-        self._unsaved: dict[tuple[Any, ...], tuple[Executable, dict[str, Any]]] = {}
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         try:
             await self._open()
             yield
-            await self.catch_up()
         finally:
             await self.engine.dispose()
             await self._urgent_engine.dispose()
@@ -89,25 +86,6 @@ class Database:
                 return await _execute(engine, statement, values)
             await asyncio.sleep(delay)
         return await _execute(engine, statement, values)
-
-    def write_later(self, key: tuple[Any, ...], statement: Executable, values: dict[str, Any]) -> None:
-        """Keep a write for `catch_up`. When too many are kept, the oldest is given up."""
-        self._unsaved[key] = statement, values
-        if len(self._unsaved) > _MAX_UNSAVED:
-            del self._unsaved[next(iter(self._unsaved))]
-
-    async def catch_up(self) -> None:
-        """Carry out the writes that were kept for later, until one fails."""
-        for key, unsaved in list(self._unsaved.items()):
-            try:
-                await _execute(self.engine, *unsaved)
-            except ERRORS:
-                # The row goes to the back, in case it is the row that the database refuses.
-                if key in self._unsaved:
-                    self._unsaved[key] = self._unsaved.pop(key)
-                return
-            if self._unsaved.get(key) is unsaved:
-                del self._unsaved[key]
 
     async def prune(self) -> None:
         """Delete what has not been touched for ONETREE_RETENTION_DAYS."""

@@ -1,14 +1,17 @@
-"""Finds and deletes a user's or a session's tasks and conversations."""
+"""Finds and deletes a user's or a session's tasks, conversations and turns."""
 
+import json
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from onetree.agents.storage.database import ERRORS, cause, make_engine
+from onetree.agents.storage.labels import SEVERAL, keep_only, speakers_of, turns_of
 from onetree.agents.storage.tables import FORMAT, ConversationRow, FormatRow, TaskRow, WebhookRow
 from onetree.agents.storage.tasks import RUNNING
 from onetree.errors import Problem
@@ -21,12 +24,45 @@ _IS_RUNNING = TaskRow.state.in_([state.value for state in RUNNING])
 class Counts(NamedTuple):
     tasks: int = 0
     conversations: int = 0
+    turns: int = 0
+    """The subject's turns in conversations where others have spoken too."""
     running: int = 0
     """The subject's tasks that are at work. Their process would write them again, so they stay."""
-    continued: int = 0
-    """The conversations of the subject's tasks in which somebody else has had the last turn."""
+    mixed: int = 0
+    """The tasks and conversations of several speakers in which the subject's text cannot be told apart."""
     unlabelled: int = 0
     """The tasks and conversations that do not say whose they are."""
+
+
+class _SharedConversation:
+    """One in which several have spoken."""
+
+    def __init__(self, row: Any, subject: Subject) -> None:
+        self._row = row
+        self._data = json.loads(row.data)
+        turns = turns_of(self._data)
+        self._kept = []
+        self.is_mixed = not turns
+        for turn in turns:
+            speakers = speakers_of(turn, f"{subject.kind}_id")
+            if speakers and speakers.issubset(subject.ids):
+                continue
+            self._kept.append(turn)
+            if not speakers or speakers.intersection([*subject.ids, MASK]):
+                self.is_mixed = True
+        self.own_turns = len(turns) - len(self._kept)
+
+    async def delete_own_turns(self, db: AsyncConnection) -> None:
+        """The row gets a new version, so a turn that is under way cannot bring them back."""
+        as_read = {name: getattr(self._row, name) for name in ("agent", "owner", "id", "updated_at")}
+        if self._kept:
+            keep_only(self._data, self._kept)
+            change = update(ConversationRow).values(data=json.dumps(self._data), updated_at=time.time())
+            done = await db.execute(change.filter_by(**as_read))
+        else:
+            done = await db.execute(delete(ConversationRow).filter_by(**as_read))
+        if not done.rowcount:
+            raise Problem("A conversation has changed in the meantime.")
 
 
 async def count_rows(address: str, subject: Subject) -> Counts:
@@ -43,6 +79,16 @@ async def delete_rows(address: str, subject: Subject) -> None:
         )
         await db.execute(delete(TaskRow).where(is_own_task))
         await db.execute(delete(ConversationRow).where(is_own_conversation))
+        for conversation in await _shared_conversations(db, subject):
+            if conversation.own_turns:
+                await conversation.delete_own_turns(db)
+
+
+async def _shared_conversations(db: AsyncConnection, subject: Subject) -> list[_SharedConversation]:
+    rows = await db.execute(
+        select(ConversationRow.__table__).where(_label(ConversationRow, subject) == SEVERAL)
+    )
+    return [_SharedConversation(row, subject) for row in rows]
 
 
 async def _count(db: AsyncConnection, subject: Subject) -> Counts:
@@ -57,14 +103,13 @@ async def _count(db: AsyncConnection, subject: Subject) -> Counts:
 
     of_task = _label(TaskRow, subject)
     of_conversation = _label(ConversationRow, subject)
-    contexts = select(TaskRow.context_id).where(of_task.in_(subject.ids))
+    shared = await _shared_conversations(db, subject)
     return Counts(
         tasks=await count(TaskRow, of_task.in_(subject.ids), ~_IS_RUNNING),
         conversations=await count(ConversationRow, of_conversation.in_(subject.ids)),
         running=await count(TaskRow, of_task.in_(subject.ids), _IS_RUNNING),
-        continued=await count(
-            ConversationRow, ConversationRow.id.in_(contexts), of_conversation.not_in([*subject.ids, MASK])
-        ),
+        turns=sum(each.own_turns for each in shared),
+        mixed=await count(TaskRow, of_task == SEVERAL) + sum(each.is_mixed for each in shared),
         unlabelled=await count(TaskRow, func.coalesce(of_task, MASK) == MASK)
         + await count(ConversationRow, func.coalesce(of_conversation, MASK) == MASK),
     )

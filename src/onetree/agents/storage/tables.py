@@ -4,8 +4,6 @@ from a2a.server.models import PushNotificationConfigMixin, TaskMixin
 from sqlalchemy import Double, Index, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from onetree.tracing import keys, sessions
-
 FORMAT = 2
 
 
@@ -20,16 +18,10 @@ class FormatRow(Base):
 
 
 class _OfAUser:
-    """Whose data a row is, by the labels that its traces have. Either is NULL where it was not known."""
+    """Whose data a row is, as `labels.py` says."""
 
     user_id: Mapped[str | None] = mapped_column(Text, index=True)
     session_id: Mapped[str | None] = mapped_column(Text, index=True)
-
-
-def current_labels() -> dict[str, str | None]:
-    """The user and the session of the question that is being answered, as values for those two columns."""
-    entries = sessions.current()
-    return {"user_id": entries.get(keys.USER), "session_id": entries.get(keys.SESSION)}
 
 
 class TaskRow(TaskMixin, _OfAUser, Base):

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from a2a.types import Task, TaskState, TaskStatus
-from sqlalchemy import Boolean, Double, Executable, bindparam, func
+from sqlalchemy import Boolean, Double, Executable, bindparam
 
 from onetree.agents.storage.database import insert_into
 from onetree.agents.storage.tables import TaskRow
@@ -37,9 +37,6 @@ def status_columns(status: TaskStatus, token: str) -> dict[str, Any]:
 def holders_write(dialect: str) -> Executable:
     new = insert_into(dialect, TaskRow).values(updated_at=NOW)
     values: dict[str, Any] = dict(new.excluded)
-    # The row keeps its user and session if the new one has none.
-    for label in ("user_id", "session_id"):
-        values[label] = func.coalesce(new.excluded[label], TaskRow.__table__.c[label])
     del values["cancel_asked"]
     is_held = IS_RUNNING & (TaskRow.holder == new.excluded.holder)
     would_lose_cancel = TaskRow.cancel_asked & bindparam("asks_back", type_=Boolean)

@@ -11,6 +11,8 @@ is one statement with a condition, so it is safe to retry, and no condition hold
 | running to failed        | anyone     | the holder has not renewed the row for a whole lease   |
 | waiting to running       | anyone     | the row still has the token that was read              |
 | waiting to canceled      | anyone     | the same                                               |
+
+A task completes or waits only after its conversation is stored. So a turn that was answered is remembered.
 """
 
 import asyncio
@@ -21,21 +23,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from a2a.server.context import ServerCallContext
 from a2a.server.tasks import DatabaseTaskStore
 from a2a.types import Part, Task, TaskState, TaskStatus, TextPart
 from a2a.utils import get_text_parts, new_agent_text_message
-from sqlalchemy import ColumnElement, Executable, select, update
+from sqlalchemy import ColumnElement, select, update
 
-from onetree.agents.storage.database import ERRORS, Database, cause, reaching
-from onetree.agents.storage.tables import TaskRow, current_labels
+from onetree.agents.storage.conversations import Conflict, Conversation
+from onetree.agents.storage.database import ERRORS, Database, Unavailable, cause, reaching
+from onetree.agents.storage.labels import NOBODY, Labels, labels_of, with_current_labels
+from onetree.agents.storage.tables import TaskRow
 from onetree.agents.storage.task_rows import IS_RUNNING, NOW, holders_write, status_columns, task_in
 
 log = logging.getLogger(__name__)
 
 RUNNING = (TaskState.submitted, TaskState.working)
+_ANSWERED = (TaskState.completed, TaskState.input_required)
 CANCELED = "The task was canceled."
 _CUT_OFF = "The agent stopped while it was working on this task."
 _REFUSED = "The agent's database refused the result of this task."
@@ -82,6 +87,7 @@ class StoredEnding(NamedTuple):
 class _StoredTask(NamedTuple):
     task: Task
     holder: str
+    labels: Labels
 
     @property
     def running(self) -> bool:
@@ -94,7 +100,8 @@ class _Hold:
 
     token: str = field(default_factory=secrets.token_hex)
     owner: str = ""
-    labels: dict[str, str | None] = field(default_factory=dict)
+    labels: Labels = field(default_factory=NOBODY.copy)
+    conversation: Conversation | None = None
     unsaved: Task | None = None
     has_row: bool = False
     is_lost: bool = False
@@ -102,6 +109,12 @@ class _Hold:
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     other_ending: StoredEnding | None = None
+
+    def end_instead(self, state: TaskState, note: str) -> None:
+        """Replace the unsaved ending."""
+        assert self.unsaved
+        self.unsaved.status = status(self.unsaved, state, note)
+        self.other_ending = StoredEnding(self.unsaved, is_ours=True)
 
 
 class TaskStore(DatabaseTaskStore):
@@ -128,16 +141,23 @@ class TaskStore(DatabaseTaskStore):
         hold = self._holds.setdefault(task.id, _Hold())
         async with hold.writing:
             hold.owner = owner_of(context)
-            hold.labels = current_labels()
+            hold.labels = with_current_labels(hold.labels)
             hold.unsaved = snapshot(task)
             try:
                 await self._write(hold)
             except ERRORS as error:
                 log.warning("Task %s could not be stored as it is now (%s).", task.id, cause(error))
-                # No other replica knows a task that was never stored, so none can give it another ending.
+                # A task that was never stored does not wait for the database, and so cannot complete.
                 if task.status.state not in RUNNING and not hold.has_row:
-                    self._database.write_later((TaskRow, task.id), *self._write_of(hold))
-                    self.forget(task.id)
+                    if task.status.state in _ANSWERED:
+                        hold.end_instead(TaskState.failed, str(Unavailable()))
+                    self._end(task.id, hold)
+
+    def take_turn(self, task_id: str, conversation: Conversation) -> None:
+        """Call it with each message that a task takes. The task then has the labels of that message too."""
+        hold = self._holds.setdefault(task_id, _Hold())
+        hold.conversation = conversation
+        hold.labels = with_current_labels(hold.labels)
 
     async def get(self, task_id: str, context: ServerCallContext | None = None) -> Task | None:
         """The caller's task. Another caller's task does not exist."""
@@ -166,14 +186,19 @@ class TaskStore(DatabaseTaskStore):
     async def claim(self, task_id: str) -> bool:
         """Take a task that waits for a reply. Of several who try, one succeeds."""
         hold = _Hold(has_row=True)
-        if not await self._end_wait(task_id, hold.token, TaskState.submitted):
+        claimed = await self._end_wait(task_id, hold.token, TaskState.submitted)
+        if not claimed:
             return False
+        hold.labels = claimed.labels
         self._holds[task_id] = hold
         return True
 
     async def cancel_waiting(self, task_id: str) -> Task | None:
         """The canceled task, or None if it does not wait for a reply any more."""
-        return await self._end_wait(task_id, secrets.token_hex(), TaskState.canceled, CANCELED)
+        canceled = await self._end_wait(task_id, secrets.token_hex(), TaskState.canceled, CANCELED)
+        if not canceled:
+            return None
+        return canceled.task
 
     async def ask_to_cancel(self, task_id: str) -> None:
         """The replica that runs the task sees this at its next heartbeat."""
@@ -218,7 +243,7 @@ class TaskStore(DatabaseTaskStore):
         abandoned = IS_RUNNING & (TaskRow.updated_at < time.time() - self.lease)
         failed = []
         try:
-            for task, _ in await self._read(abandoned, urgent=True):
+            for task, _, _ in await self._read(abandoned, urgent=True):
                 if task.id in self._holds or now < self._out_of_touch_at + self.lease:
                     continue
                 task.status = status(task, TaskState.failed, _CUT_OFF)
@@ -228,51 +253,58 @@ class TaskStore(DatabaseTaskStore):
             self._out_of_touch_at = time.monotonic()
         return failed
 
-    def _write_of(self, hold: _Hold) -> tuple[Executable, dict[str, Any]]:
+    def report_unsaved(self) -> None:
+        """At exit: name the tasks whose endings still wait for the database."""
+        lost = [task_id for task_id, hold in self._holds.items() if hold.unsaved]
+        if lost:
+            log.error(
+                "The database has not taken the results of these tasks, which will count as failed: %s",
+                ", ".join(lost),
+            )
+
+    async def _write(self, hold: _Hold, urgent: bool = False) -> None:
+        """Write what the hold has not saved yet. The caller has its lock."""
         task = hold.unsaved
         assert task
-        state = task.status.state
-        return holders_write(self._database.engine.name), {
+        if hold.conversation and task.status.state in _ANSWERED:
+            try:
+                await hold.conversation.write_unsaved(urgent=urgent)
+            except Conflict as conflict:
+                hold.end_instead(TaskState.failed, str(conflict))
+        values = {
             **{name: getattr(task, name) for name in Task.model_fields},
             **status_columns(task.status, hold.token),
             **hold.labels,
             "agent": self._agent,
             "owner": hold.owner,
             "cancel_asked": False,
-            "asks_back": state is TaskState.input_required,
+            "asks_back": task.status.state is TaskState.input_required,
         }
-
-    async def _write(self, hold: _Hold, urgent: bool = False) -> None:
-        """Write what the hold has not saved yet. The caller has its lock."""
-        task = hold.unsaved
-        assert task
-        is_written = bool(await self._database.execute(*self._write_of(hold), urgent=urgent))
+        write = holders_write(self._database.engine.name)
+        is_written = bool(await self._database.execute(write, values, urgent=urgent))
         hold.has_row = True
         if task.status.state in RUNNING:
             hold.unsaved = None
             hold.is_lost = not is_written
             return
-        if is_written:
-            others = []
-        else:
-            others = await self._read(TaskRow.id == task.id, urgent=urgent)
-        for stored in others:
-            is_ours = hold.token == stored.holder
-            if is_ours and stored.running:  # A pending cancel kept the task from waiting.
-                task.status = status(task, TaskState.canceled, CANCELED)
-                hold.other_ending = StoredEnding(task, is_ours=True)
-                return await self._write(hold, urgent)
-            # If it runs for another holder, an earlier try did write the question, and the reply has come.
-            if not stored.running:
-                hold.other_ending = StoredEnding(stored.task, is_ours)
+        if not is_written:
+            for stored in await self._read(TaskRow.id == task.id, urgent=urgent):
+                is_ours = hold.token == stored.holder
+                if is_ours and stored.running:  # A pending cancel kept the task from waiting.
+                    hold.end_instead(TaskState.canceled, CANCELED)
+                    return await self._write(hold, urgent)
+                # If it runs for another holder, an earlier try did write the question, and a reply has come.
+                if not stored.running:
+                    hold.other_ending = StoredEnding(stored.task, is_ours)
+        self._end(task.id, hold)
+
+    def _end(self, task_id: str, hold: _Hold) -> None:
         hold.unsaved = None
         hold.ended.set()
         if not hold.other_ending:
-            self.forget(task.id)
+            self.forget(task_id)
 
     async def _catch_up(self) -> None:
-        # A task's conversation goes first, because the reply to a request for input needs it.
-        await self._database.catch_up()
         for hold in list(self._holds.values()):
             task = hold.unsaved
             if not task or hold.writing.locked():
@@ -285,30 +317,25 @@ class TaskStore(DatabaseTaskStore):
                 if hold.has_row and task.status.state not in RUNNING:
                     hold.refusals += 1
                 if hold.refusals >= _MAX_REFUSALS:
-                    bare = {"artifacts": None, "history": None, "metadata": None}
-                    hold.unsaved = task.model_copy(update=bare)
-                    hold.unsaved.status = status(task, TaskState.failed, _REFUSED)
-                    hold.other_ending = StoredEnding(hold.unsaved, is_ours=True)
+                    task.artifacts = task.history = task.metadata = None
+                    hold.end_instead(TaskState.failed, _REFUSED)
                 # The others wait for the next round, and this one goes behind them.
                 if task.id in self._holds:
                     self._holds[task.id] = self._holds.pop(task.id)
                 return
 
-    async def _end_wait(self, task_id: str, token: str, state: TaskState, note: str = "") -> Task | None:
+    async def _end_wait(
+        self, task_id: str, token: str, state: TaskState, note: str = ""
+    ) -> _StoredTask | None:
+        is_waiting = TaskRow.state == TaskState.input_required.value
         with reaching():
-            for task, holder in await self._read(TaskRow.id == task_id):
-                if task.status.state is TaskState.input_required:
-                    if task.status.message:
-                        question = [task.status.message]
-                    else:
-                        question = []
-                    task.history = [*(task.history or ()), *question]
-                    task.status = status(task, state, note)
-                    is_unchanged = (TaskRow.state == TaskState.input_required.value) & (
-                        TaskRow.holder == holder
-                    )
-                    if await self._change(task, token, is_unchanged):
-                        return task
+            for stored in await self._read(TaskRow.id == task_id, is_waiting):
+                task = stored.task
+                if task.status.message:
+                    task.history = [*(task.history or ()), task.status.message]
+                task.status = status(task, state, note)
+                if await self._change(task, token, is_waiting & (TaskRow.holder == stored.holder)):
+                    return stored
         return None
 
     async def _change(self, task: Task, token: str, condition: ColumnElement[bool]) -> bool:
@@ -329,4 +356,4 @@ class TaskStore(DatabaseTaskStore):
         rows = await self._database.execute(
             query.where(TaskRow.agent == self._agent, *conditions), urgent=urgent
         )
-        return [_StoredTask(task_in(row), row.holder) for row in rows]
+        return [_StoredTask(task_in(row), row.holder, labels_of(row)) for row in rows]
