@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onetree.pipeline import flush, instrument_app, setup, shutdown
+    from onetree.api import flush, instrument_app, setup, shutdown
     from onetree.tracing.other_processors import should_export_span
     from onetree.tracing.policy.default_rules import default_rules
     from onetree.tracing.policy.rules import Rules, drop, keep, rename
@@ -32,14 +32,14 @@ _MODULES = {
     "Rules": "tracing.policy.rules",
     "default_rules": "tracing.policy.default_rules",
     "drop": "tracing.policy.rules",
-    "flush": "pipeline",
-    "instrument_app": "pipeline",
+    "flush": "api",
+    "instrument_app": "api",
     "keep": "tracing.policy.rules",
     "rename": "tracing.policy.rules",
     "session": "tracing.sessions",
-    "setup": "pipeline",
+    "setup": "api",
     "should_export_span": "tracing.other_processors",
-    "shutdown": "pipeline",
+    "shutdown": "api",
 }
 
 if not TYPE_CHECKING:

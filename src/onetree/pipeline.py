@@ -4,9 +4,7 @@ import atexit
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING
 
 from opentelemetry import baggage, trace
 from opentelemetry.context import Context
@@ -18,13 +16,12 @@ from onetree.export.destinations import destinations
 from onetree.export.outbox import Outbox
 from onetree.tracing import keys, sessions
 from onetree.tracing.guard import suppress_errors, warn_once
-from onetree.tracing.hops.install import trace_calls, trace_requests
+from onetree.tracing.hops.install import trace_calls
 from onetree.tracing.host import (
     forks,
     generators,
     langchain,
     mcp,
-    opentelemetry,
     pools,
     signals,
     strands,
@@ -32,22 +29,17 @@ from onetree.tracing.host import (
 )
 from onetree.tracing.host.opentelemetry import lift_attribute_limit
 from onetree.tracing.other_processors import OtherProcessors
-from onetree.tracing.peers import Peers
 from onetree.tracing.policy import Policy
-from onetree.tracing.policy.default_rules import default_rules
-from onetree.tracing.policy.rules import Rules
 from onetree.tracing.processor import FilteringSpanProcessor
-from onetree.tracing.propagation import Options, PeerPropagator, portable_context, to_mcp_server
+from onetree.tracing.propagation import portable_context, to_mcp_server
 from onetree.tracing.quiet import quieten_tracers
-from onetree.tracing.settings import TracingSettings, configured_peers, is_disabled, read_tracing_settings
+from onetree.tracing.settings import TracingSettings
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
 
-App = TypeVar("App", bound=Callable[..., object])
 
-
-class _Pipeline:
+class Pipeline:
     """What is installed once in a process. Each `setup()` after a `shutdown()` gives it new settings."""
 
     def __init__(
@@ -57,7 +49,7 @@ class _Pipeline:
         self.processor = processor
         self.is_alone = is_alone
         self.outbox: Outbox | None = None
-        self.meters: MeterProvider | None = None
+        self._meters: MeterProvider | None = None
         self._was_opened = False
         self._own: list[SpanProcessor] = []
         """The processors that `setup()` made. The others behind `processor` are the program's."""
@@ -86,22 +78,38 @@ class _Pipeline:
         everyone = (*self.processor.downstream, *self.other_processors.beside)
         return [each for each in everyone if each is not self.outbox]
 
-    def open(self, outbox: Outbox | None, exporting: Sequence[SpanProcessor]) -> None:
-        self.outbox = outbox
-        pools.register_export(outbox, exporting)
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the program's libraries make their spans with a provider that onetree cannot join."""
+        return self.provider is not trace.get_tracer_provider()
+
+    def open(self, settings: TracingSettings, *, store: bool, exporter: SpanExporter | None) -> None:
+        """Start to export."""
+        self.outbox = _outbox(settings, store, alone=self.is_alone)
+        exporting = _exporting(exporter, console="console" in settings.exporters and self.is_alone)
+        pools.register_export(self.outbox, exporting)
         self.other_processors.introduce(self.others)
-        if outbox:
-            self._own = [outbox, *exporting]
+        if self.outbox:
+            self._own = [self.outbox, *exporting]
         else:
             self._own = [*exporting]
         self.processor.downstream = (*self._own, *self.processor.downstream)
         self._was_opened = True
         self.processor.is_shut_down = False
+        if settings.otlp_metrics_endpoint and not self._meters:
+            self._meters = _export_metrics(settings.otlp_metrics_endpoint, self.provider.resource)
 
     def close(self) -> None:
+        """Stop exporting. The program's own exporters are only flushed."""
         self._was_opened = False
         self.processor.end_open_spans()
         self.processor.close(self._own)
+        for other in self.others:
+            with suppress_errors("flush the program's own exporters"):
+                other.force_flush()
+        if self._meters:
+            with suppress_errors("send the last metrics"):
+                self._meters.force_flush()
 
     def _current_loan(self) -> threads.Loan | None:
         """A question lasts until its `session()` block or its top span ends. None outside any question."""
@@ -128,143 +136,31 @@ class _Pipeline:
 
     def _exit(self) -> None:
         self.processor.shutdown()
-        if self.meters:
+        if self._meters:
             with suppress_errors("send the last metrics"):
-                self.meters.shutdown()
+                self._meters.shutdown()
 
 
-_lock = threading.Lock()
-_pipeline: _Pipeline | None = None
+_pipeline: Pipeline | None = None
 
 
-def setup(
-    service: str,
-    *,
-    role: str | None = None,
-    rules: Rules | None = None,
-    peers: str | Sequence[str] | None = None,
-    trust_mcp: bool = False,
-    allow_raw: bool = False,
-    baggage_keys: Sequence[str] = (),
-    redact: Sequence[str] = (),
-    mask: Callable[[str], str] | None = None,
-    store: bool = False,
-    exporter: SpanExporter | None = None,
-) -> None:
-    """Trace this process. Where spans go is read from the environment.
-
-    Later calls only add their `redact` and `mask`, unless `shutdown()` came between.
-
-    Args:
-        service: The agent's name.
-        role: A tag for this process's spans, such as "parent" or "child".
-        rules: What to drop, keep and rename. The default is `default_rules()`.
-        peers: The agents that may learn the session and the user: URLs, hosts or patterns. The default is
-            ONETREE_AGENT_URLS if that is set, and otherwise any A2A agent on a private network.
-        trust_mcp: Whether this process's MCP servers may learn them too.
-        allow_raw: Whether callers may ask for an unfiltered trace.
-        baggage_keys: Your own baggage keys to accept from callers.
-        redact: More RE2 patterns to mask. Where one has a group, only the group is masked.
-        mask: A function from text to text that masks more. It runs on the thread that ends a span. If it
-            raises, the value is withheld.
-        store: Keep spans in ONETREE_HOME, for the trace tools and to outlast an outage.
-        exporter: One more exporter, which gets the same filtered, redacted spans.
-    """
+def install(processor: FilteringSpanProcessor, service: str, settings: TracingSettings) -> Pipeline:
+    """Make this process's pipeline, on the program's own provider if it has one."""
     global _pipeline
-    with forks.unforked, _lock:
-        mask = mask or getattr(rules, "mask", None)  # A list of rules will do too, and has no mask.
-        if _pipeline and _pipeline.is_open:
-            # Under `onetree run` the program's own call comes second, and what it hides must stay hidden.
-            _pipeline.processor.policy.mask_also([*redact, mask] if mask else redact)
-            return
-        if is_disabled():
-            return
-        existing = trace.get_tracer_provider()
-        if isinstance(existing, TracerProvider):
-            provider = existing
-        else:
-            provider = None
-        # With a provider of its own, the program has others who use the settings that onetree cannot.
-        if _pipeline:
-            is_alone = _pipeline.is_alone
-        else:
-            is_alone = provider is None
-        settings = read_tracing_settings(warn=is_alone)
-        if peers is None:
-            named_peers = Peers(configured_peers(), source="ONETREE_AGENT_URLS")
-        else:
-            named_peers = Peers(peers)
-        if rules is None:
-            rules = default_rules()
-        rules = Rules(*rules, mask=mask)
-        if _pipeline:
-            _pipeline.processor.configure(rules, service, role, redact)
-        else:
-            processor = FilteringSpanProcessor(rules=rules, service=service, role=role, redact=redact)
-            _pipeline = _Pipeline(provider or _new_provider(service, settings), processor, is_alone=is_alone)
-        if _is_cut_off():
-            _warn_of_foreign_provider(existing)
-        _pipeline.hops.peers = named_peers
-        policy = _pipeline.processor.policy
-        options = Options(
-            service=service,
-            own_entries=_pipeline.processor.own_entries(_pipeline.provider.resource),
-            mask_id=policy.mask_id,
-            has_sampler=opentelemetry.has_chosen_sampler(_pipeline.provider),
-            trust_mcp=trust_mcp,
-            allow_raw=allow_raw,
-            baggage_keys=baggage_keys,
-        )
-        opentelemetry.keep_wrapping_propagators(partial(PeerPropagator, options))
-        _pipeline.open(
-            _outbox(settings, store, alone=is_alone),
-            _exporting(exporter, console="console" in settings.exporters and is_alone),
-        )
-        if settings.otlp_metrics_endpoint and not _pipeline.meters:
-            _pipeline.meters = _export_metrics(settings.otlp_metrics_endpoint, _pipeline.provider.resource)
+    theirs = _sdk_provider()
+    _pipeline = Pipeline(theirs or _new_provider(service, settings), processor, is_alone=theirs is None)
+    return _pipeline
 
 
-def instrument_app(app: App) -> App:
-    """Trace the requests and the A2A calls that an ASGI or WSGI app serves. Call it on the outermost app.
-
-    An app object, such as Starlette's, FastAPI's, Flask's or Django's, is changed in place. A function cannot
-    be, so serve what is returned.
-    """
-    with suppress_errors("instrument an app"):
-        return cast(App, trace_requests(app))
-    return app
+def installed() -> Pipeline | None:
+    return _pipeline
 
 
-def flush(timeout: float = 10) -> bool:
-    """Send the spans that have ended, and say whether every backend took them all.
-
-    It returns within `timeout` seconds, and tracing goes on. Call it before a function is frozen. After a
-    False, spans are still waiting, or some were rejected or dropped since the last call. The log says which.
-    """
-    with suppress_errors("flush its spans"):
-        is_delivered = deliver(timeout)
-        if _pipeline and _pipeline.outbox:
-            losses = _pipeline.outbox.take_losses()
-        else:
-            losses = 0
-        return is_delivered and not losses and not _is_cut_off()
-    return False
-
-
-def shutdown() -> None:
-    """End what is open, send what is left, and stop exporting until the next `setup()`.
-
-    It runs at exit by itself. With a dead backend it takes about a second. Exporters that the program added
-    to the provider are flushed, and go on working.
-    """
+def is_alone() -> bool:
+    """With a provider of its own, the program has others who use the settings that onetree cannot."""
     if _pipeline:
-        _pipeline.close()
-        for other in _pipeline.others:
-            with suppress_errors("flush the program's own exporters"):
-                other.force_flush()
-        if _pipeline.meters:
-            with suppress_errors("send the last metrics"):
-                _pipeline.meters.force_flush()
+        return _pipeline.is_alone
+    return _sdk_provider() is None
 
 
 def store_now() -> None:
@@ -276,10 +172,12 @@ def store_now() -> None:
 def deliver(timeout: float) -> bool:
     """Wait until no finished span is waiting for a backend any more, and say whether that was reached."""
     deadline = time.monotonic() + timeout
-    provider = trace.get_tracer_provider()
-    others: list[SpanProcessor | TracerProvider] = [provider] if isinstance(provider, TracerProvider) else []
+    provider = _sdk_provider()
+    others: list[SpanProcessor | TracerProvider] = []
     if _pipeline:
-        others = [*_pipeline.others]
+        others += _pipeline.others
+    elif provider:
+        others.append(provider)
     flushed: list[bool] = []
 
     @suppress_errors("flush the program's own exporters")
@@ -312,18 +210,12 @@ def listen(listener: SpanProcessor) -> None:
     _pipeline.processor.downstream += (listener,)
 
 
-def _is_cut_off() -> bool:
-    """Whether the program's libraries make their spans with a provider that onetree cannot join."""
-    return _pipeline is not None and _pipeline.provider is not trace.get_tracer_provider()
-
-
-def _warn_of_foreign_provider(provider: object) -> None:
-    kind = type(provider)
-    warn_once(
-        f"The agent's spans cannot reach onetree, because the global tracer provider is {kind.__module__}."
-        f"{kind.__name__} and not that of OpenTelemetry's SDK. Call onetree.setup() before that provider is "
-        "set, or keep it from being set: under ddtrace, use DD_TRACE_OTEL_ENABLED=false."
-    )
+def _sdk_provider() -> TracerProvider | None:
+    """The global provider, if it is one of OpenTelemetry's SDK."""
+    provider = trace.get_tracer_provider()
+    if isinstance(provider, TracerProvider):
+        return provider
+    return None
 
 
 def _export_metrics(endpoint: str, resource: Resource) -> "MeterProvider | None":
