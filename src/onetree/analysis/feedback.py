@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from onetree.analysis import sources
+from onetree.analysis.deployment import environment_of
 from onetree.errors import Problem, UsageProblem
 from onetree.export import langfuse_api
 from onetree.export.destinations import destinations
@@ -36,7 +37,8 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
         "dataType": "BOOLEAN",
         "value": int(verdict == "good"),
         "comment": masked,  # Even an empty one is sent, or the earlier comment would stay.
-        "environment": _environment(first) if first else settings.langfuse_environment or "default",
+        # Langfuse's views filter by environment, so a score must have that of its trace.
+        "environment": environment_of(first) if first else settings.langfuse_environment or "default",
     }
     try:
         _require_langfuse(settings)
@@ -48,15 +50,13 @@ def send_feedback(settings: TracingSettings, trace_id: str, verdict: str, commen
             )
         langfuse_api.put_score(settings, score)
     except Problem as problem:
-        if masked:
-            words = [masked]
-        else:
-            words = []
+        again = ["onetree", "feedback", trace_id, verdict]
         if masked.startswith("-"):
-            words.insert(0, "--")
-        again = shlex.join(["onetree", "feedback", trace_id, verdict, *words])
+            again.append("--")
+        if masked:
+            again.append(masked)
         kind = UsageProblem if isinstance(problem, UsageProblem) else Problem
-        raise kind(f"The score was not sent. {problem} Then run: {again}") from problem
+        raise kind(f"The score was not sent. {problem} Then run: {shlex.join(again)}") from problem
     if is_there:
         said = [f"Scored trace {trace_id} as {verdict}."]
     else:
@@ -99,9 +99,3 @@ def _first_stored_span(trace_id: str) -> Span | None:
     with suppress(Problem, OSError), sources.opened_store() as store:
         return min(sources.stored(store, trace_id).spans, key=lambda span: span.start, default=None)
     return None
-
-
-def _environment(span: Span) -> str:
-    """Langfuse's views filter by environment, so a score must have that of its trace."""
-    found = span.attributes.get("langfuse.environment") or span.resource.get("deployment.environment.name")
-    return str(found or "default")

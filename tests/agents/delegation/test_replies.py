@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from onetree.agents.delegation import following, transport
+from onetree.agents.delegation import following
 from onetree.agents.delegation.remote import RemoteAgent
+from onetree.tracing.a2a_wire.responses import MAX_BODY
 from tests.harness.a2a_events import artifact, chunk, said, status, task
 from tests.harness.foreign_agent import EVENTS, ForeignAgent, envelope, error, event, parent_of, send
 
@@ -147,11 +148,9 @@ def test_separate_texts_all_stay():
     assert ask({STREAM: [[said("4", "42")]]})[1] == "4\n42"
 
 
-def test_a_long_answer_is_cut_and_a_huge_event_refused(monkeypatch):
+def test_a_long_answer_is_cut():
     _, text, _ = ask({STREAM: [[*[chunk("x" * 50_000, append=True)] * 5, END]]})
     assert text == "x" * 200_000 + "…[cut: 50,000 more characters]"
-    monkeypatch.setattr(transport, "MAX_BODY", 1 << 20)
-    assert "larger than 1 MB" in ask({STREAM: [[said("x" * (2 << 20))]]})[1]
 
 
 PRETTY = b"".join(
@@ -259,6 +258,12 @@ NO_ANSWERS = {
         "Oops",
         ["tasks/cancel"],
     ),
+    "a huge event": (
+        lambda request: raw(*map(event, HALF), b"data:".ljust(MAX_BODY + 1))(request),
+        "larger than 32 MB",
+        ["tasks/cancel"],
+    ),
+    "a huge body": (lambda request: request.stream([b"{}".ljust(MAX_BODY + 1)]), "larger than 32 MB", []),
     "a wrong shape": ([{"status": 3}], "no valid A2A answer", []),
     "no task": ({"hello": 1}, "was lost", []),
     "an error after a message": (

@@ -29,6 +29,7 @@ def file(**fields):
     return {"kind": "file", "file": fields}
 
 
+WEBHOOK = {"id": "w" * 201, "url": "http://127.0.0.1:1"}
 BAD = {
     "cut JSON": ('{"jsonrpc":', -32700),
     "no body": ("", -32700),
@@ -43,11 +44,16 @@ BAD = {
     "too many parts": (send(*[{"kind": "text", "text": "a"}] * 101), -32602),
     "blank text": (send({"kind": "text", "text": " \n"}), -32602),
     "an unknown kind of part": (send({"kind": "video", "text": "a"}), -32602),
+    "an unknown kind under its old name": (send({"type": "video", "text": "a"}), -32602),
     "a file that is not base64": (send(file(bytes="a")), -32602),
     "a file with no address": (send(file(uri="")), -32602),
     "an unknown role": (send(role="admin"), -32602),
     "a long contextId": (send(contextId="c" * 201), -32602),
     "a long context_id": (send(context_id="c" * 201), -32602),
+    "a long id of a webhook": (
+        call("tasks/pushNotificationConfig/set", {"taskId": "x", "pushNotificationConfig": WEBHOOK}),
+        -32602,
+    ),
     "NUL in an id": (call("tasks/get", {"id": "a\0"}), -32602),
     "a negative historyLength": (call("tasks/get", {"id": "x", "historyLength": -1}), -32602),
     "a negative history_length": (call("tasks/get", {"id": "x", "history_length": -1}), -32602),

@@ -6,8 +6,9 @@ import threading
 import pytest
 from a2a.types import PushNotificationConfig, Task, TaskState, TaskStatus
 
-from onetree.agents.serving.webhooks import Webhooks, registered_in
+from onetree.agents.serving.webhooks import Webhooks
 from onetree.agents.storage.database import Database
+from onetree.agents.storage.webhooks import registered_in
 from onetree.settings import Settings
 from tests.harness.client import Caller, message, states, text_of, words
 from tests.harness.doubles import Double

@@ -10,7 +10,7 @@ from onetree.agents.translation import client
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire.cards import Interface
 from onetree.tracing.a2a_wire.methods import METHODS, Call
-from onetree.tracing.a2a_wire.responses import MAX_BODY, ResponseReader
+from onetree.tracing.a2a_wire.responses import ResponseReader
 from onetree.tracing.a2a_wire.shapes import Json, read_result
 
 
@@ -29,7 +29,7 @@ class Transport:
         request["extensions"] = {keys.DEADLINE_EXTENSION: deadline}
         async with respond(self._http, binding=binding, **request) as response:
             content_type = response.headers.get("content-type", "")
-            reader = ResponseReader(binding, response.status_code, content_type, MAX_BODY)
+            reader = ResponseReader(binding, response.status_code, content_type)
             async for piece in response.aiter_bytes():
                 for result in reader.feed(piece):
                     yield read_result(result, is_protobuf_0_3=call.is_protobuf_0_3)

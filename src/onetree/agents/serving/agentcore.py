@@ -11,6 +11,7 @@ from starlette.requests import Request
 
 from onetree import pipeline
 from onetree.agents.serving.address import Address
+from onetree.agents.serving.gate import Platform
 from onetree.errors import UsageProblem
 from onetree.tracing import propagation, sessions
 from onetree.urls import http_url
@@ -43,12 +44,12 @@ def on_platform(address: Address) -> Address:
         raise UsageProblem(f"{AGENTCORE_RUNTIME_URL_ENV} is not valid: {error}.") from None
 
 
-class Runtime:
+class Runtime(Platform):
     """The platform may stop an idle session's machine, so the agent is busy until its spans have left."""
 
     def __init__(self, is_working: Callable[[], bool], timeout: float) -> None:
+        super().__init__(is_working)
         propagation.expect_platform_baggage()
-        self._is_working = is_working
         self._timeout = timeout
         self._context = BedrockCallContextBuilder()
         self._delivery: asyncio.Task[None] | None = None

@@ -62,22 +62,25 @@ class Answer:
             if not self._waiting:
                 self._more.clear()
                 await self._more.wait()
-            elif isinstance(item := self._waiting.popleft(), Progress):
-                if item.agent == self._agent:
-                    note = item.note
-                else:
-                    note = f"{item.agent}: {item.note}"
-                await self._updater.start_work(self._updater.new_agent_message([_text(mended(note))]))
+                continue
+            item = self._waiting.popleft()
+            if isinstance(item, Progress):
+                await self._send_progress(item)
             elif isinstance(item, list):
                 await self._send(item)
             else:
                 await self._send_text(item)
 
+    async def _send_progress(self, update: Progress) -> None:
+        note = mended(update.note)
+        if update.agent != self._agent:
+            note = f"{mended(update.agent)}: {note}"
+        await self._updater.start_work(self._updater.new_agent_message([_text(note)]))
+
     async def _send_text(self, first: str) -> None:
         chunks = [first]
-        while self._merge and self._waiting and isinstance(chunk := self._waiting[0], str):
-            chunks.append(chunk)
-            self._waiting.popleft()
+        while self._merge and self._waiting and isinstance(self._waiting[0], str):
+            chunks.append(str(self._waiting.popleft()))
         await self._send([_text("".join(chunks))])
         if self._merge:
             with suppress(TimeoutError):

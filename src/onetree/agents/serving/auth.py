@@ -37,12 +37,9 @@ class Admitted(AuthCredentials):
 
 
 def admitted_of(context: ServerCallContext | None) -> Admitted:
-    if context:
-        found = context.state.get("auth")
-    else:
-        found = None
-    if isinstance(found, Admitted):
-        return found
+    if context and isinstance(context.state.get("auth"), Admitted):
+        admitted: Admitted = context.state["auth"]
+        return admitted
     return Admitted(None)
 
 
@@ -76,9 +73,9 @@ class Auth:
             return None
         if shared and hmac.compare_digest(token.encode(), shared.encode()):
             return "token"
+        if not issuer:
+            return None
         try:
-            if not issuer:
-                return None
             return f"oidc:{(await self._claims(token, issuer))['sub']}"
         except (jwt.PyJWTError, KeyError, TypeError):
             return None

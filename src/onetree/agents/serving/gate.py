@@ -1,10 +1,9 @@
 """What every request passes before it reaches the A2A app."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from email.utils import formatdate
-from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from a2a.types import AgentCard
@@ -29,13 +28,18 @@ MAX_BODY = 10 * 1024 * 1024
 _CARD_SECONDS = 300
 
 
-class Platform(Protocol):
+class Platform:
     """What the place where the agent runs adds to a request, and wants to hear from `/ping`."""
+
+    def __init__(self, is_working: Callable[[], bool]) -> None:
+        self._is_working = is_working
 
     def admit(self, request: Request) -> str | None:
         """The conversation of a message that names none."""
+        return None
 
-    async def is_busy(self) -> bool: ...
+    async def is_busy(self) -> bool:
+        return self._is_working()
 
 
 class Gate:

@@ -35,9 +35,10 @@ from onetree.agents.serving.auth import admitted_of
 from onetree.agents.serving.executor import Executor
 from onetree.agents.serving.run import Run, last_event
 from onetree.agents.serving.slots import Slots
-from onetree.agents.serving.webhooks import Webhooks, registered_in
+from onetree.agents.serving.webhooks import Webhooks
 from onetree.agents.storage.database import Unavailable
 from onetree.agents.storage.tasks import CANCELED, RUNNING, TaskStore, owner_of
+from onetree.agents.storage.webhooks import registered_in
 from onetree.pipeline import store_now
 from onetree.tracing import sessions
 
@@ -120,7 +121,6 @@ class TaskHandler(DefaultRequestHandler):
                     was_open = True
                     self._executor.stop(params.id, CANCELED)
                     await run.until_ended()
-                if run:
                     task = run.now()
                 else:
                     task = await self._stored(params.id, context)
@@ -230,12 +230,9 @@ class TaskHandler(DefaultRequestHandler):
             raise ServerError(types.InvalidParamsError(message="The task has another contextId."))
         params.message.context_id = task.context_id
         sessions.adopt(task.context_id)
-        if params.configuration:
-            hook = params.configuration.push_notification_config
-        else:
-            hook = None
-        if self._webhooks and hook:
-            await self._webhooks.set_info(task.id, hook)
+        options = params.configuration
+        if self._webhooks and options and options.push_notification_config:
+            await self._webhooks.set_info(task.id, options.push_notification_config)
 
     async def _join(self, task_id: str, params: types.MessageSendParams, context: Context) -> Run | None:
         """Hand the message to the task's run, if it has one that is still working."""
@@ -318,9 +315,11 @@ class TaskHandler(DefaultRequestHandler):
 
     async def _when_stopped(self, task_id: str, context: Context) -> Task:
         """Wait for a task that runs on another replica."""
-        while (task := await self._stored(task_id, context)).status.state in RUNNING:
+        while True:
+            task = await self._stored(task_id, context)
+            if task.status.state not in RUNNING:
+                return task
             await asyncio.sleep(_POLL)
-        return task
 
     async def _stored(self, task_id: str, context: Context) -> Task:
         task = await self._tasks.get(task_id, context)
@@ -331,8 +330,5 @@ class TaskHandler(DefaultRequestHandler):
 
 def _with_history(task: Task, length: int | None) -> Task:
     if length is not None and task.history:
-        if length:
-            task.history = task.history[-length:]
-        else:
-            task.history = []
+        task.history = task.history[max(len(task.history) - length, 0) :]
     return task

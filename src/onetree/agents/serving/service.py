@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager
 from a2a.server.events import QueueManager
 from a2a.types import AgentCard
 from starlette.applications import Starlette
-from starlette.requests import Request
 from starlette.types import ASGIApp
 
 from onetree.agents.serving.address import Address
@@ -104,7 +103,7 @@ class Service:
 
     def _platform(self) -> Platform:
         if not self._address.agentcore:
-            return _Anywhere(self.handler)
+            return Platform(lambda: self.handler.is_busy)
         from onetree.agents.serving.agentcore import Runtime
 
         return Runtime(lambda: self.handler.is_busy, self._settings.shutdown_seconds)
@@ -121,14 +120,3 @@ class Service:
             if time.monotonic() > pruned + every:
                 pruned = time.monotonic()
                 await self._database.prune()
-
-
-class _Anywhere:
-    def __init__(self, handler: TaskHandler) -> None:
-        self._handler = handler
-
-    def admit(self, request: Request) -> None:
-        return None
-
-    async def is_busy(self) -> bool:
-        return self._handler.is_busy

@@ -1,4 +1,7 @@
-"""The bad requests that a2a-sdk lets through, or answers with the wrong JSON-RPC error."""
+"""The bad requests that a2a-sdk lets through, or answers with the wrong JSON-RPC error.
+
+The params are read by a2a-sdk's own types, so what is checked here is exactly what the handler will get.
+"""
 
 import base64
 import json
@@ -6,28 +9,20 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from a2a import types
-from pydantic import BaseModel
-from pydantic.alias_generators import to_camel
+from a2a.server.apps import JSONRPCApplication
+from pydantic import BaseModel, ValidationError
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onetree.agents.request_body import RequestBody
 from onetree.agents.serving.slots import Slots
-from onetree.tracing.a2a_wire.methods import METHODS
 
+_Part = types.TextPart | types.FilePart | types.DataPart
+
+_REQUESTS: dict[str, Any] = JSONRPCApplication.METHOD_TO_MODEL
 _MAX_ID = 200
 _MAX_PARTS = 100
-_CAMEL = {
-    name: to_camel(name)
-    for name in (
-        "task_id",
-        "context_id",
-        "history_length",
-        "mime_type",
-        "push_notification_config",
-        "push_notification_config_id",
-    )
-}
+_IDS = ("id", "task_id", "context_id", "push_notification_config_id")
 
 
 class Examined:
@@ -89,59 +84,69 @@ def _response(call_id: object, error: BaseModel) -> dict[str, Any]:
 
 def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
     method = call.get("method")
-    params = _object(call.get("params"))
-    options = _object(params.get("configuration"))
     if call.get("jsonrpc") != "2.0" or not isinstance(method, str):
         return types.InvalidRequestError(message='The request needs "jsonrpc": "2.0" and a method.')
     if call.get("id") is not None and type(call["id"]) not in (str, int):
         return types.InvalidRequestError(message="The request's id must be a string or a whole number.")
-    if method not in METHODS:
-        # a2a-sdk answers this case with the right error itself.
-        return None
     if method == "agent/getAuthenticatedExtendedCard":
         return types.AuthenticatedExtendedCardNotConfiguredError()
-    wants_push = method.startswith("tasks/pushNotificationConfig/") or options.get("pushNotificationConfig")
-    if wants_push and not card.capabilities.push_notifications:
+    takes_webhooks = card.capabilities.push_notifications
+    if method.startswith("tasks/pushNotificationConfig/") and method in _REQUESTS and not takes_webhooks:
         return types.PushNotificationNotSupportedError()
-    reason = _bad_params(params, options)
-    if not reason and method in ("message/send", "message/stream") and "message" in params:
-        parts = _object(params["message"]).get("parts")
-        reason = _bad_parts(parts)
-        if not reason:
-            return _unreadable(list(map(_object, parts or ())), card.default_input_modes)
+    try:
+        params = _REQUESTS[method].model_validate(call).params
+    except (KeyError, ValidationError):
+        # a2a-sdk answers an unknown method and a wrong shape with the right errors itself.
+        return None
+    if not isinstance(params, types.MessageSendParams):
+        return _invalid(_bad_values(params))
+
+    options = params.configuration or types.MessageSendConfiguration()
+    if options.push_notification_config and not takes_webhooks:
+        return types.PushNotificationNotSupportedError()
+    parts = [part.root for part in params.message.parts]
+    reason = _bad_values(options) or _bad_values(params.message) or _bad_parts(parts) or _bad_old_kind(call)
+    return _invalid(reason) or _unreadable(parts, card.default_input_modes)
+
+
+def _invalid(reason: str | None) -> BaseModel | None:
     if not reason:
         return None
     return types.InvalidParamsError(message=reason)
 
 
-def _bad_params(params: dict[str, Any], options: dict[str, Any]) -> str | None:
-    for length in (params.get("historyLength"), options.get("historyLength")):
-        if length is not None and not (isinstance(length, int) and length >= 0):
-            return "historyLength must be a whole number that is not negative."
-    message = _object(params.get("message"))
-    hooks = [_object(each.get("pushNotificationConfig")) for each in (params, options)]
-    for holder in (params, message, *hooks):
-        for value in map(holder.get, ("id", "taskId", "contextId", "pushNotificationConfigId")):
-            if isinstance(value, str) and not (0 < len(value) <= _MAX_ID and "\0" not in value):
-                return f"An id must have 1 to {_MAX_ID} characters, none of them NUL."
+def _bad_values(holder: BaseModel) -> str | None:
+    values = dict(holder)
+    if (values.get("history_length") or 0) < 0:
+        return "historyLength must be a whole number that is not negative."
+    for value in map(values.get, _IDS):
+        if value is not None and not (0 < len(value) <= _MAX_ID and "\0" not in value):
+            return f"An id must have 1 to {_MAX_ID} characters, none of them NUL."
+    webhook = values.get("push_notification_config")
+    if webhook:
+        return _bad_values(webhook)
     return None
 
 
-def _bad_parts(parts: object) -> str | None:
-    if not (isinstance(parts, list) and 0 < len(parts) <= _MAX_PARTS):
+def _bad_parts(parts: list[_Part]) -> str | None:
+    if not 0 < len(parts) <= _MAX_PARTS:
         return f"The message needs 1 to {_MAX_PARTS} parts."
-    for part in map(_object, parts):
-        kind = part.get("kind", part.get("type"))  # `type` is the older name
-        if kind not in (None, "text", "file", "data"):
-            return "A part's kind must be text, file or data."
-        data = _object(part.get("file")).get("bytes")
-        if isinstance(data, str) and not _is_base64(data):
-            return "A file's bytes must be base64, and not empty."
-        if _object(part.get("file")).get("uri") == "":
-            return "A file's uri must not be empty."
-    texts = [_object(part).get("text") for part in parts]
-    if all(isinstance(text, str) and not text.strip() for text in texts):
+    for part in parts:
+        match part:
+            case types.FilePart(file=types.FileWithBytes(bytes=data)) if not _is_base64(data):
+                return "A file's bytes must be base64, and not empty."
+            case types.FilePart(file=types.FileWithUri(uri="")):
+                return "A file's uri must not be empty."
+    if all(isinstance(part, types.TextPart) and not part.text.strip() for part in parts):
         return "The message is blank."
+    return None
+
+
+def _bad_old_kind(call: dict[str, Any]) -> str | None:
+    """Before 0.2, a part's kind was called `type`. a2a-sdk's types drop that field."""
+    for part in call["params"]["message"]["parts"]:
+        if part.get("kind", part.get("type")) not in (None, "text", "file", "data"):
+            return "A part's kind must be text, file or data."
     return None
 
 
@@ -152,17 +157,12 @@ def _is_base64(data: str) -> bool:
         return False
 
 
-def _unreadable(parts: list[dict[str, Any]], modes: list[str]) -> BaseModel | None:
+def _unreadable(parts: list[_Part], modes: list[str]) -> BaseModel | None:
     """Any file may come with a question. A message of files alone needs one of a type on the card."""
     for part in parts:
-        kind = str(_object(part.get("file")).get("mimeType") or "").partition(";")[0].strip().lower()
+        if not isinstance(part, types.FilePart):
+            return None
+        kind = (part.file.mime_type or "").partition(";")[0].strip().lower()
         if not kind or any(fnmatchcase(kind, mode) for mode in modes):
             return None
     return types.ContentTypeNotSupportedError(message=f"This agent takes {', '.join(modes)}.")
-
-
-def _object(value: object) -> dict[str, Any]:
-    """a2a-sdk takes `task_id` for `taskId` too, and prefers the latter."""
-    if not isinstance(value, dict):
-        return {}
-    return {_CAMEL[key]: value[key] for key in _CAMEL if key in value} | value

@@ -4,20 +4,17 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from typing import Any
 from weakref import WeakValueDictionary
 
 import httpx
-from a2a.server.tasks import DatabasePushNotificationConfigStore
 from a2a.types import InvalidParamsError, PushNotificationConfig, Task
 from a2a.utils.errors import ServerError
 from opentelemetry import propagate, trace
 from opentelemetry.instrumentation.utils import suppress_http_instrumentation
-from pydantic import Field
 
-from onetree.agents.storage.database import Database, Unavailable, reaching
-from onetree.agents.storage.tables import WebhookRow
+from onetree.agents.storage.database import Database, Unavailable
 from onetree.agents.storage.tasks import RUNNING
+from onetree.agents.storage.webhooks import Webhook, WebhookStore
 from onetree.errors import UsageProblem
 from onetree.tracing import keys, peers
 from onetree.tracing.a2a_wire.conversion import event_in_1_0
@@ -37,20 +34,9 @@ _MAX_POSTS_TO_A_URL = 20
 _MAX_POSTS_TO_A_HOST = 100
 
 
-class _StoredWebhook(PushNotificationConfig):
-    protocol_version: str = Field("0.3", exclude=True)
-    """That of the call which registered the webhook. It decides the shape of what is posted."""
-
-
-def registered_in(version: str, config: PushNotificationConfig) -> PushNotificationConfig:
-    return _StoredWebhook(**dict(config), protocol_version=version)
-
-
-class Webhooks(DatabasePushNotificationConfigStore):
+class Webhooks(WebhookStore):
     def __init__(self, database: Database, hosts: Sequence[str]) -> None:
-        super().__init__(database.engine, create_table=False)
-        self.config_model = WebhookRow  # type: ignore[assignment]
-        self._database = database
+        super().__init__(database)
         self._hosts = {_host_and_port(host) for host in hosts}
         # Loopback addresses are reached without a proxy.
         direct = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}
@@ -64,18 +50,8 @@ class Webhooks(DatabasePushNotificationConfigStore):
     def is_busy(self) -> bool:
         return bool(self._sending)
 
-    async def initialize(self) -> None:
-        self.async_session_maker.configure(bind=self._database.engine)
-
     def check(self, config: PushNotificationConfig) -> None:
-        try:
-            # The address is checked as the HTTP client will read it.
-            scheme, host, port = origin(str(httpx.URL(config.url)))
-        except (ValueError, httpx.InvalidURL):
-            scheme = ""
-            host = ""
-            port = 0
-        if scheme not in ("http", "https") or not self._hosts & {(host, port), (host, None)}:
+        if not self._is_listed(config.url):
             raise ServerError(
                 InvalidParamsError(message="The webhook's host is not in ONETREE_WEBHOOK_HOSTS.")
             )
@@ -85,8 +61,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
     async def set_info(self, task_id: str, notification_config: PushNotificationConfig) -> None:
         self.check(notification_config)
         notification_config.id = notification_config.id or "default"
-        with reaching():
-            others = {each.id for each in await self.get_info(task_id)} - {notification_config.id}
+        others = {each.id for each in await self.get_info(task_id)} - {notification_config.id}
         if len(others) >= _MAX_PER_TASK:
             raise ServerError(InvalidParamsError(message=f"A task can have {_MAX_PER_TASK} webhooks."))
         await super().set_info(task_id, notification_config)
@@ -102,16 +77,13 @@ class Webhooks(DatabasePushNotificationConfigStore):
             await asyncio.wait(self._sending, timeout=2)
         await self._http.aclose()
 
-    def _to_orm(self, task_id: str, config: PushNotificationConfig) -> Any:
-        assert isinstance(config, _StoredWebhook)
-        data = config.model_dump_json().encode()
-        return WebhookRow(
-            task_id=task_id, config_id=config.id, config_data=data, protocol_version=config.protocol_version
-        )
-
-    def _from_orm(self, model_instance: Any) -> PushNotificationConfig:
-        config = PushNotificationConfig.model_validate_json(model_instance.config_data)
-        return registered_in(model_instance.protocol_version, config)
+    def _is_listed(self, url: str) -> bool:
+        try:
+            # The address is checked as the HTTP client will read it.
+            scheme, host, port = origin(str(httpx.URL(url)))
+        except (ValueError, httpx.InvalidURL):
+            return False
+        return scheme in ("http", "https") and bool(self._hosts & {(host, port), (host, None)})
 
     def _queue(self, key: object, at_a_time: int = 1) -> asyncio.Semaphore:
         """It lets those who wait go in the order of their arrival, and lasts as long as anyone uses it."""
@@ -120,8 +92,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
     async def _send(self, task: Task) -> None:
         with suppress(Unavailable):
             async with self._queue(task.id):
-                with reaching():
-                    configs = await self.get_info(task.id)
+                configs = await self.get_info(task.id)
             await asyncio.gather(*(self._deliver_in_order(task, config) for config in configs))
 
     async def _deliver_in_order(self, task: Task, config: PushNotificationConfig) -> None:
@@ -150,7 +121,7 @@ class Webhooks(DatabasePushNotificationConfigStore):
         headers = _headers(config)
         propagate.inject(headers, peers.to(peers.ANY_HOST))
         body = task.model_dump(mode="json", exclude_none=True)
-        if isinstance(config, _StoredWebhook) and config.protocol_version == "1.0":
+        if isinstance(config, Webhook) and config.protocol_version == "1.0":
             body = event_in_1_0(body)
         try:
             # No HTTP span is made, because a webhook's path is often its secret.
@@ -166,8 +137,10 @@ class Webhooks(DatabasePushNotificationConfigStore):
                         status = response.status_code
         except (httpx.TransportError, TimeoutError) as error:
             raise _NotNow(type(error).__name__) from None
+        if status == 429 or status >= 500:
+            raise _NotNow(f"HTTP {status}")
         if status >= 300:
-            raise (_NotNow if status == 429 or status >= 500 else httpx.HTTPError)(f"HTTP {status}")
+            raise httpx.HTTPError(f"HTTP {status}")
 
 
 class _NotNow(httpx.HTTPError):
@@ -175,10 +148,9 @@ class _NotNow(httpx.HTTPError):
 
 
 def _headers(config: PushNotificationConfig) -> dict[str, str]:
+    headers = {}
     if config.token:
-        headers = {"X-A2A-Notification-Token": config.token}
-    else:
-        headers = {}
+        headers["X-A2A-Notification-Token"] = config.token
     auth = config.authentication
     if auth and auth.credentials and auth.schemes:
         headers["Authorization"] = f"{auth.schemes[0]} {auth.credentials}"

@@ -14,6 +14,7 @@ from onetree.tracing.a2a_wire import methods, routes
 from onetree.tracing.a2a_wire.cards import CARD_METHOD, interfaces_of
 from onetree.tracing.a2a_wire.methods import Call
 from onetree.tracing.a2a_wire.responses import json_rpc_request
+from onetree.tracing.a2a_wire.sse import TooLarge
 from onetree.tracing.hops import tasks
 from onetree.tracing.hops.hop import Hop, watching
 from onetree.tracing.propagation import to_peer
@@ -138,6 +139,10 @@ class ClientHop(Hop):
         super().on_task(task_id)
         if not self.is_deferred and not self.span.is_recording():
             self.is_finished = True
+
+    def on_too_large(self, error: TooLarge) -> None:
+        if self.deadline:  # The caller is onetree's parent, which has the same limit.
+            self.fail("response_too_large", f"The response was refused. {error}")
 
     @watching
     def on_headers(self, status: int, content_type: str) -> None:

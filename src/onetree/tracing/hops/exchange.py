@@ -140,6 +140,9 @@ class Exchange:
     def on_task(self, task_id: str) -> None:
         """The response has named its task, for the first time."""
 
+    def on_too_large(self, error: TooLarge) -> None:
+        """The rest of the response passes through unread. A stock caller may still take it."""
+
     def catch_up(self) -> None:
         """Read the chunks that have waited."""
         if not (self._unread and self._reader and self.call):
@@ -188,8 +191,8 @@ class Exchange:
         except Malformed as error:
             if has_reply:
                 self.fail("invalid_response", f"The response is no valid A2A. {error}")
-        except TooLarge:
-            pass  # The response passes through unread.
+        except TooLarge as error:
+            self.on_too_large(error)
         self._is_readable = False
 
     def _note_result(self, result: Json) -> None:
