@@ -41,7 +41,7 @@ def test_it_goes_on_from_there_with_nothing_lost_or_doubled(world, crash):
     assert done.returncode == 0, done.stderr
 
     with closing(held.Held(world.home)) as migrated:  # `onetree forget` finds held spans by their user.
-        assert [each.group.user for each in migrated.groups(bytes.fromhex(asked[0].trace_id))] == ["ann"]
+        assert [each.user for each in migrated.groups(bytes.fromhex(asked[0].trace_id))] == ["ann"]
     with Collecting(world.home, destinations=["backend"]) as collecting:
         collecting.send(waiting[:1] + asked[:1] + left + health[1:] + library)
         collecting.wait()

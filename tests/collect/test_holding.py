@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from onetree import default_rules
 from onetree.analysis.cleaning import clean
 from onetree.analysis.tree import Tree
-from onetree.collect import held, release
+from onetree.collect import held, held_trace
 from onetree.collect.collector import QUIET, REMEMBERED
 from onetree.collect.held import Held
 from onetree.collect.wire import Refusal
@@ -339,7 +339,7 @@ def test_traces_without_a_root_leave_early_rather_than_keep_others_out(tmp_path)
 def test_a_trace_that_is_too_large_for_one_release_leaves_in_parts_with_the_same_result(
     collecting, monkeypatch
 ):
-    monkeypatch.setattr(release, "MAX_PART", 3000)
+    monkeypatch.setattr(held_trace, "MAX_PART", 3000)
     inside = node("noise", *[chat(n, 0) for n in range(1, 21)], scope=SDK)
     spans = trace(agent("a", inside, attributes={IN: 210, "session.id": "s"}), session=None)
     collecting.send(sorted(spans, key=lambda span: span.end))

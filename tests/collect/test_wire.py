@@ -95,7 +95,7 @@ def test_the_text_of_a_status_that_is_no_error_is_not_held():
     request = wire.from_protobuf(otlp(trace(agent("a"))))
     request.resource_spans[0].scope_spans[0].spans[0].status.message = "password=hunter22"
     ((_, body),), _ = Intake(Policy(default_rules())).groups(request)
-    assert b"hunter22" not in body.message
+    assert b"hunter22" not in body.fields
 
 
 def test_a_time_before_1970_is_replaced_by_the_spans_other_time(tmp_path):

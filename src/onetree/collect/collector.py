@@ -9,8 +9,9 @@ from pathlib import Path
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from onetree.collect.held import Held, Outcome, Waits
+from onetree.collect.held_trace import MAX_PART, HeldTrace
 from onetree.collect.intake import Intake
-from onetree.collect.release import MAX_PART, HeldTrace, Release
+from onetree.collect.release import Release, release
 from onetree.collect.sampling import Sampling
 from onetree.collect.wire import Refusal
 from onetree.export.store import Store, Waiting
@@ -106,17 +107,17 @@ class Collector:
         outcomes: list[Outcome] = []
         room = MAX_PART
         for trace_id, is_overdue in due:
-            trace = HeldTrace(trace_id, self._held, self._store, self._policy)
+            trace = HeldTrace(trace_id, self._held.groups(trace_id))
             if not trace.is_ready:
                 if not is_overdue:
                     outcomes.append(Outcome(trace_id))
                     continue
                 self._tell_of_gap(trace_id, now)
-            release = trace.release()
-            outcomes.append(release.outcome)
-            if release.leaving and self._is_chosen(trace_id.hex(), release):
+            released = release(trace, self._held, self._store, self._policy)
+            outcomes.append(released.outcome)
+            if released.leaving and self._is_chosen(trace_id.hex(), released):
                 chosen.add(trace_id.hex())
-            for span, data in release.leaving:
+            for span, data in released.leaving:
                 rows.append(Waiting(span.trace_id, data, self._destinations_of(span)))
                 room -= len(data)
             if room < 0:
@@ -125,11 +126,11 @@ class Collector:
         self._store.add_collected(rows, chosen)
         self._held.note(outcomes, self._waits)
 
-    def _is_chosen(self, trace_id: str, release: Release) -> bool:
+    def _is_chosen(self, trace_id: str, released: Release) -> bool:
         """If any span of a trace has been sent, by the collector or by its own process, all of them are."""
-        if release.earlier and not self._store.is_withheld(trace_id):
+        if released.earlier and not self._store.is_withheld(trace_id):
             return True
-        spans = [*release.earlier, *(span for span, _ in release.leaving)]
+        spans = [*released.earlier, *(span for span, _ in released.leaving)]
         if any(span.resource.get(keys.LANGFUSE_PROJECT) in self._destinations for span in spans):
             return True
         return self._sampling.chooses(spans)

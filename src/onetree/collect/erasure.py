@@ -67,9 +67,9 @@ class HeldSpans:
 
     def spans(self, trace_id: str, subject: Subject) -> list[_Labelled]:
         return [
-            _Labelled(held.id, member.id.hex(), member.parent_id.hex(), subject.label_of(held.group))
-            for held in self._held.groups(bytes.fromhex(trace_id))
-            for member in held.group.members_with()
+            _Labelled(group.id, member.id, member.parent_id, subject.label_of(group))
+            for group in self._held.groups(bytes.fromhex(trace_id))
+            for member in group.members()
         ]
 
     def delete_trace(self, trace_id: str) -> None:

@@ -18,8 +18,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from onetree.collect import groups
-from onetree.collect.groups import MEMBER, Body, Group
-from onetree.export.otlp import from_otlp
+from onetree.collect.groups import MEMBER, Body, Group, Siblings
+from onetree.export.otlp import from_message, from_otlp
 from onetree.export.store import Store
 from onetree.export.store_file import StoreFile
 from onetree.tracing.span import Event, Link, Span
@@ -43,8 +43,8 @@ _LINE = struct.Struct("<8s2x8sxQxQI")
 class Trace(NamedTuple):
     id: bytes
     last: float
-    groups: list[tuple[Group, Body | None, bool]]
-    """Each with its body unless its spans were sent, and with whether they wait."""
+    groups: list[tuple[Group, Body | None]]
+    """Each with its body, unless its spans were sent."""
 
 
 def traces(file: StoreFile, home: Path) -> Iterator[Trace]:
@@ -60,7 +60,7 @@ def traces(file: StoreFile, home: Path) -> Iterator[Trace]:
                 decided.update(ids[start : start + 8] for start in range(0, len(ids), 8))
                 sent.update(map(bytes.fromhex, json.loads(by_id)))
             _mark_as_collected(store, trace_id, decided)
-            found: list[tuple[Group, Body | None, bool]] = []
+            found: list[tuple[Group, Body | None]] = []
             for parcel in _rows(file, "SELECT origin, lines, bodies FROM parcels WHERE trace = ?", trace_id):
                 found += _groups(trace_id, parcel, decided, sent)
             yield Trace(trace_id, last, found)
@@ -87,7 +87,7 @@ def _mark_as_collected(store: Store, trace_id: bytes, decided: set[bytes]) -> No
 
 def _groups(
     trace_id: bytes, parcel: tuple[bytes, bytes, bytes], decided: set[bytes], sent: set[bytes]
-) -> Iterator[tuple[Group, Body | None, bool]]:
+) -> Iterator[tuple[Group, Body | None]]:
     resource_spans, lines, bodies_json = parcel
     request = ExportTraceServiceRequest()
     request.resource_spans.add().MergeFromString(resource_spans)
@@ -96,21 +96,23 @@ def _groups(
 
     alike = defaultdict(list)
     for span_id, parent_id, start, end, number in _LINE.iter_unpack(lines):
-        member = MEMBER.pack(span_id, parent_id, start, end)
-        alike[number, span_id in decided, span_id in sent].append(member)
-    for (number, is_decided, is_sent), members in alike.items():
-        body: Body | None
+        member = MEMBER.pack(span_id, start, end)
+        alike[number, parent_id, span_id in decided, span_id in sent].append(member)
+    for (number, parent_id, is_decided, is_sent), members in alike.items():
+        message = trace_pb2.Span()
         if isinstance(bodies[number], str):  # The library's spans were held as OTLP, and none was dropped.
-            body = Body(origin, b64decode(bodies[number]))
-            span = body.as_span(trace_pb2.Span.FromString(body.message).name)
+            message.ParseFromString(b64decode(bodies[number]))
+            span = from_message(message, groups.origin_from(origin))
             is_sent = is_decided
         else:
             span = _foreign_span(bodies[number])
+        span.trace_id = trace_id.hex()
+        siblings = Siblings(span.name, groups.parent_id_from(parent_id), members)
+        group = groups.to_group(span, [siblings], message.flags, is_noise=False)
+        body = None
+        if not is_sent:
             body = groups.to_body(origin, span)
-        if is_sent:
-            body = None
-        group = groups.describe(trace_id, [(span.name, members)], span, is_noise=False)
-        yield group, body, not is_decided
+        yield group._replace(is_waiting=not is_decided), body
 
 
 def _foreign_span(body: list[Any]) -> Span:
@@ -118,7 +120,7 @@ def _foreign_span(body: list[Any]) -> Span:
 
     What the rules saw in it is left out, because the default rules of that time had other conditions.
     """
-    name, kind, _, attributes, events, links, error, ok, _, changes = body
+    name, kind, scope, attributes, events, links, error, ok, _, changes = body
     if changes:
         attributes = {key: value for key, value in attributes.items() if key not in changes["added"]}
         attributes |= changes["removed"]
@@ -131,6 +133,7 @@ def _foreign_span(body: list[Any]) -> Span:
         start=0,
         end=0,
         kind=kind,
+        scope=scope,
         attributes=attributes,
         events=tuple(map(Event._make, events)),
         links=tuple(map(Link._make, links)),

@@ -1,43 +1,59 @@
 """The form in which masked spans are held.
 
 A streamed answer makes thousands of noise spans that differ only in their names, ids and times. Nearly all
-will be dropped, but any one may be needed: as the parent of a span that has left, or in a trace that turns
-out to be raw. So spans that are alike form a group, which is masked and stored once. Each span adds just its
-name, ids and times. Any other span is a group of one.
+will be dropped, but which ones is known only later. One stays if it has lost its parent, if it alone reports
+tokens, or if another process's span shows that the trace is raw. So spans that are alike form a group, whose
+body is masked and stored once. Any other span is a group of one.
 """
 
 import struct
-import sys
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1 import trace_pb2
 from pydantic_core import from_json, to_json
 
-from onetree.analysis.formats import fields
-from onetree.export.otlp import Origin, fill_message, from_message, from_pairs, read_origin, valid_times
+from onetree.export.otlp import Origin, fill_message, from_pairs, read_origin, valid_times
 from onetree.tracing import keys
-from onetree.tracing.span import Span
+from onetree.tracing.span import Event, Link, Span
 
-MEMBER = struct.Struct("<8s8sQQ")
-"""A span's id, its parent's id or `NO_PARENT`, its start and its end."""
-NO_PARENT = bytes(8)
+MEMBER = struct.Struct("<8sQQ")
+"""A span's id, its start and its end."""
+_BODY_FIELDS = (
+    "kind",
+    "scope",
+    "attributes",
+    "events",
+    "links",
+    "error",
+    "ok",
+    "has_remote_parent",
+    "trace_state",
+    "dropped_attributes",
+    "conditions_met",
+)
 
-Named = tuple[str, list[bytes]]
-"""A name, and the `MEMBER` of each span that has it."""
 Source = Literal["foreign", "filtered", "raw"]
 """Only foreign spans are cleaned. The others come from onetree's library."""
+
+
+class Siblings(NamedTuple):
+    """The spans of a group that have the same name and the same parent."""
+
+    name: str
+    parent_id: str | None
+    members: list[bytes]
+    """The `MEMBER` of each."""
 
 
 class Member(NamedTuple):
     """What tells a span from the others of its group."""
 
+    id: str
+    parent_id: str | None
     name: str
-    id: bytes
-    parent_id: bytes
     start: int
     end: int
 
@@ -47,102 +63,121 @@ class Body(NamedTuple):
 
     origin: bytes
     """An `ExportTraceServiceRequest` with their resource and their scope, and no spans."""
-    message: bytes
-    """An OTLP `Span` without a name, ids and times."""
-
-    def as_span(self, name: str) -> Span:
-        return read_span(trace_pb2.Span.FromString(self.message), self.origin, name)
-
-    def as_it_came(self, trace_id: bytes, member: Member) -> bytes:
-        """A request that holds one member, with every field that its sender gave it."""
-        request = ExportTraceServiceRequest.FromString(self.origin)
-        message = request.resource_spans[0].scope_spans[0].spans.add()
-        message.MergeFromString(self.message)
-        message.trace_id = trace_id
-        message.name = member.name
-        message.span_id = member.id
-        if member.parent_id != NO_PARENT:
-            message.parent_span_id = member.parent_id
-        message.start_time_unix_nano, message.end_time_unix_nano = valid_times(member.start, member.end)
-        return request.SerializeToString()
-
-    def with_changes(self, span: Span) -> bytes:
-        """A request that holds `span`, which was made from this body and has been changed since."""
-        request = ExportTraceServiceRequest.FromString(self.origin)
-        scoped = request.resource_spans[0].scope_spans[0]
-        scoped.scope.name = span.scope
-        fill_message(scoped.spans.add(), span)
-        return request.SerializeToString()
+    fields: bytes
+    """JSON: the `_BODY_FIELDS` of their record."""
 
 
 class Group(NamedTuple):
     """Spans of one trace that are alike, with all that can be known of them without reading their body."""
 
     trace_id: bytes
-    members: bytes
+    packed_members: bytes
     """One `MEMBER` after another."""
-    names: str
-    """JSON: each name, with the number of members in a row that have it."""
+    siblings: list[tuple[str, str | None, int]]
+    """A name and a parent's id, with the number of members in a row that have them."""
+    trace_flags: int
     source: Source
     is_noise: bool
     """The rules drop these spans wherever they stand, and they tell nothing about any other."""
     is_marked: bool
     """They are marked as the root, so their parent will not come."""
-    has_root: bool
-    """They are marked, or one of them has no parent."""
     is_content_off: bool
     session: str
     user: str
-    conditions_met: str | None
-    """What the rules saw in the attributes before those were masked, separated by spaces. With None, the
-    rules judge the masked ones."""
+    is_waiting: bool = True
+    """Whether they are still to be sent or dropped."""
+    id: int = 0
+    """Its row in `held.db`."""
+    body_size: int = 0
+    """In bytes. It is 0 once all its spans are in `traces.db`."""
 
-    def members_with(self, ids: Container[bytes] | None = None) -> Iterator[Member]:
-        """Those with one of these ids, or all."""
-        members = MEMBER.iter_unpack(self.members)
-        for name, count in from_json(self.names):
-            for member in islice(members, count):
-                if ids is None or member[0] in ids:
-                    yield Member(name, *member)
-
-    def is_within(self, ids: Container[bytes]) -> bool:
-        return all(member[0] in ids for member in MEMBER.iter_unpack(self.members))
-
-    def parent_ids(self) -> set[bytes]:
-        return {number.to_bytes(8, sys.byteorder) for number in set(_parent_numbers(self.members))}
-
+    @property
     def count_members(self) -> int:
-        return len(self.members) // MEMBER.size
+        return len(self.packed_members) // MEMBER.size
+
+    @property
+    def parent_ids(self) -> set[str]:
+        return {parent_id for _, parent_id, _ in self.siblings if parent_id}
+
+    @property
+    def has_root(self) -> bool:
+        return self.is_marked or not all(parent_id for _, parent_id, _ in self.siblings)
+
+    @property
+    def needs_ancestors(self) -> bool:
+        """A span of the library needs them only to learn its session."""
+        return self.source == "foreign" or not self.session
+
+    def members(self, ids: Container[bytes] | None = None) -> Iterator[Member]:
+        """Those with one of these ids, or all."""
+        unpacked = MEMBER.iter_unpack(self.packed_members)
+        for name, parent_id, count in self.siblings:
+            for span_id, start, end in islice(unpacked, count):
+                if ids is None or span_id in ids:
+                    yield Member(span_id.hex(), parent_id, name, *valid_times(start, end))
+
+    def is_within(self, ids: Container[str]) -> bool:
+        return all(span_id.hex() in ids for span_id, _, _ in MEMBER.iter_unpack(self.packed_members))
 
 
-def describe(trace_id: bytes, members: Sequence[Named], span: Span, *, is_noise: bool) -> Group:
-    """The group whose body is the masked `span`."""
-    joined = b"".join(b"".join(alike) for _, alike in members)
-    is_marked = span.attributes.get(keys.ROOT) is True and span.has_remote_parent is not False
-    conditions_met = None
-    if span.conditions_met is not None:
-        conditions_met = " ".join(span.conditions_met)
+def to_group(span: Span, siblings: Sequence[Siblings], flags: int, *, is_noise: bool) -> Group:
+    """The group of the spans that are like the masked `span`. `flags` are OTLP's."""
     return Group(
-        trace_id=trace_id,
-        members=joined,
-        names=to_json([(name, len(alike)) for name, alike in members]).decode(),
+        trace_id=bytes.fromhex(span.trace_id),
+        packed_members=b"".join([b"".join(each.members) for each in siblings]),
+        siblings=[(each.name, each.parent_id, len(each.members)) for each in siblings],
+        trace_flags=flags & 0xFF,
         source=source_of(span),
         is_noise=is_noise,
-        is_marked=is_marked,
-        has_root=is_marked or not all(_parent_numbers(joined)),
+        is_marked=span.attributes.get(keys.ROOT) is True and span.has_remote_parent is not False,
         is_content_off=bool(span.attributes.get(keys.CONTENT_OFF)),
         session=span.session,
         user=span.user,
-        conditions_met=conditions_met,
     )
 
 
-def read_span(message: trace_pb2.Span, origin: bytes, name: str) -> Span:
-    span = from_message(message, origin_from(origin))
-    span.name = name
-    if not span.scope and source_of(span) == "foreign":
-        span.scope = fields.guess_scope(span)
-    return span
+def to_body(origin: bytes, span: Span) -> Body:
+    """JSON is read back four times as fast as OTLP, and holds nothing that masking has not seen."""
+    fields = {name: getattr(span, name) for name in _BODY_FIELDS}
+    return Body(origin, to_json(fields, inf_nan_mode="constants"))
+
+
+def to_spans(trace_id: str, body: Body, members: Iterable[Member]) -> list[Span]:
+    """They share their attributes, so each must be copied before it is changed."""
+    fields = origin_from(body.origin)._asdict() | from_json(body.fields)
+    fields["events"] = tuple(map(Event._make, fields["events"]))
+    fields["links"] = tuple(map(Link._make, fields["links"]))
+    return [Span(trace_id, *member, **fields) for member in members]
+
+
+def to_requests(group: Group, origin: bytes, spans: Iterable[Span]) -> Iterator[bytes]:
+    """Each of a group's spans as an OTLP request of its own, as `traces.db` holds it."""
+    request = ExportTraceServiceRequest.FromString(origin)
+    scoped = request.resource_spans[0].scope_spans[0]
+    message = scoped.spans.add()
+    written = None
+    for span in spans:
+        if span.attributes is written:
+            # Like the span before, it is as it came. So only what tells it from that one is written.
+            message.span_id = bytes.fromhex(span.id)
+            message.parent_span_id = bytes.fromhex(span.parent_id or "")
+            message.name = span.name
+            message.start_time_unix_nano = span.start
+            message.end_time_unix_nano = span.end
+        else:
+            scoped.scope.name = span.scope
+            message.Clear()
+            fill_message(message, span)
+            message.flags |= group.trace_flags
+            written = span.attributes
+        yield request.SerializeToString()
+
+
+def parent_id_from(given: bytes) -> str | None:
+    """Some SDKs write zeros for no parent."""
+    if any(given):
+        return given.hex()
+    return None
 
 
 def source_of(span: Span) -> Source:
@@ -151,31 +186,6 @@ def source_of(span: Span) -> Source:
     if keys.FILTERED in span.resource:
         return "filtered"
     return "foreign"
-
-
-def to_body(origin: bytes, span: Span) -> Body:
-    message = fill_message(trace_pb2.Span(), span)
-    message.ClearField("trace_id")
-    message.ClearField("span_id")
-    message.ClearField("name")
-    return Body(origin, message.SerializeToString())
-
-
-def member_span(common: Span, trace_id: str, member: Member) -> Span:
-    """One span of a group, from the span that its body gives."""
-    span = common.copy()
-    span.trace_id = trace_id
-    span.name = member.name
-    span.id = member.id.hex()
-    if member.parent_id != NO_PARENT:
-        span.parent_id = member.parent_id.hex()
-    span.start, span.end = valid_times(member.start, member.end)
-    return span
-
-
-def _parent_numbers(members: bytes) -> list[int]:
-    """Read as numbers, every fourth is a parent's id, or 0. That is quicker than unpacking each member."""
-    return memoryview(members).cast("Q")[1::4].tolist()
 
 
 @lru_cache(maxsize=128)

@@ -11,6 +11,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic_core import from_json, to_json
+
 from onetree.collect import format_1
 from onetree.collect.groups import Body, Group
 from onetree.export.store_file import StoreFile
@@ -25,15 +27,21 @@ _FORMAT_2 = (
     " looks INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
     "CREATE INDEX traces_by_due ON traces (due, last)",
     "CREATE TABLE groups (id INTEGER PRIMARY KEY, trace_id BLOB NOT NULL REFERENCES traces ON DELETE CASCADE,"
-    " members BLOB NOT NULL, names TEXT NOT NULL, source TEXT NOT NULL, is_noise INTEGER NOT NULL,"
-    " is_marked INTEGER NOT NULL, has_root INTEGER NOT NULL, is_content_off INTEGER NOT NULL,"
-    " session TEXT NOT NULL, user TEXT NOT NULL, conditions_met TEXT, is_waiting INTEGER NOT NULL)",
+    " packed_members BLOB NOT NULL, siblings BLOB NOT NULL, trace_flags INTEGER NOT NULL,"
+    " source TEXT NOT NULL, is_noise INTEGER NOT NULL, is_marked INTEGER NOT NULL,"
+    " is_content_off INTEGER NOT NULL, session TEXT NOT NULL, user TEXT NOT NULL,"
+    " is_waiting INTEGER NOT NULL)",
     "CREATE INDEX groups_by_trace ON groups (trace_id)",
     # A group loses its body once all its spans are in `traces.db`.
     "CREATE TABLE bodies (id INTEGER PRIMARY KEY REFERENCES groups ON DELETE CASCADE,"
-    " origin BLOB NOT NULL, message BLOB NOT NULL)",
+    " origin BLOB NOT NULL, fields BLOB NOT NULL)",
 )
-_INSERT_GROUP = f"INSERT INTO groups VALUES (NULL, {'?, ' * len(Group._fields)}?)"
+_COLUMNS = Group._fields[: Group._fields.index("id")]
+_INSERT_GROUP = f"INSERT INTO groups VALUES (NULL{', ?' * len(_COLUMNS)})"
+_SELECT_GROUPS = (
+    f"SELECT {', '.join(_COLUMNS)}, id, coalesce(length(origin) + length(fields), 0)"
+    " FROM groups LEFT JOIN bodies USING (id) WHERE trace_id = ? ORDER BY id"
+)
 _PROMPT_LOOKS = 10
 """After so many looks at a trace, each look doubles the time for which it must be quiet. A long run with many
 pauses is thus read a few times, and not after every pause."""
@@ -49,14 +57,6 @@ class Waits(NamedTuple):
     """A trace that has had no span for so long leaves anyway."""
     longest: float
     """And so does one in which a span has waited for so long."""
-
-
-class HeldGroup(NamedTuple):
-    id: int
-    group: Group
-    is_waiting: bool
-    size: int | None
-    """The bytes of its body. None if its spans are all in `traces.db`."""
 
 
 class Outcome(NamedTuple):
@@ -91,16 +91,15 @@ class Held:
         return self.file.named_lock("release", _LOCK_TIMEOUT)
 
     def add(self, groups: Sequence[tuple[Group, Body]], now: float, waits: Waits) -> None:
-        has_root = {group.trace_id: False for group, _ in groups}
-        for group, _ in groups:
-            has_root[group.trace_id] |= group.has_root
+        trace_ids = {group.trace_id for group, _ in groups}
+        with_root = {group.trace_id for group, _ in groups if group.has_root}
         values = {"now": now, "prompt": _PROMPT_LOOKS, **waits._asdict()}
         with self.file.writing() as db:
-            for trace_id, is_root_here in has_root.items():
+            for trace_id in trace_ids:
                 db.execute(
                     "INSERT INTO traces (id, first, last) VALUES (?1, ?2, ?2) ON CONFLICT (id) DO UPDATE"
                     " SET first = coalesce(first, ?2), last = ?2, looks = CASE WHEN ?3 THEN 0 ELSE looks END",
-                    (trace_id, now, is_root_here),
+                    (trace_id, now, trace_id in with_root),
                 )
                 db.execute(
                     "UPDATE traces SET due = min(:now + :quiet * (1 << max(looks - :prompt, 0)),"
@@ -108,7 +107,7 @@ class Held:
                     values | {"id": trace_id},
                 )
             for group, body in groups:
-                _insert(db, group, body, is_waiting=True)
+                _insert(db, group, body)
 
     def due(self, now: float, waits: Waits, limit: int) -> list[tuple[bytes, bool]]:
         """The traces to look at, each with whether it has waited long enough to leave as it is."""
@@ -119,20 +118,16 @@ class Held:
                 {"now": now, "limit": limit, **waits._asdict()},
             ).fetchall()
 
-    def groups(self, trace_id: bytes) -> list[HeldGroup]:
+    def groups(self, trace_id: bytes) -> list[Group]:
         """In the order of their arrival."""
         with self.file.reading() as db:
-            rows = db.execute(
-                f"SELECT id, is_waiting, length(origin) + length(message), {', '.join(Group._fields)}"
-                " FROM groups LEFT JOIN bodies USING (id) WHERE trace_id = ? ORDER BY id",
-                (trace_id,),
-            )
-            return [HeldGroup(row[0], Group._make(row[3:]), row[1], row[2]) for row in rows]
+            rows = db.execute(_SELECT_GROUPS, (trace_id,)).fetchall()
+        return [Group(trace_id, members, from_json(siblings), *rest) for _, members, siblings, *rest in rows]
 
     def bodies(self, group_ids: Iterable[int]) -> Iterator[Body]:
         with self.file.reading() as db:
             for group_id in group_ids:
-                row = db.execute("SELECT origin, message FROM bodies WHERE id = ?", (group_id,)).fetchone()
+                row = db.execute("SELECT origin, fields FROM bodies WHERE id = ?", (group_id,)).fetchone()
                 yield Body._make(row)
 
     def note(self, outcomes: Iterable[Outcome], waits: Waits) -> None:
@@ -189,16 +184,17 @@ class Held:
     def _adopt(self, trace: format_1.Trace) -> None:
         """One transaction moves one trace, so a migration that is cut short goes on at the next start."""
         due = None
-        if any(is_waiting for _, _, is_waiting in trace.groups):
+        if any(group.is_waiting for group, _ in trace.groups):
             due = trace.last
         with self.file.writing() as db:
             db.execute("INSERT INTO traces VALUES (?, ?, ?, ?, 0)", (trace.id, due, trace.last, due))
-            for group, body, is_waiting in trace.groups:
-                _insert(db, group, body, is_waiting=is_waiting)
+            for group, body in trace.groups:
+                _insert(db, group, body)
             db.execute("DELETE FROM traces_1 WHERE id = ?", (trace.id,))
 
 
-def _insert(db: sqlite3.Connection, group: Group, body: Body | None, *, is_waiting: bool) -> None:
-    added = db.execute(_INSERT_GROUP, (*group, is_waiting))
+def _insert(db: sqlite3.Connection, group: Group, body: Body | None) -> None:
+    trace_id, members, siblings, *rest = group[: len(_COLUMNS)]
+    added = db.execute(_INSERT_GROUP, (trace_id, members, to_json(siblings), *rest))
     if body:
         db.execute("INSERT INTO bodies VALUES (?, ?, ?)", (added.lastrowid, *body))
