@@ -42,7 +42,7 @@ class Intake:
 
     def groups(self, request: ExportTraceServiceRequest) -> tuple[list[tuple[Group, Body]], int]:
         """The masked groups, and how many spans were left out. It takes the request apart."""
-        found = []
+        found: list[tuple[Group, Body]] = []
         count = 0
         for (resource, scope), messages in _by_origin(request).items():
             count += len(messages)
@@ -86,7 +86,9 @@ class Intake:
             is_noise = cleaning.is_noise(span, self._policy.rules)
         else:
             self._policy.mask(span)
-        siblings = [Siblings(self._policy.mask_name(name), *rest) for name, *rest in siblings]
+        siblings = [
+            Siblings(self._policy.mask_name(each.name), each.parent_id, each.members) for each in siblings
+        ]
         return groups.to_group(span, siblings, message.flags, is_noise=is_noise), groups.to_body(origin, span)
 
     def _mask_foreign(self, span: Span, size: int) -> None:
