@@ -35,6 +35,13 @@ from tests.harness.waiting import eventually
 
 QUESTIONS, OPEN_TRACES, BATCH = 400, 10_000, 512
 TARGET, LIMIT_MB = 1.5, 300
+# Linux starts a process's peak memory at that of its parent. So a command is measured by a small parent.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 Encode = Callable[[list[Span]], bytes]
 
@@ -171,13 +178,10 @@ def clean_file(folder: Path, spans: list[Span]) -> str:
     with path.open("w", encoding="utf-8") as file:
         for request in requests(spans, questions):
             file.writelines(json_lines(from_otlp(request)))
-    with subprocess.Popen(
-        [*ONETREE, "clean", path, "--output", os.devnull], stdout=subprocess.DEVNULL
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    size, seconds = path.stat().st_size / 1e6, usage.ru_utime + usage.ru_stime
-    return f"| {len(spans) * questions:,} | {size:.0f} | {seconds:.1f} | {usage.ru_maxrss * 1024 / 1e6:.0f} |"
+    command = [sys.executable, "-c", MEASURE, *ONETREE, "clean", path, "--output", os.devnull]
+    seconds, kilobytes = map(float, subprocess.check_output(command).split())
+    size = path.stat().st_size / 1e6
+    return f"| {len(spans) * questions:,} | {size:.0f} | {seconds:.1f} | {kilobytes * 1024 / 1e6:.0f} |"
 
 
 def main(world: World, sink: Sink, *, rate_only: bool) -> None:
