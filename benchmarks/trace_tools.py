@@ -19,7 +19,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from onetree.analysis.formats.otlp_json import json_lines
 from onetree.export.otlp import fill_message
-from onetree.export.store import Store
+from onetree.export.store import Store, Waiting
 from onetree.tracing.span import Span
 
 SIZES = 25_000, 50_000, 100_000, 200_000
@@ -86,7 +86,7 @@ def lookups(home: Path, traces: int) -> str:
     data = fill_message(trace_pb2.Span(), next(question(rng))).SerializeToString()
     ids = [rng.randbytes(16).hex() for _ in range(traces)]
     with closing(Store(home)) as store:
-        store.add([(trace_id, data) for trace_id in ids for _ in range(5)], [])
+        store.add([Waiting(trace_id, data) for trace_id in ids for _ in range(5)])
 
     def read(find: Callable[[Store], list[str]]) -> None:
         with closing(Store(home)) as store:
@@ -107,7 +107,7 @@ def searches(home: Path, traces: int) -> Iterator[str]:
     rng = random.Random(0)
     words = [rng.randbytes(3).hex() for _ in range(5000)]
 
-    def stored(number: int) -> Iterator[tuple[str, bytes]]:
+    def stored(number: int) -> Iterator[Waiting]:
         trace_id, start = rng.randbytes(16).hex(), 1_700_000_000 * 10**9 + number * 10**9
         said = {
             "input.value": " ".join(rng.choices(words, k=12)),
@@ -119,10 +119,10 @@ def searches(home: Path, traces: int) -> Iterator[str]:
             request = ExportTraceServiceRequest(
                 resource_spans=[{"scope_spans": [{"spans": [fill_message(trace_pb2.Span(), span)]}]}]
             )
-            yield trace_id, request.SerializeToString()
+            yield Waiting(trace_id, request.SerializeToString())
 
     with closing(Store(home)) as store:
-        store.add([row for number in range(traces) for row in stored(number)], [])
+        store.add([row for number in range(traces) for row in stored(number)])
     cases = ("", 20), ("", 20), ("--search needle", 1), ("--state error", 0), ("--agent other --since 7d", 0)
     for run, (options, expected) in enumerate(cases):
         started = time.perf_counter()

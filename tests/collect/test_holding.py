@@ -308,7 +308,7 @@ def test_a_full_store_refuses_for_now_and_drops_nothing_unsent(tmp_path):
         assert refusal.value.status == 503
         with closing(Store(tmp_path)) as store:
             assert store.count_unsent() == taken
-            store.mark_sent("down", [number for number, _ in store.unsent("down", 10**9)])
+            store.mark_sent("down", [span.id for span in store.unsent("down", 10**9)])
             collecting.wait()
             collecting.send(trace(agent("a")))
             assert store.size() < 300_000
@@ -321,7 +321,7 @@ def test_a_span_that_is_never_delivered_stops_no_pruning_and_nobody_prunes_it(tm
             for _ in range(40):
                 collecting.send(trace(agent("a", attributes={"text": "word " * 4000})))
                 collecting.wait()
-                store.mark_sent("backend", [number for number, _ in store.unsent("backend", 10**9)[1:]])
+                store.mark_sent("backend", [span.id for span in store.unsent("backend", 10**9)[1:]])
             assert store.prune(max_bytes=0, max_age=0) == 0  # As another process in this home does.
         assert [span.name for span in collecting.stored()] == ["invoke_agent refused"]
     with Collecting(tmp_path, destinations=["another"]), closing(Store(tmp_path)) as store:

@@ -15,16 +15,21 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 from onetree.export import endpoint, sender_thread
 from onetree.export.destinations import Destination, destinations
+from onetree.export.langfuse_mapping import for_langfuse
 from onetree.export.outbox import Outbox
-from onetree.export.sender import Sender
 from onetree.export.spool import Spool
-from onetree.export.store import Store
-from onetree.testing import from_otlp
+from onetree.export.store import Store, Waiting
+from onetree.testing import from_otlp, to_otlp
+from onetree.tracing import keys
 from onetree.tracing.keys import LANGFUSE_PROJECT
 from onetree.tracing.sdk_spans import finished_record
 from onetree.tracing.settings import read_tracing_settings
 from tests.harness.collector import Collector
+from tests.harness.doubles import Double
+from tests.harness.traces import node, trace
 from tests.harness.waiting import eventually
+
+LANGFUSE_PATH = "/api/public/otel/v1/traces"
 
 
 class Backend(Collector):
@@ -109,6 +114,30 @@ def test_langfuse_sample_rate_thins_by_trace_id_and_only_what_goes_to_langfuse(
     assert 0 < len(chosen) < len(stored(tmp_path)) == 160
 
 
+@pytest.mark.parametrize("has_store", [False, True])
+@pytest.mark.parametrize("is_raw", [False, True])
+@pytest.mark.parametrize("paths", [[LANGFUSE_PATH], [LANGFUSE_PATH, "/v1/traces"]])
+def test_only_langfuse_gets_mapped_spans_however_they_have_waited(tmp_path, has_store, is_raw, paths):
+    spans = trace(node("execute_tool look", attributes={keys.TOOL: "look", keys.INPUT: "where?"}))
+    spans += trace(node("invoke_agent shop", attributes={keys.TOOL_DEFINITIONS: "[]"}))
+    if is_raw:
+        for span in spans:
+            span.attributes[keys.RAW] = True
+    plain = to_otlp(spans)
+    expected = {LANGFUSE_PATH: for_langfuse(plain), "/v1/traces": plain}
+    with Double() as backend:
+        targets = [Destination(backend.url + path) for path in paths]
+        outbox = Outbox(tmp_path if has_store else None, targets, max_bytes=1e9, max_age=1e6)
+        for span in spans:
+            outbox.on_record(span)
+        assert outbox.deliver(30)
+        outbox.shutdown()
+    for path in paths:
+        sent = b"".join(request.body for request in backend.requests if request.path == path)
+        assert to_otlp(from_otlp(sent)) == expected[path]
+    assert to_otlp(spans) == plain != expected[LANGFUSE_PATH]
+
+
 def test_with_no_disk_the_program_stores_spans_only_if_the_writer_is_behind(start, backend, monkeypatch):
     monkeypatch.setattr("onetree.export.outbox._WRITE_EVERY", 60)
     outbox, tracer = start(None, backend)
@@ -167,9 +196,8 @@ def test_up_to_64_mb_wait_in_memory_and_the_oldest_beyond_that_are_reported(star
 
 
 def test_the_pause_between_tries_doubles_from_1_s_to_10_s():
-    sender = Sender(Destination("http://127.0.0.1:1"))
     pause = 0
-    assert [pause := sender.next_backoff(pause) for _ in range(6)] == [1, 2, 4, 8, 10, 10]
+    assert [pause := sender_thread.next_backoff(pause, 1) for _ in range(6)] == [1, 2, 4, 8, 10, 10]
 
 
 def test_a_trace_past_its_retention_goes_whole_and_its_unsent_spans_are_reported(
@@ -252,7 +280,7 @@ def test_a_deleted_folder_is_private_even_if_the_sender_is_the_first_to_need_it(
 
 def test_unsent_spans_that_cannot_be_saved_from_a_deleted_store_are_reported(tmp_path, caplog):
     spool = Spool(tmp_path, max_bytes=1e9, max_age=1e6, is_exported=True)
-    spool.add([("trace", b"span")], ["backend"], 1)
+    spool.add([Waiting("trace", b"span", ["backend"])])
     spool.disk.close()  # A fork does this.
     (tmp_path / "traces.db").unlink()
     spool.replace_if_deleted()

@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from onetree.export.destinations import destinations
 from onetree.export.sender import Sender, Undelivered
-from onetree.export.store import Store
+from onetree.export.store import Store, Waiting
 from onetree.tracing.settings import read_tracing_settings
 from tests.harness.doubles import Double
 
@@ -32,7 +32,7 @@ def sending(monkeypatch):
             for name, value in settings.items():
                 monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", str(value))
             (destination,) = destinations(read_tracing_settings())
-            store.add([("trace", span) for span in spans], [destination.id])
+            store.add([Waiting("trace", span, [destination.id]) for span in spans])
             return Sender(destination), store
 
         yield make
@@ -202,7 +202,7 @@ def test_a_span_that_always_gets_a_500_holds_up_no_other_and_is_kept(sending, ba
         assert len(backend.requests) < 45 * len(bad)
 
         del backend.requests[:]
-        store.add([("trace", b"later;")], [sender.destination.id])
+        store.add([Waiting("trace", b"later;", [sender.destination.id])])
         with pytest.raises(Undelivered):
             sender.drain(store)
     assert (backend.requests[0].body, store.count_unsent()) == (b"later;", len(bad))

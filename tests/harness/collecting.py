@@ -57,4 +57,4 @@ class Collecting:
     def unsent(self, destination="backend"):
         """The spans that are on their way to a destination."""
         with closing(Store(self.home)) as store:
-            return from_otlp(b"".join(data for _, data in store.unsent(destination, 10**9)))
+            return from_otlp(b"".join(span.data for span in store.unsent(destination, 10**9)))

@@ -10,7 +10,7 @@ from onetree.analysis.formats import files
 from onetree.analysis.formats.otlp_json import json_lines
 from onetree.analysis.tree import Tree
 from onetree.export.otlp import to_otlp
-from onetree.export.store import Store
+from onetree.export.store import Store, Waiting
 from onetree.tracing.span import Span
 
 START = 1_767_225_600 * 10**9  # 2026-01-01 00:00 UTC
@@ -110,7 +110,7 @@ def saved(path, spans):
 def store(home, *traces):
     """Adds the traces to the store in `home`, as an agent's process does."""
     with closing(Store(home)) as opened:
-        opened.add([(span.trace_id, to_otlp([span])) for spans in traces for span in spans], [])
+        opened.add([Waiting(span.trace_id, to_otlp([span])) for spans in traces for span in spans])
 
 
 def findings(spans):

@@ -108,7 +108,7 @@ def _store(settings: TracingSettings) -> str:
         return "It is switched off."
     try:
         with closing(Store(settings.home)) as store:
-            store.add([], [])
+            store.add([])
             unsent = sum(store.unsent_counts().values())
     except (OSError, sqlite3.Error) as error:
         raise Problem(f"Cannot write in {settings.home} ({error}). Set ONETREE_HOME.") from error

@@ -9,7 +9,7 @@ A span that gets a 500 on its own is set aside, and is tried again whenever noth
 
 from collections.abc import Sequence
 
-from onetree.export.store import MAX_SPANS, Store
+from onetree.export.store import MAX_SPANS, Store, Unsent
 
 MAX_BATCH = 3_000_000
 """Bytes. Langfuse Cloud takes 5 MB a request, and the mapping adds a little."""
@@ -19,7 +19,7 @@ _MAX_FAILURES = 16
 """More 500s in a row than it takes to halve a batch down to one span may be a new outage."""
 _MAX_FAILED_PROBES = 64
 
-Batch = Sequence[tuple[int, bytes]]
+Batch = Sequence[Unsent]
 
 
 class Batches:
@@ -31,6 +31,8 @@ class Batches:
         """These failed alone, but perhaps in an outage. They join the others once any span is taken."""
         self._bad_spans: dict[int, None] = {}
         """These failed alone while the backend was up. They are tried again in this order."""
+        self._unmarked: list[int] = []
+        """These were taken, but the store could not be told yet."""
         self.begin_round()
 
     def begin_round(self) -> None:
@@ -74,7 +76,13 @@ class Batches:
         self._failures_left = _MAX_FAILURES
         self._probes = 0
         self._failed_probes.clear()
-        self._bad_spans.pop(batch[0][0], None)
+        self._bad_spans.pop(batch[0].id, None)
+        self._unmarked += [span.id for span in batch]
+
+    def mark_sent(self, store: Store) -> None:
+        if self._unmarked:
+            store.mark_sent(self._destination, self._unmarked)
+            self._unmarked.clear()
 
     def halve(self, batch: Batch) -> None:
         self._size = max(len(batch) // 2, 1)
@@ -83,7 +91,7 @@ class Batches:
         """Take note of a 500, and say whether it is worth going on. In an outage it is not."""
         backend_is_up = self._failures_left > 0
         if len(batch) == 1:
-            span = batch[0][0]
+            span = batch[0].id
             if backend_is_up or span in self._bad_spans:
                 # It goes to the back, so that the other bad spans are tried again before it.
                 self._bad_spans.pop(span, None)

@@ -35,7 +35,7 @@ class Destination:
         """As OpenTelemetry's ratio sampler decides, which Langfuse's SDK uses. So all processes agree."""
         return self.sample_rate >= 1 or int(trace_id[-16:], 16) < round(self.sample_rate * 2**64)
 
-    @property
+    @cached_property
     def is_langfuse(self) -> bool:
         return self.url.rstrip("/").endswith(_LANGFUSE_PATH)
 

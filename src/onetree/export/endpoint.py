@@ -21,7 +21,6 @@ from onetree.errors import Problem
 from onetree.export.destinations import Destination
 from onetree.export.http import Client, root_cause
 from onetree.export.langfuse_api import OVER_LIMIT, is_over_limit
-from onetree.export.langfuse_mapping import for_langfuse
 from onetree.urls import origin
 
 _COMPRESSORS = {"gzip": partial(gzip.compress, compresslevel=1), "deflate": partial(zlib.compress, level=1)}
@@ -64,8 +63,6 @@ class Endpoint:
     def post(self, body: bytes) -> requests.Response:
         """Redirects are followed only where the keys may go: on the same scheme, host and port."""
         where = self._destination
-        if where.is_langfuse:
-            body = for_langfuse(body)
         headers = {"content-type": "application/x-protobuf", **where.headers}
         if body and where.compression in _COMPRESSORS:
             body = _COMPRESSORS[where.compression](body)

@@ -1,7 +1,7 @@
 """Changes spans on their way to Langfuse, so that it shows them as they are meant.
 
-This runs in the sender's thread, on spans of any origin. A span's result depends on that span alone, so one
-that is sent again is the same. `analysis/formats/langfuse.py` undoes the changes.
+This runs on spans of any origin. A span's result depends on that span alone, so one that is sent again is the
+same. `analysis/formats/langfuse.py` undoes the changes.
 """
 
 import re
@@ -30,18 +30,22 @@ _FINISH_REASONS = (
 )
 _AT_TOKEN_LIMIT = re.compile(r"\b(length|max_(output_)?tokens|model_context_window_exceeded)\b", re.I)
 _A_DAY = 86_400
-_mapping = suppress_errors("adapt a span to Langfuse")
 
 
 def for_langfuse(body: bytes) -> bytes:
     spans = from_otlp(body)
     for span in spans:
-        with _mapping:
-            _map(span)
+        map_span(span)
     return to_otlp(spans)
 
 
-def _map(span: Span) -> None:
+def needs_no_mapping(span: Span) -> bool:
+    """Most spans of a raw trace go to Langfuse as they are, and a trace may have thousands."""
+    return keys.RAW in span.attributes and keys.TOOL_DEFINITIONS not in span.attributes
+
+
+@suppress_errors("adapt a span to Langfuse")
+def map_span(span: Span) -> None:
     attributes = span.attributes
     if not span.is_model_call:
         # With these beside it, Langfuse shows an input as {"prompt": …, "tools": […]}, also in its lists,

@@ -11,6 +11,10 @@ A span moves from `_pending` to the spool, and from there to each destination. T
 3. One sender thread for each destination posts the unsent spans once a second, and marks them as sent. It
    backs off while the destination fails.
 
+A span that goes from memory to Langfuse alone is mapped by the writer, and is encoded once. Any other is
+stored as it is, because the trace tools or another destination read it too. Whichever process then sends it
+to Langfuse decodes and maps it.
+
 Three locks keep them apart, and are taken in this order. `_writing` is for whoever empties `_pending` or
 adds to the spool. A destination's lock lasts from reading a batch to marking it, and on disk it is a file
 lock, so no two processes send the same span. A store's own lock lasts for one transaction. Only a
@@ -31,13 +35,13 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from filelock import Timeout
 from opentelemetry.context import Context
 
 from onetree.export.destinations import Destination
+from onetree.export.langfuse_mapping import map_span, needs_no_mapping
 from onetree.export.otlp import to_otlp
 from onetree.export.sender import BadSpans
 from onetree.export.sender_thread import SenderThread
@@ -115,40 +119,30 @@ class Outbox(ForkAware, RecordProcessor):
             self._destinations = [each for each in self._destinations if origin(each.url)[1:] != place]
             self.destination_ids = [destination.id for destination in self._destinations]
 
-    def write(self, wait: float = _PROGRAM_TIMEOUT, *, or_to_memory: bool = False) -> bool:
-        """Store the pending spans, spending at most `wait` seconds on a locked store. Says whether it did."""
-        with self._write_lock(wait) as left:
+    def write(self) -> None:
+        """Store the pending spans from the program's own thread. If the disk fails, they stay pending."""
+        with self._write_lock(_PROGRAM_TIMEOUT) as left:
             if left is None:
                 self._congested = True
-                return False
-            batches: dict[tuple[str, ...], list[Span]] = {}
-            for _ in range(len(self._pending)):
-                span = self._pending.popleft()
-                ids = tuple(each.id for each in self._destinations if each.takes(span.trace_id))
-                batches.setdefault(ids, []).append(span)
-
-            is_written = True
-            has_trouble = False
-            for ids, spans in batches.items():
-                rows = [row for row in (self._encode(span, ids) for span in spans) if row]
-                if or_to_memory:
-                    has_trouble |= not self._spool.add(rows, ids, left)
-                    continue
-                try:
-                    self._spool.add_to_disk(rows, ids, left)
-                except STORE_ERRORS:  # The writer thread will try again, and wait longer.
-                    self._pending.extendleft(reversed(spans))
-                    has_trouble = True
-                    is_written = False
-                    left = 0
-            if or_to_memory or has_trouble:
-                self._congested = has_trouble
-            return is_written
+                return
+            spans = self._take_pending()
+            if not spans:
+                return
+            rows = self._encode(spans, may_map=False)
+            disk = self._spool.disk
+            try:
+                if disk:
+                    disk.add(rows, left)
+                else:
+                    self._spool.add(rows)
+            except STORE_ERRORS:  # The writer thread will try again, and wait longer.
+                self._pending.extendleft(reversed(spans))
+                self._congested = True
 
     def deliver(self, timeout: float, *, through_outage: bool = True) -> bool:
         """Wait up to `timeout` seconds for every destination to have the spans that have ended by now."""
         deadline = time.monotonic() + timeout
-        if not self.write(min(max(timeout / 2, 0), _WRITER_TIMEOUT), or_to_memory=True):
+        if not self._write_anywhere(min(max(timeout / 2, 0), _WRITER_TIMEOUT)):
             return False
         if not self._is_started:
             return True
@@ -205,14 +199,12 @@ class Outbox(ForkAware, RecordProcessor):
 
     def hand_over(self) -> list[Waiting]:
         if self._pending:
-            self.write(_WRITER_TIMEOUT, or_to_memory=True)
+            self._write_anywhere(_WRITER_TIMEOUT)
         spans: list[Waiting] = []
-        with suppress(Timeout):  # After a long job, a sender may be busy with them.
-            while self._spool.memory:
-                more = self._spool.memory.take_unsent(wait=_WRITER_TIMEOUT)
-                if not more:
-                    break
-                spans += more
+        if self._spool.memory:
+            with suppress(Timeout):  # After a long job, a sender may be busy with them.
+                for some in self._spool.memory.take_unsent(wait=_WRITER_TIMEOUT):
+                    spans += some
         return spans
 
     def take_over(self, spans: Sequence[Waiting]) -> None:
@@ -222,11 +214,11 @@ class Outbox(ForkAware, RecordProcessor):
                 log.warning("%d spans of a pool's worker came too late to be kept, and are lost.", len(spans))
             else:
                 self._start()
-                self._spool.add_waiting(spans)
+                self._spool.add(spans)
 
     def send_own(self) -> None:
         if self._pending:
-            self.write(_WRITER_TIMEOUT, or_to_memory=True)
+            self._write_anywhere(_WRITER_TIMEOUT)
         if self._spool.count_only_in_memory():
             self.deliver(_WRITER_TIMEOUT, through_outage=False)
 
@@ -235,7 +227,8 @@ class Outbox(ForkAware, RecordProcessor):
         self._writing = threading.RLock()
         self._starting = threading.Lock()
         self._closing = threading.Event()
-        self._congested = self._is_started = False
+        self._congested = False
+        self._is_started = False
         self._losses_taken = 0
         self._senders = [
             SenderThread(destination, self._spool, self._interval) for destination in self._destinations
@@ -259,6 +252,19 @@ class Outbox(ForkAware, RecordProcessor):
             yield max(deadline - time.monotonic(), 0)
         finally:
             self._writing.release()
+
+    def _write_anywhere(self, wait: float) -> bool:
+        """Store the pending spans, in memory if need be. It fails if another thread writes for too long."""
+        with self._write_lock(wait) as left:
+            if left is None:
+                self._congested = True
+                return False
+            rows = self._encode(self._take_pending(), may_map=not self._has_home)
+            self._congested = bool(rows) and not self._spool.add(rows, left)
+            return True
+
+    def _take_pending(self) -> list[Span]:
+        return [self._pending.popleft() for _ in range(len(self._pending))]
 
     def _is_behind(self, thread: SenderThread, last_ids: dict[Store, int]) -> bool:
         """Whether it still has spans to send that were there when a store was first entered in `last_ids`."""
@@ -293,7 +299,7 @@ class Outbox(ForkAware, RecordProcessor):
         with self._reporting(), self._write_lock(wait + _WRITER_TIMEOUT) as left:
             if left is not None:
                 self._spool.replace_if_deleted()
-                self.write(wait, or_to_memory=True)
+                self._write_anywhere(wait)
                 self._spool.limit_memory()
 
     @contextmanager
@@ -303,15 +309,29 @@ class Outbox(ForkAware, RecordProcessor):
         except Exception as error:
             self._spool.report(error)
 
-    def _encode(self, span: Span, destinations: Sequence[str]) -> tuple[str, bytes] | None:
+    def _encode(self, spans: Sequence[Span], *, may_map: bool) -> list[Waiting]:
+        rows = []
+        for span in spans:
+            try:
+                rows.append(self._row(span, may_map))
+            except Exception as error:
+                self._spool.losses += 1
+                log.warning("The span %r cannot be encoded, and is left out: %s", span.name, error)
+        return rows
+
+    def _row(self, span: Span, may_map: bool) -> Waiting:
+        """The span is only changed as a copy, since the program's own exporters have it too."""
+        takers = [each for each in self._destinations if each.takes(span.trace_id)]
+        ids = [each.id for each in takers]
         project = span.resource.get(keys.LANGFUSE_PROJECT)
-        if project in self.destination_ids and project not in destinations:
+        if project in self.destination_ids and project not in ids:
             # Sampling has passed this span over, so a collector must not take it for sent to Langfuse.
-            resource = {key: value for key, value in span.resource.items() if key != keys.LANGFUSE_PROJECT}
-            span = replace(span, resource=resource)
-        try:
-            return span.trace_id, to_otlp([span])
-        except Exception as error:
-            self._spool.losses += 1
-            log.warning("The span %r cannot be encoded, and is left out: %s", span.name, error)
-            return None
+            span = span.copy()
+            span.resource = dict(span.resource)
+            del span.resource[keys.LANGFUSE_PROJECT]
+        is_mapped = needs_no_mapping(span)
+        if may_map and takers and all(each.is_langfuse for each in takers):
+            span = span.copy()
+            map_span(span)
+            is_mapped = True
+        return Waiting(span.trace_id, to_otlp([span]), ids, is_mapped)

@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 import requests
@@ -12,6 +11,7 @@ from filelock import Timeout
 from onetree.export.batches import Batch, Batches
 from onetree.export.destinations import Destination
 from onetree.export.endpoint import Endpoint, Undelivered, partial_success
+from onetree.export.langfuse_mapping import for_langfuse
 from onetree.export.store import Store
 from onetree.retry_after import retry_after
 from onetree.tracing.guard import warn_once
@@ -32,78 +32,56 @@ class BadSpans(SetAside):
     """The backend took other spans at the time, so waiting will hardly help these."""
 
 
-@dataclass
-class _StoreState:
-    """What a sender remembers of one store."""
-
-    batches: Batches
-    unmarked: list[int] = field(default_factory=list)
-    """Delivered, but the store could not be told yet."""
-    backoff: float = 0
-    retry_at: float = 0
-    """When a span that was set aside is tried again."""
-
-
 class Sender:
-    def __init__(self, destination: Destination, interval: float = 1) -> None:
-        self.interval = interval
+    def __init__(self, destination: Destination) -> None:
         self.destination = destination
         self.endpoint = Endpoint(destination)
         self.sent = self.rejected = 0
         self.stop_at = math.inf
         """No request starts that would likely end after this time."""
-        self._states = WeakKeyDictionary[Store, _StoreState]()
+        self._batches = WeakKeyDictionary[Store, Batches]()
 
-    def drain(self, store: Store, *, wait: float = 0, hurry: bool = False) -> bool:
+    def drain(self, store: Store, *, wait: float = 0, hurry: bool = False, retry: bool = True) -> bool:
         """Send until nothing is left, and say whether that was reached. A failure raises `Undelivered`.
 
         One process sends at a time, and others wait `wait` seconds for the lock. `hurry` ignores a
-        `Retry-After`, and every other reason to wait.
+        `Retry-After`, and every other reason to wait. Without `retry`, spans that were set aside stay so.
         """
         key = self.destination.id
-        state = self._states.setdefault(store, _StoreState(Batches(key)))
-        state.batches.begin_round()
+        batches = self._batches.setdefault(store, Batches(key))
+        batches.begin_round()
         while store.has_unsent(key):
             try:
                 with store.sending_lock(key, wait):
-                    self._mark(store)
+                    batches.mark_sent(store)
                     if not (hurry or self._may_send(store)):
                         return False
-                    batch = state.batches.fresh(store)
+                    batch = batches.fresh(store)
                     if batch:
                         self._deliver(store, batch)
                     elif store.has_unsent(key):
-                        self._retry_one(store, hurry)
+                        self._deliver_one_set_aside(store, retry)
             except Timeout:
                 return False
-        del self._states[store]
+        del self._batches[store]
         return True
-
-    def next_backoff(self, seconds: float) -> float:
-        """The pause after one more failure. It doubles, from one interval up to ten."""
-        return min(max(seconds * 2, self.interval), 10 * self.interval)
 
     def probe(self) -> None:
         """Send a request with no spans, to learn whether spans would be taken."""
         self.endpoint.check(self.endpoint.post(b""))
 
-    def stop_waiting(self) -> None:
-        """Try the spans that were set aside at the next chance."""
-        for state in self._states.values():
-            state.retry_at = 0
-
     def leave_unanswered(self, store: Store) -> None:
         """Warn the next process that this one exits without an answer to its last request."""
-        store.note_unanswered(self.destination.id, _UNANSWERED_SECONDS, wait=0.2)
+        store.note("unanswered", self.destination.id, _UNANSWERED_SECONDS, wait=0.2)
 
     def _may_send(self, store: Store) -> bool:
-        if store.is_paused(self.destination.id) or not self._is_in_time():
+        if store.has_note("pauses", self.destination.id) or not self._is_in_time():
             return False
-        if store.has_unanswered(self.destination.id):
+        if store.has_note("unanswered", self.destination.id):
             # The backend may have received the last process's batch. So that copies do not pile up, first
             # check that it answers.
             self.endpoint.post(b"")
-            store.note_unanswered(self.destination.id, 0)
+            store.note("unanswered", self.destination.id, 0)
         return self._is_in_time()
 
     def _is_in_time(self) -> bool:
@@ -111,12 +89,12 @@ class Sender:
 
     def _deliver(self, store: Store, batch: Batch) -> bool:
         """Make one request, and say whether its spans are done with."""
-        batches = self._states[store].batches
-        response = self.endpoint.post(b"".join(data for _, data in batch))
+        batches = self._batches[store]
+        response = self.endpoint.post(self._body(batch))
         status = response.status_code
         seconds = retry_after(response.headers.get("retry-after"))
         if status >= 400 and seconds:
-            store.pause(self.destination.id, seconds)
+            store.note("pauses", self.destination.id, seconds)
             self.endpoint.check(response)
         if status == 500 and batches.failed(batch):
             return False
@@ -134,19 +112,23 @@ class Sender:
         batches.taken(batch)
         self.sent += len(batch) - rejected
         self.rejected += rejected
-        self._states[store].unmarked += [span for span, _ in batch]
-        self._mark(store)
+        batches.mark_sent(store)
         return True
 
-    def _retry_one(self, store: Store, hurry: bool) -> None:
-        state = self._states[store]
-        if hurry or time.monotonic() >= state.retry_at:
-            batch = state.batches.one_set_aside(store)
+    def _body(self, batch: Batch) -> bytes:
+        if not self.destination.is_langfuse:
+            return b"".join(span.data for span in batch)
+        mapped = b"".join(span.data for span in batch if span.is_mapped)
+        others = b"".join(span.data for span in batch if not span.is_mapped)
+        return mapped + for_langfuse(others)
+
+    def _deliver_one_set_aside(self, store: Store, retry: bool) -> None:
+        batches = self._batches[store]
+        if retry:
+            batch = batches.one_set_aside(store)
             if not batch or self._deliver(store, batch):
                 return
-            state.backoff = self.next_backoff(state.backoff)
-            state.retry_at = time.monotonic() + state.backoff
-        if state.batches.may_be_outage:
+        if batches.may_be_outage:
             raise SetAside(f"{self.destination} answered HTTP 500.")
         raise BadSpans(f"{self.destination} answered HTTP 500 to some spans, and took the others.")
 
@@ -159,9 +141,3 @@ class Sender:
         elif reason:
             warn_once(f"{self.destination} took the spans, with a warning: {reason}")
         return min(rejected, count)
-
-    def _mark(self, store: Store) -> None:
-        ids = self._states[store].unmarked
-        if ids:
-            store.mark_sent(self.destination.id, ids)
-            ids.clear()

@@ -16,11 +16,17 @@ log = logging.getLogger(__name__)
 _EXIT_TIMEOUT = 1.0
 
 
+def next_backoff(seconds: float, interval: float) -> float:
+    """The pause after one more failure. It doubles, from one interval up to ten."""
+    return min(max(seconds * 2, interval), 10 * interval)
+
+
 class SenderThread(threading.Thread):
     def __init__(self, destination: Destination, spool: Spool, interval: float) -> None:
         super().__init__(name="onetree-sender", daemon=True)
-        self.sender = Sender(destination, interval)
+        self.sender = Sender(destination)
         self._spool = spool
+        self._interval = interval
         self.failure: Exception | None = None
         """What went wrong in the last round."""
         self.paused_until = 0.0
@@ -60,9 +66,13 @@ class SenderThread(threading.Thread):
     @forks.not_in_forks()
     def run(self) -> None:
         backoff = 0.0
+        retry_at = 0.0
         while True:
             is_last = self._closed_at is not None
-            failure = self._round(is_last)
+            is_hurried = self._is_hurried
+            self._is_hurried = False
+            is_due = is_last or is_hurried or time.monotonic() >= retry_at
+            failure = self._round(is_last, is_hurried, retry=is_due)
             # If `hurry` was called during this round, its caller waits for the result of the next one.
             if self._is_hurried:
                 self.failure = None
@@ -71,26 +81,27 @@ class SenderThread(threading.Thread):
             self._log(failure)
             if is_last:
                 return
-            if failure and not isinstance(failure, SetAside):
-                backoff = self.sender.next_backoff(backoff)
-            else:
+            if not failure:
                 backoff = 0
-            self._wake.wait(backoff or self.sender.interval)
+                retry_at = 0
+            elif is_due:
+                backoff = next_backoff(backoff, self._interval)
+                retry_at = time.monotonic() + backoff
+            if failure and not isinstance(failure, SetAside):
+                self._wake.wait(backoff)
+            else:  # New spans go on past those that were set aside.
+                self._wake.wait(self._interval)
             self._wake.clear()
 
-    def _round(self, is_last: bool) -> Exception | None:
-        is_hurried = self._is_hurried
-        self._is_hurried = False
+    def _round(self, is_last: bool, is_hurried: bool, *, retry: bool) -> Exception | None:
         stores = self._spool.stores
-        if is_hurried or is_last:
-            self.sender.stop_waiting()
         if time.monotonic() < self.paused_until and not is_hurried:
             # At the exit, nobody else can send what is in memory.
             stores = [store for store in stores if is_last and not store.path]
         set_aside = None
         for store in stores:
             try:
-                self.sender.drain(store, wait=_EXIT_TIMEOUT if is_last else 0)
+                self.sender.drain(store, wait=_EXIT_TIMEOUT if is_last else 0, retry=retry)
             except SetAside as error:
                 set_aside = error
             except Exception as error:

@@ -4,7 +4,6 @@ import logging
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 
 from filelock import Timeout
@@ -16,9 +15,6 @@ log = logging.getLogger(__name__)
 
 STORE_ERRORS = (sqlite3.Error, OSError, Problem)
 _MEMORY_MB = 64
-_LOCK_TIMEOUT = 2.0
-
-Rows = Sequence[tuple[str, bytes]]
 
 
 class Spool:
@@ -43,27 +39,19 @@ class Spool:
     def stores(self) -> list[Store]:
         return [store for store in (self.memory, self.disk) if store]
 
-    def add_to_disk(self, rows: Rows, destinations: Sequence[str], wait: float) -> None:
-        """Raises one of `STORE_ERRORS` if the disk fails, or is locked for `wait` seconds."""
-        disk = self.disk
-        if disk:
-            disk.add(rows, destinations, wait)
-        elif self._home or destinations:
-            self._add_to_memory(rows, destinations)
-
-    def add(self, rows: Rows, destinations: Sequence[str], wait: float) -> bool:
+    def add(self, spans: Sequence[Waiting], wait: float = 2) -> bool:
         """Keep the spans, in memory if need be. Says whether the disk gave no trouble."""
+        disk = self.disk
         try:
-            self.add_to_disk(rows, destinations, wait)
+            if disk:
+                disk.add(spans, wait)
+            else:
+                self._add_to_memory(spans)
         except STORE_ERRORS as error:
             self.report(error)
-            self._add_to_memory(rows, destinations)
+            self._add_to_memory(spans)
             return False
         return True
-
-    def add_waiting(self, spans: Sequence[Waiting]) -> None:
-        for destinations, group in groupby(spans, lambda span: span.destinations):
-            self.add([(span.trace_id, span.data) for span in group], destinations, _LOCK_TIMEOUT)
 
     def limit_memory(self) -> None:
         if self.memory:
@@ -84,7 +72,9 @@ class Spool:
     def limit_disk(self) -> None:
         if not self.disk:
             self._open()
-        elif dropped := self.disk.prune(self._max_bytes, self._max_age):
+            return
+        dropped = self.disk.prune(self._max_bytes, self._max_age)
+        if dropped:
             self.losses += dropped
             log.warning(
                 "The trace store reached its limit and dropped %d unsent spans. "
@@ -102,8 +92,8 @@ class Spool:
         old = self.deleted
         if old:
             try:
-                while spans := old.take_unsent():
-                    self.add_waiting(spans)
+                for spans in old.take_unsent():
+                    self.add(spans)
             except Timeout:  # A request is under way. Its spans must not be sent a second time.
                 return
             except STORE_ERRORS as error:
@@ -130,18 +120,17 @@ class Spool:
             message = "Cannot use the trace store in %s (%s). Spans that it cannot take %s."
             log.warning(message, self._home, error, fate)
 
-    def _add_to_memory(self, rows: Rows, destinations: Sequence[str]) -> None:
-        if destinations:
+    def _add_to_memory(self, spans: Sequence[Waiting]) -> None:
+        awaited = [span for span in spans if span.destinations]
+        if awaited:
             self.memory = self.memory or Store(None)
-            self.memory.add(rows, destinations)
-        else:
-            self.losses += len(rows)
+            self.memory.add(awaited)
+        if self._home:
+            self.losses += len(spans) - len(awaited)
 
     def _open(self) -> None:
         try:
             if self._home:
                 self.disk = Store(self._home)
-            else:
-                self.disk = None
         except STORE_ERRORS as error:
             self.report(error)

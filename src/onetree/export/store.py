@@ -5,11 +5,12 @@ span, so rows can be joined into a request by concatenation.
 """
 
 import math
+import sqlite3
 import time
 from collections.abc import Collection, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from onetree.export.store_file import StoreFile
 
@@ -38,6 +39,7 @@ _FORMAT_2 = (
     "INSERT INTO unanswered SELECT replace(destination, ' unanswered', ''), until FROM pauses"
     " WHERE destination LIKE '% unanswered'",
     "DELETE FROM pauses WHERE destination LIKE '% unanswered'",
+    "ALTER TABLE spans ADD COLUMN is_mapped INTEGER NOT NULL DEFAULT 0",
     # `onetree collect` has stored the span. These rows are its record of what has left.
     "ALTER TABLE spans ADD COLUMN is_collected INTEGER NOT NULL DEFAULT 0",
     # The collector has acknowledged the span, so no process may prune it before it is sent.
@@ -46,18 +48,32 @@ _FORMAT_2 = (
     "CREATE TABLE withheld (span INTEGER NOT NULL REFERENCES spans ON DELETE CASCADE,"
     " destination TEXT NOT NULL, PRIMARY KEY (span, destination)) WITHOUT ROWID",
 )
-_UNSENT = "SELECT id, data FROM unsent JOIN spans ON id = span WHERE destination = ?"
-
+_UNSENT = "SELECT id, data, is_mapped FROM unsent JOIN spans ON id = span WHERE destination = ?"
 _IS_PINNED = "EXISTS (SELECT 1 FROM unsent WHERE span = spans.id AND is_pinned)"
 _OF_TRACE = "span IN (SELECT id FROM spans WHERE trace_id = ?)"
 
 
+Note = Literal["pauses", "unanswered"]
+"""What all senders must know of a destination for a while: that it has asked for a pause with `Retry-After`,
+or that a process has left without the answer to its last request."""
+
+
 class Waiting(NamedTuple):
-    """An unsent span on its way from one store to another."""
+    """A span on its way into a store."""
 
     trace_id: str
     data: bytes
-    destinations: list[str]
+    destinations: Sequence[str] = ()
+    is_mapped: bool = False
+    """Whether Langfuse can be sent `data` as it is."""
+
+
+class Unsent(NamedTuple):
+    """A span on its way from a store to one destination."""
+
+    id: int
+    data: bytes
+    is_mapped: bool
 
 
 class Store:
@@ -78,32 +94,23 @@ class Store:
         """Whoever sends to `destination` holds this. It raises `filelock.Timeout` after `wait` seconds."""
         return self.file.named_lock(destination, wait)
 
-    def add(self, spans: Sequence[tuple[str, bytes]], destinations: Sequence[str], wait: float = 2) -> None:
-        """Store (trace id, data) pairs, giving up after `wait` seconds if the store is locked."""
-        now = time.time()
+    def add(self, spans: Sequence[Waiting], wait: float = 2) -> None:
+        """It gives up after `wait` seconds if the store is locked."""
         with self.file.writing(wait) as db:
-            (last,) = db.execute("SELECT coalesce(max(id), 0) FROM spans").fetchone()
-            db.executemany(
-                "INSERT INTO spans (trace_id, stored_at, data) VALUES (?, ?, ?)",
-                [(trace_id, now, data) for trace_id, data in spans],
-            )
-            for destination in destinations:
-                db.execute("INSERT INTO unsent SELECT id, ?, 0 FROM spans WHERE id > ?", (destination, last))
+            ids = _insert(db, spans, is_collected=False)
+            unsent = [(span_id, each) for span_id, span in ids.items() for each in span.destinations]
+            db.executemany("INSERT INTO unsent VALUES (?, ?, 0)", unsent)
 
     def add_collected(self, spans: Sequence[Waiting], chosen_traces: Collection[str]) -> None:
         """Store a collector's spans. Only the chosen traces are sent, with all that was withheld of them."""
-        now = time.time()
+        unsent: list[tuple[int, str]] = []
+        withheld: list[tuple[int, str]] = []
         with self.file.writing() as db:
-            for trace_id, data, destinations in spans:
-                added = db.execute(
-                    "INSERT INTO spans (trace_id, stored_at, data, is_collected) VALUES (?, ?, ?, 1)",
-                    (trace_id, now, data),
-                )
-                query = "INSERT INTO withheld VALUES (?, ?)"
-                if trace_id in chosen_traces:
-                    query = "INSERT INTO unsent VALUES (?, ?, 1)"
-                for destination in destinations:
-                    db.execute(query, (added.lastrowid, destination))
+            for span_id, span in _insert(db, spans, is_collected=True).items():
+                rows = unsent if span.trace_id in chosen_traces else withheld
+                rows += [(span_id, each) for each in span.destinations]
+            db.executemany("INSERT INTO unsent VALUES (?, ?, 1)", unsent)
+            db.executemany("INSERT INTO withheld VALUES (?, ?)", withheld)
             for trace_id in chosen_traces:
                 db.execute(f"INSERT INTO unsent SELECT *, 1 FROM withheld WHERE {_OF_TRACE}", (trace_id,))
                 db.execute(f"DELETE FROM withheld WHERE {_OF_TRACE}", (trace_id,))
@@ -165,25 +172,23 @@ class Store:
         limit: int = MAX_SPANS,
         skip: Container[int] = (),
         newest_first: bool = False,
-    ) -> list[tuple[int, bytes]]:
+    ) -> list[Unsent]:
         """The oldest spans that `destination` waits for: as many as fit, and at least one."""
-        batch: list[tuple[int, bytes]] = []
-        if newest_first:
-            query = f"{_UNSENT} ORDER BY span DESC"
-        else:
-            query = f"{_UNSENT} ORDER BY span"
+        batch: list[Unsent] = []
+        order = "DESC" if newest_first else "ASC"
+        query = f"{_UNSENT} ORDER BY span {order}"
         with self.file.reading() as db, closing(db.execute(query, (destination,))) as rows:
-            for row in rows:
-                if row[0] not in skip:
-                    max_bytes -= len(row[1])
+            for span in map(Unsent._make, rows):
+                if span.id not in skip:
+                    max_bytes -= len(span.data)
                     if batch and (max_bytes < 0 or len(batch) == limit):
                         break
-                    batch.append(row)
+                    batch.append(span)
         return batch
 
-    def unsent_span(self, destination: str, span: int) -> list[tuple[int, bytes]]:
+    def unsent_span(self, destination: str, span: int) -> list[Unsent]:
         """A batch of that one span, or an empty one if `destination` no longer waits for it."""
-        return self._rows(f"{_UNSENT} AND span = ?", destination, span)
+        return [Unsent(*row) for row in self._rows(f"{_UNSENT} AND span = ?", destination, span)]
 
     def has_unsent(self, destination: str, up_to: int = 2**63 - 1, wait: float = 5) -> bool:
         query = "SELECT 1 FROM unsent WHERE destination = ? AND span <= ? LIMIT 1"
@@ -196,21 +201,22 @@ class Store:
         """How many spans wait for at least one destination."""
         return int(self._rows("SELECT count(DISTINCT span) FROM unsent")[0][0])
 
-    def take_unsent(self, wait: float = 0) -> list[Waiting]:
-        """Remove some unsent spans, and return them. It raises `filelock.Timeout` if they are being sent."""
-        destinations = sorted(self.unsent_counts())
-        if not destinations:
-            return []
-        with ExitStack() as locks:
-            for destination in destinations:
-                locks.enter_context(self.sending_lock(destination, wait))
-            with self.file.writing() as db:
-                rows = db.execute(
-                    "SELECT id, trace_id, data, group_concat(destination) FROM unsent JOIN spans ON id = span"
-                    " GROUP BY span ORDER BY span LIMIT 200"
-                ).fetchall()
-                db.executemany("DELETE FROM spans WHERE id = ?", [row[:1] for row in rows])
-        return [Waiting(trace_id, data, waiting.split(",")) for _, trace_id, data, waiting in rows]
+    def take_unsent(self, wait: float = 0) -> Iterator[list[Waiting]]:
+        """Remove the unsent spans, a few at a time. It raises `filelock.Timeout` if they are being sent."""
+        while True:
+            destinations = sorted(self.unsent_counts())
+            if not destinations:
+                return
+            with ExitStack() as locks:
+                for destination in destinations:
+                    locks.enter_context(self.sending_lock(destination, wait))
+                with self.file.writing() as db:
+                    rows = db.execute(
+                        "SELECT id, trace_id, data, group_concat(destination), is_mapped"
+                        " FROM unsent JOIN spans ON id = span GROUP BY span ORDER BY span LIMIT 200"
+                    ).fetchall()
+                    db.executemany("DELETE FROM spans WHERE id = ?", [row[:1] for row in rows])
+            yield [Waiting(trace, data, ids.split(","), is_mapped) for _, trace, data, ids, is_mapped in rows]
 
     def unsent_counts(self) -> dict[str, int]:
         return dict(self._rows("SELECT destination, count(*) FROM unsent GROUP BY destination"))
@@ -227,22 +233,12 @@ class Store:
         with self.file.writing() as db:
             db.execute("UPDATE OR REPLACE unsent SET destination = ? WHERE destination = ?", (new, old))
 
-    def pause(self, destination: str, seconds: float, wait: float = 2) -> None:
-        """Note a `Retry-After`, for every process to honour."""
+    def note(self, note: Note, destination: str, seconds: float, wait: float = 2) -> None:
         with self.file.writing(wait) as db:
-            db.execute("REPLACE INTO pauses VALUES (?, ?)", (destination, time.time() + seconds))
+            db.execute(f"REPLACE INTO {note} VALUES (?, ?)", (destination, time.time() + seconds))
 
-    def is_paused(self, destination: str) -> bool:
-        query = "SELECT 1 FROM pauses WHERE destination = ? AND until > ?"
-        return bool(self._rows(query, destination, time.time()))
-
-    def note_unanswered(self, destination: str, seconds: float, wait: float = 2) -> None:
-        """For so many seconds, remember that a process left without the answer to its last request."""
-        with self.file.writing(wait) as db:
-            db.execute("REPLACE INTO unanswered VALUES (?, ?)", (destination, time.time() + seconds))
-
-    def has_unanswered(self, destination: str) -> bool:
-        query = "SELECT 1 FROM unanswered WHERE destination = ? AND until > ?"
+    def has_note(self, note: Note, destination: str) -> bool:
+        query = f"SELECT 1 FROM {note} WHERE destination = ? AND until > ?"
         return bool(self._rows(query, destination, time.time()))
 
     def prune(self, max_bytes: float, max_age: float) -> int:
@@ -281,3 +277,14 @@ class Store:
     def _rows(self, query: str, *values: object, wait: float = 5) -> list[Any]:
         with self.file.reading(wait) as db:
             return db.execute(query, values).fetchall()
+
+
+def _insert(db: sqlite3.Connection, spans: Sequence[Waiting], *, is_collected: bool) -> dict[int, Waiting]:
+    """Returns the spans by their new ids, which are consecutive within a transaction."""
+    now = time.time()
+    db.executemany(
+        "INSERT INTO spans (trace_id, stored_at, data, is_mapped, is_collected) VALUES (?, ?, ?, ?, ?)",
+        [(span.trace_id, now, span.data, span.is_mapped, is_collected) for span in spans],
+    )
+    (last,) = db.execute("SELECT last_insert_rowid()").fetchone()
+    return dict(enumerate(spans, start=last - len(spans) + 1))
