@@ -1,5 +1,6 @@
 """The children's MCP servers: the built-in search, and others in its place."""
 
+import ast
 import sys
 import tomllib
 from pathlib import Path
@@ -9,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.docs_search import misses
+from onetree.agents.docs import passages
 from onetree.agents.docs.index import Index
-from onetree.agents.docs.passages import KEYWORDS_FILE, LIBRARIES, read_library
+from onetree.agents.docs.passages import KEYWORDS_FILE, LIBRARIES
 from tests.harness.client import Caller, text_of
 from tests.harness.processes import free_port
 from tests.harness.waiting import eventually
@@ -31,10 +33,22 @@ def test_the_first_passage_is_right_for_nine_in_ten_of_the_questions_that_it_was
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
-def test_each_entry_of_the_keywords_names_one_passage(library):
-    sources = [f".{passage.source}" for passage in read_library(library)]
+def test_each_entry_of_the_keywords_names_one_passage(offline, library):
+    rows = Index(library, offline.home)._db.execute("SELECT source FROM passages")
+    sources = [f".{source}" for (source,) in rows]
     ends = tomllib.loads(KEYWORDS_FILE.read_text(encoding="utf-8"))[library]
     assert [end for end in ends if sum(source.endswith(f".{end}") for source in sources) != 1] == []
+
+
+def test_a_source_is_read_whatever_the_garbage_does_meanwhile():
+    class Garbage:
+        def __del__(self):
+            ast.parse("a + b")  # As the printing of a traceback does.
+
+    garbage = Garbage()
+    garbage.itself = garbage
+    del garbage
+    assert len(passages._parse(b"x = [1]\n" * 5000).body) == 5000
 
 
 def test_a_class_is_quoted_with_its_arguments_and_a_name_that_is_spelled_out_comes_first(index):
@@ -72,8 +86,10 @@ def test_a_word_that_is_there_by_chance_finds_nothing(offline, index, question):
     assert index.search(question) == Index("langchain", offline.home).search(question) == []
 
 
-def test_the_index_is_built_once_and_again_if_it_is_damaged(tmp_path):
+def test_the_index_is_built_once_and_again_if_it_is_damaged(tmp_path, index, monkeypatch):
+    monkeypatch.setattr("onetree.agents.docs.index.read_library", lambda _: index.search("hooks", 20))
     first = Index("strands", tmp_path).search("hooks")
+    assert first
     (file,) = (tmp_path / "indexes").iterdir()
     built = file.stat().st_mtime_ns
     assert (Index("strands", tmp_path).search("hooks"), file.stat().st_mtime_ns) == (first, built)

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.peer
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    with chromium("--disable-smooth-scrolling") as browser:
         yield browser
 
 
@@ -178,13 +178,18 @@ def settled(page):
 
 def scroll_tree(page, pixels, height=300):
     """With the wheel. Returns the row that is then at that height in the window."""
-    page.locator(".rows").last.scroll_into_view_if_needed()
-    settled(page)  # Until the next frame, the wheel would hit what was there before.
-    box = page.locator(".rows").last.bounding_box()
-    point = [box["x"] + 300, height]
+    rows = page.locator(".rows").last
+
+    def takes_the_wheel():
+        page.mouse.wheel(0, 1)
+        return rows.evaluate("box => box.scrollTop")
+
+    rows.scroll_into_view_if_needed()
+    point = [rows.bounding_box()["x"] + 300, height]
     page.mouse.move(*point)
+    eventually(takes_the_wheel)  # Until the browser has drawn the page, the wheel hits what was there before.
     page.mouse.wheel(0, pixels)
-    eventually(lambda: page.locator(".rows").last.evaluate("box => box.scrollTop"))
+    eventually(lambda: rows.evaluate("box => box.scrollTop") > pixels / 2)
     settled(page)
     row_at = "([x, y]) => document.elementFromPoint(x, y).closest('.row')"
     return eventually(lambda: page.evaluate_handle(row_at, point).as_element())

@@ -1,6 +1,7 @@
 """Reads docstrings and READMEs out of installed distributions, without importing them."""
 
 import ast
+import gc
 import re
 import tomllib
 from collections.abc import Iterator
@@ -70,7 +71,7 @@ def _docstrings(installed: Distribution) -> Iterator[tuple[str, str, float]]:
     for file in installed.files or ():
         parts = [part for part in file.with_suffix("").parts if part != "__init__"]
         if file.suffix == ".py" and not any(part.startswith(("_", ".")) for part in parts):
-            modules[".".join(parts)] = ast.parse(file.read_binary())
+            modules[".".join(parts)] = _parse(file.read_binary())
     exported = {name for module in modules.values() for name in _exports(module)}
 
     for path, module in modules.items():
@@ -85,6 +86,17 @@ def _docstrings(installed: Distribution) -> Iterator[tuple[str, str, float]]:
             yield f"{path}.{name}", _whole_class(definition), weight
             for member_name, member in _public_members(definition).items():
                 yield f"{path}.{name}.{member_name}", _docstring(member), _OBSCURE
+
+
+def _parse(source: bytes) -> ast.Module:
+    """Early releases of Python 3.11 fail here if a collection of garbage runs code that parses too."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return ast.parse(source)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _exports(module: ast.Module) -> Iterator[object]:
