@@ -46,12 +46,3 @@ def test_another_projects_telemetry_py_is_not_run(world):
     (world.folder / "telemetry.py").write_text("raise RuntimeError('Not for you')")
     done = world.run("parent", "What time is it?")
     assert (done.returncode, "Not for you" in done.stderr) == (0, False)
-
-
-def test_python_parent_agent_py_runs_the_file_once(offline, tmp_path):
-    (file := tmp_path / "parent_agent.py").write_text(
-        f"print('ran')\n{(ROOT / 'parent_agent.py').read_text()}"
-    )
-    path = f"{offline.environment()['PYTHONPATH']}:{ROOT}"
-    done = offline.execute(sys.executable, file, "What time is it?", PYTHONPATH=path)
-    assert (done.returncode, done.stdout.splitlines().count("ran")) == (0, 1)

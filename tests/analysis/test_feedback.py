@@ -5,6 +5,9 @@ import shlex
 
 import pytest
 
+from onetree.analysis import feedback
+from onetree.errors import Problem
+from onetree.settings import Settings
 from onetree.tracing.span import Span
 from tests.harness.langfuse import PROJECT
 from tests.harness.processes import free_port
@@ -85,15 +88,19 @@ def test_a_score_that_was_not_sent_comes_with_the_command_that_sends_it(world, l
     assert scores(langfuse) == [(TRACE, 0, "-1: it's $HOME, password=[redacted]")]
 
 
-def test_without_keys_the_chat_goes_on_and_a_trace_that_langfuse_lacks_is_not_scored(world, langfuse):
+def test_without_keys_the_chat_goes_on_and_a_trace_that_langfuse_lacks_is_not_scored(
+    world, langfuse, monkeypatch
+):
     done = world.run("parent", stdin=f"{QUESTION}\n/good\n{QUESTION}")
     first, _ = re.findall(r"^trace (\w{32})", done.stdout, re.M)
     assert re.fullmatch(
         rf"The score was not sent\. .* Then run: onetree feedback {first} good\n", done.stderr
     )
-    later = world.run("feedback", first, "good", **langfuse.env)
-    assert (later.returncode, later.stdout, langfuse.scores) == (1, "", {})
-    assert f"has no trace {first}" in later.stderr
+    monkeypatch.setenv("ONETREE_HOME", str(world.home))
+    monkeypatch.setattr(feedback, "_WAITS", (0, 0))
+    with pytest.raises(Problem, match=f"has no trace {first}") as refusal:
+        feedback.send_feedback(Settings(**langfuse.env), first, "good", "")
+    assert (refusal.value.exit_code, langfuse.scores) == (1, {})
 
 
 def test_langfuse_3_gets_the_score_though_it_cannot_tell_whether_it_has_the_trace(world, langfuse):

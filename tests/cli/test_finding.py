@@ -15,7 +15,7 @@ from onetree.analysis import index
 from onetree.analysis.cost import cost_of
 from onetree.analysis.index import Summary, TraceIndex, Wanted
 from onetree.analysis.tree import Tree
-from onetree.cli import listing
+from onetree.cli import times
 from onetree.errors import UsageProblem
 from onetree.export.store import Store
 from onetree.tracing.span import Event
@@ -109,13 +109,11 @@ def test_a_pruned_trace_leaves_no_text_behind(tmp_path):
 
 
 def test_times_as_people_type_them():
-    assert [listing.length(text) for text in ("500ms", " 2 S", "2", "1.5m")] == [0.5, 2, 2, 90]
-    assert time.time_ns() - listing.moment("2 Hours ago") == pytest.approx(2 * HOUR, abs=60e9)
-    assert listing.moment("2026-01-01t00:00z") == START
-    assert (
-        listing.moment("Today") == datetime.now().replace(hour=0, minute=0, second=0).timestamp() // 1 * 1e9
-    )
-    for read, text in ((listing.moment, "2"), (listing.moment, "soon"), (listing.length, "2 parsecs")):
+    assert [times.length(text) for text in ("500ms", " 2 S", "2", "1.5m")] == [0.5, 2, 2, 90]
+    assert time.time_ns() - times.moment("2 Hours ago") == pytest.approx(2 * HOUR, abs=60e9)
+    assert times.moment("2026-01-01t00:00z") == START
+    assert times.moment("Today") == datetime.now().replace(hour=0, minute=0, second=0).timestamp() // 1 * 1e9
+    for read, text in ((times.moment, "2"), (times.moment, "soon"), (times.length, "2 parsecs")):
         with pytest.raises(UsageProblem, match="does not understand"):
             read(text)
 

@@ -312,5 +312,5 @@ def test_output_is_utf_8_whatever_the_locale(world, command):
     saved(world.folder / "t", trace(agent("日本語", node("日本語", parent_id="f" * 16), service="日本語")))
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     done = world.execute(*ONETREE, *command.split(), "t", **ascii_only)
-    assert (done.stdout, done.stderr) == (world.execute(*ONETREE, *command.split(), "t").stdout, "")
+    assert (done.stdout, done.stderr) == (world.run(*command.split(), "t").stdout, "")
     assert "日本語" in done.stdout

@@ -17,6 +17,8 @@ from tests.harness.forked import Forked
 from tests.harness.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
+HELD_AGENT = ROOT / "tests" / "harness" / "held_agent.py"
+"""A child with no model and no MCP server, which starts quickly."""
 ONETREE = (sys.executable, "-m", "onetree")
 http = httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
 _handed_out = set()

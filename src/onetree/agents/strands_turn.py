@@ -46,17 +46,12 @@ async def take_turn(
                 snapshot.data.pop("interrupt_state", None)
             agent.load_snapshot(snapshot)
         answered = _answered(prompt)
-        if answered:
-            if resuming:
-                ids = waiting["ids"]
-            else:
-                ids = []
-            if not answered <= set(ids):
-                raise WrongReply(f"No such interrupt is waiting. Reply in text, or to one of {ids}.")
-        elif resuming:
+        ids = waiting["ids"] if resuming else []
+        if not answered <= set(ids):
+            raise WrongReply(f"No such interrupt is waiting. Reply in text, or to one of {ids}.")
+        if resuming and not answered:
             prompt = [
-                InterruptResponseContent(interruptResponse={"interruptId": i, "response": said})
-                for i in waiting["ids"]
+                InterruptResponseContent(interruptResponse={"interruptId": i, "response": said}) for i in ids
             ]
         try:
             with showing_waits(listener, agent.name):

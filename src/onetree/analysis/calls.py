@@ -12,6 +12,7 @@ from onetree.tracing.policy.rules import url_path
 from onetree.tracing.span import Span
 
 MCP_METHOD = "mcp.method.name"
+MESSAGE_ID = "a2a.message.id"
 _NEVER_ARRIVED = ("ConnectError", "ConnectTimeout", "failed to connect to all addresses")
 
 Protocol = Literal["A2A", "MCP", "HTTP"]
@@ -58,12 +59,7 @@ def calls(tree: Tree) -> list[TracedCall]:
     for span in senders:
         methods[span] = _sends(span)
         if span.name.startswith("a2a.client."):
-            parent = tree.parent(span)
-            if parent:
-                beside = [parent]
-            else:
-                beside = []
-            for near in tree.children(span) or beside:
+            for near in tree.children(span) or filter(None, [tree.parent(span)]):
                 methods[near] = _sends(span)
     found: list[TracedCall] = []
     transports: set[Span] = set()

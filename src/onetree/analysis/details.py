@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from onetree.analysis.causes import reason
+from onetree.analysis.tree import Tree
 from onetree.tracing import keys
 from onetree.tracing.content import encodable
 from onetree.tracing.conventions import parsed
@@ -22,6 +24,8 @@ _LINE_BREAKS = {r"\n": "\n", r"\r\n": "\n"}
 class Details(NamedTuple):
     """The texts are whole and as recorded. Whoever shows them masks them."""
 
+    error: str
+    """Why the span failed, unless only an exception says that."""
     exceptions: list[str]
     chat: Chat | None
     content: dict[str, str]
@@ -31,7 +35,7 @@ class Details(NamedTuple):
     events: list[tuple[str, int, Mapping[str, Any]]]
 
 
-def details(span: Span) -> Details:
+def details(tree: Tree, span: Span) -> Details:
     given = span.attributes
     role = span.role
     if role == "tool":
@@ -51,8 +55,13 @@ def details(span: Span) -> Details:
     if chat:
         found = {heading: key for heading, key in found.items() if key not in chat.sources}
     shown = {*found.values(), *(chat.sources if chat else ()), "exception"}
+    exceptions = [_exception(event.attributes) for event in span.events if event.name == "exception"]
+    error = ""
+    if span.error or not exceptions:
+        error = reason(tree, span)
     return Details(
-        [_exception(event.attributes) for event in span.events if event.name == "exception"],
+        error,
+        exceptions,
         chat,
         {heading: readable(given[key]) for heading, key in found.items()},
         {key: value for key, value in given.items() if key not in shown},

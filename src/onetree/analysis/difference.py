@@ -65,10 +65,12 @@ class Difference:
             taken = set(pairs.values())
             waiting = defaultdict[Hashable, deque[Span]](deque)
             for span in self.after.spans:
-                if span not in taken and (key := likeness(span)):
+                key = span not in taken and likeness(span)
+                if key:
                     waiting[key, place(span)].append(span)
             for span in sorted(self.before.spans, key=self._plan.dropped.__contains__):
-                if span not in pairs and (like := waiting.get((likeness(span), place(span)))):
+                like = span not in pairs and waiting.get((likeness(span), place(span)))
+                if like:
                     pairs[span] = like.popleft()
         return pairs
 
@@ -107,9 +109,8 @@ class Difference:
 def _target(span: Span) -> str:
     """The path of an HTTP span. Ports differ from run to run."""
     if keys.ON_THE_WIRE.isdisjoint(span.attributes):
-        path = None
-    else:
-        path = url_path(span.attributes)
+        return ""
+    path = url_path(span.attributes)
     if path is None:
         return ""
     return path or "/"

@@ -193,7 +193,7 @@ def _row(tree: Tree) -> tuple[object, ...]:
         summary.state(tree),
         start,
         (max(span.end for span in spans) - start) / 1e9,
-        next(filter(None, (span.session for span in spans)), ""),
+        summary.first_session(spans),
         next(filter(None, (span.user for span in spans)), ""),
         keys.RAW in spans[0].attributes,
         tree.tokens,

@@ -88,10 +88,7 @@ def span_in(tree: Tree, text: str) -> Span:
     found = [span for span in tree.spans if wanted and span.id.lower().startswith(wanted)]
     found = [span for span in found if len(span.id) == len(wanted)] or found
     if len(found) != 1:
-        if found:
-            how_many = "Several spans' ids start"
-        else:
-            how_many = "No span's id starts"
+        how_many = "Several spans' ids start" if found else "No span's id starts"
         raise UsageProblem(f"{how_many} with {text.strip()!r}. Add --ids instead of --span to see them.")
     return found[0]
 
@@ -115,12 +112,10 @@ def _from_store(prefix: str | None) -> Source:
             raise UsageProblem(
                 f"Several traces start with {prefix}, such as {', '.join(found)}. Give more of it."
             )
-        if found:
-            tree = stored(store, found[0])
-        else:
-            tree = Tree([])
-        if tree.spans:
-            return Source(f"trace {found[0]}", "store", tree)
+        for trace_id in found:
+            tree = stored(store, trace_id)
+            if tree.spans:
+                return Source(f"trace {trace_id}", "store", tree)
     if prefix:
         raise Problem(f"No stored trace starts with {prefix}, and no file has that name. See `onetree list`.")
     raise Problem("No traces are stored yet. Run `onetree demo`, or name a file or a Langfuse URL.")

@@ -10,7 +10,7 @@ from typing import Any
 
 from onetree.analysis.cost import Cost, cost_of
 from onetree.analysis.deployment import release_of
-from onetree.analysis.summary import local_time
+from onetree.analysis.summary import first_session, local_time
 from onetree.analysis.text import label
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
@@ -56,7 +56,7 @@ def statistics(trees: Iterable[Tree], *, by_release: bool = False) -> dict[str, 
         traces += len(tree.traces)
         _add(tree, agents, by_release)
         for spans in tree.traces.values():
-            session = next(filter(None, (span.session for span in spans)), "")
+            session = first_session(spans)
             if session:
                 hours[local_time(spans[0].start).replace(minute=0, second=0)].add(session)
     return {

@@ -16,6 +16,14 @@ def first_question(spans: Iterable[Span]) -> str:
     return next(filter(None, map(question_of, spans)), "")
 
 
+def title(tree: Tree) -> str:
+    return first_question(tree.downwards) or tree.downwards[0].name
+
+
+def first_session(spans: Iterable[Span]) -> str:
+    return next(filter(None, (span.session for span in spans)), "")
+
+
 def answer(tree: Tree) -> str:
     """What the user got. A span that records no answer is taken to pass on that of its last step.
 

@@ -98,6 +98,12 @@ def token_total(tree: Tree, spans: Iterable[Span]) -> str:
     return f"{total:,}{mark}"
 
 
+def tokens_in_and_out(span: Span) -> str:
+    if not any(span.tokens):
+        return ""
+    return "{:,} → {:,} tokens".format(*span.tokens)
+
+
 def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"

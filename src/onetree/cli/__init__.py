@@ -30,8 +30,7 @@ def main(args: Sequence[str] | None = None) -> None:
         error = installs.what_to_install(error) or error
         if logs.is_verbose():
             raise
-        known = isinstance(error, Problem)
-        logs.complain(
-            str(error) if known else f"{type(error).__name__}: {error}. Run with --verbose to see where."
-        )
-        sys.exit(error.exit_code if isinstance(error, Problem) else 1)
+        if not isinstance(error, Problem):
+            error = Problem(f"{type(error).__name__}: {error}. Run with --verbose to see where.")
+        logs.complain(str(error))
+        sys.exit(error.exit_code)

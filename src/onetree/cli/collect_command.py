@@ -32,8 +32,8 @@ def collect(
     verbose: Verbose = False,
 ) -> None:
     """Take OTLP from agents in any language, clean it, store it and send it on."""
-    from onetree.cli.listing import length
-    from onetree.cli.trace_tools import read_rules
+    from onetree.cli.rules_file import read_rules
+    from onetree.cli.times import length
     from onetree.collect.sampling import Sampling
     from onetree.collect.server import Ports, serve
 

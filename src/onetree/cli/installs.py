@@ -14,10 +14,9 @@ def has_application() -> bool:
 
 def what_to_install(error: Exception) -> UsageProblem | None:
     """The remedy, if `error` says that an optional part is missing."""
-    if isinstance(error, ModuleNotFoundError):
-        missing = error.name or ""
-    else:
-        missing = ""
+    if not isinstance(error, ModuleNotFoundError):
+        return None
+    missing = error.name or ""
     if missing.partition(".")[0] in _TOOLS:
         return UsageProblem(
             'The commands need the extra `tools`. In a clone of onetree, run: pip install "./library[tools]"'

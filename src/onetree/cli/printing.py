@@ -11,7 +11,7 @@ def width() -> int:
 
 
 def show(renderables: Iterable[RenderableType]) -> None:
-    with (console := _console()):
+    with _console() as console:
         for renderable in renderables:
             console.print(renderable, soft_wrap=isinstance(renderable, Text))
 

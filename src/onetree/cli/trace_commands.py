@@ -1,8 +1,7 @@
 """The commands that look at finished traces."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -16,25 +15,8 @@ RulesFile = Annotated[
     Path | None, typer.Option("--rules", metavar="FILE", help="A Python file with RULES, like filtering.py.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-
-
-class Format(StrEnum):
-    TREE = "tree"
-    MERMAID = "mermaid"
-    OTLP = "otlp"
-
-
-class Grouping(StrEnum):
-    RELEASE = "release"
-
-
-class State(StrEnum):
-    OK = "ok"
-    ERROR = "error"
-    CANCELLED = "cancelled"
-    INPUT_REQUIRED = "input-required"
-    AUTH_REQUIRED = "auth-required"
-    INCOMPLETE = "incomplete"
+Format = Literal["tree", "mermaid", "otlp"]
+State = Literal["ok", "error", "cancelled", "input-required", "auth-required", "incomplete"]
 
 
 def _filter(metavar: str, text: str) -> Any:
@@ -91,7 +73,7 @@ def show(
     source: Source = None,
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="mermaid is the sequence diagram.")
-    ] = Format.TREE,
+    ] = "tree",
     everything: Annotated[bool, typer.Option("--all", help="Fold nothing in the tree.")] = False,
     ids: Annotated[bool, typer.Option("--ids", help="Put each span's id before it.")] = False,
     span: Annotated[
@@ -126,7 +108,7 @@ def show(
         release=release,
         environment=environment,
     )
-    if follow and (source or span or html or form != Format.TREE):
+    if follow and (source or span or html or form != "tree"):
         raise UsageProblem("--follow draws new trees. Leave out SOURCE, --span, --html and --format.")
     if follow:
         listing.follow(wanted, everything=everything, ids=ids)
@@ -180,7 +162,8 @@ def stats(
     release: Release = None,
     environment: Environment = None,
     by: Annotated[
-        Grouping | None, typer.Option(case_sensitive=False, help="Set each agent's releases side by side.")
+        Literal["release"] | None,
+        typer.Option(case_sensitive=False, help="Set each agent's releases side by side."),
     ] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -189,18 +172,13 @@ def stats(
     from onetree.cli import listing, trace_tools
 
     wanted = listing.read_filters(release=release, environment=environment)
-    trace_tools.stats(source, days, wanted, by is Grouping.RELEASE, as_json)
-
-
-class Verdict(StrEnum):
-    good = "good"
-    bad = "bad"
+    trace_tools.stats(source, days, wanted, by == "release", as_json)
 
 
 @app.command()
 def feedback(
     trace: Annotated[str, typer.Argument(help="A trace id or its start, or a Langfuse URL.")],
-    verdict: Annotated[Verdict, typer.Argument(case_sensitive=False)],
+    verdict: Annotated[Literal["good", "bad"], typer.Argument(case_sensitive=False)],
     comment: Annotated[list[str] | None, typer.Argument(help="Why. It is masked like a span.")] = None,
     verbose: Verbose = False,
 ) -> None:

@@ -3,7 +3,6 @@
 import gc
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -19,10 +18,9 @@ from onetree.analysis.views import reports, sequence, terminal
 from onetree.analysis.views.span import span_report
 from onetree.cli import printing
 from onetree.cli.logs import complain
+from onetree.cli.rules_file import read_rules
 from onetree.errors import Problem, UsageProblem
-from onetree.python_files import run_file
 from onetree.tracing.policy.default_rules import default_rules
-from onetree.tracing.policy.rules import Rule, Rules, rules_in
 from onetree.tracing.span import Span
 
 
@@ -31,10 +29,10 @@ def show(
 ) -> None:
     if span_id is not None and form != "tree":
         raise UsageProblem("--span prints one span as text. Leave out either it or --format.")
-    name, _, tree = loaded = _load(source)
-    if span_id is None:
-        chosen = None
-    else:
+    loaded = _load(source)
+    name, _, tree = loaded
+    chosen = None
+    if span_id is not None:
         chosen = sources.span_in(tree, span_id)
     if html:
         from onetree.analysis.views.page import trace_page
@@ -137,34 +135,6 @@ def stats(source: str | None, days: float | None, wanted: Wanted, by_release: bo
 def _load(source: str | None) -> sources.Source:
     gc.disable()  # Spans form no reference cycles, and looking for some takes a quarter of the time.
     return sources.load(source)
-
-
-def read_rules(path: Path | None) -> Rules:
-    if path is None:
-        return default_rules()
-    path = path.expanduser()
-    if not path.is_file():
-        raise UsageProblem(
-            f"There is no file {path}. --rules takes a Python file with RULES, like filtering.py."
-        )
-    try:
-        names = run_file(path)
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path.absolute())]
-        if lines:
-            where = f", line {lines[-1]}"
-        else:
-            where = ""
-        raise UsageProblem(f"Cannot run {path}{where}: {type(error).__name__}: {error}") from error
-    if "mask" in names:
-        names.setdefault("RULES", default_rules())
-    rules = names.get("RULES")
-    if not isinstance(rules, Rules | list | tuple) or not all(isinstance(rule, Rule) for rule in rules):
-        raise UsageProblem(f"{path} must set RULES = Rules(drop(…), …), as filtering.py does.")
-    if not callable(names.get("mask", str)):
-        raise UsageProblem(f"In {path}, `mask` must be a function from text to text.")
-    return rules_in(names)
 
 
 def _write(path: Path, texts: list[str], *inputs: str | Path | None) -> None:

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.harness.langfuse import PROJECT
-from tests.harness.processes import ONETREE, ROOT, free_port, http
+from tests.harness.processes import HELD_AGENT, ONETREE, ROOT, free_port, http
 from tests.harness.terminal import Terminal
 from tests.harness.waiting import eventually
 
@@ -95,11 +95,14 @@ def test_a_busy_port_is_named_also_under_python_file(world):
     assert one_line(done, 1).startswith(f"Port {port} is in use. Stop what runs there")
 
 
-def test_children_that_are_not_running_get_the_remedy(world):
+def test_python_parent_agent_py_runs_once_and_says_how_to_start_the_children(world):
+    file = world.folder / "elsewhere" / "parent_agent.py"
+    file.parent.mkdir()
+    file.write_text(f"print('ran')\n{(ROOT / 'parent_agent.py').read_text()}")
     urls = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
-    done = world.execute(
-        sys.executable, ROOT / "parent_agent.py", "--json", "Hooks?", ONETREE_AGENT_URLS=",".join(urls)
-    )
+    env = {"ONETREE_AGENT_URLS": ",".join(urls), "PYTHONPATH": f"{world.environment()['PYTHONPATH']}:{ROOT}"}
+    done = world.execute(sys.executable, file, "--json", "Hooks?", **env)
+    assert done.stdout.splitlines().count("ran") == 1
     assert one_line(done, 1) == (
         f"No agent answers at {urls[0]} or {urls[1]}. Run `make run-children`, or check ONETREE_AGENT_URLS.\n"
     )
@@ -143,12 +146,12 @@ def test_doctor_passes_a_good_set_up(llm):
 
 
 def test_doctor_notices_a_child_that_was_started_without_the_langfuse_keys(world, offline):
-    (child,) = world.children("strands", ONETREE_TOKEN="a-token")
+    (child,) = world.children(HELD_AGENT, ONETREE_TOKEN="a-token")
     urls = f"{child.url},{offline.strands.url}"
     done = world.run("doctor", **offline.langfuse.env, ONETREE_AGENT_URLS=urls, ONETREE_TOKEN="a-token")
     assert done.returncode == 1
     assert [line for line in done.stdout.splitlines() if line[5:].startswith("child")] == [
-        f"FAIL child    strands-expert answers at {child.url}, but was started without the Langfuse keys. "
+        f"FAIL child    held-agent answers at {child.url}, but was started without the Langfuse keys. "
         "Restart the children, so that they read the keys.",
         f"ok   child    strands-expert answers at {offline.strands.url}.",
     ]

@@ -7,10 +7,9 @@ import httpx
 import pytest
 
 from tests.harness.client import Caller, message, states, text_of
-from tests.harness.processes import ROOT, World, http
+from tests.harness.processes import HELD_AGENT, World, http
 from tests.harness.waiting import eventually
 
-AGENT = ROOT / "tests" / "harness" / "held_agent.py"
 WORKING, QUEUED = 2, 30
 BUSY = "The agent is busy. Try again in 5 s."
 
@@ -19,7 +18,7 @@ BUSY = "The agent is busy. Try again in 5 s."
 def agent(tmp_path_factory):
     limits = {"ONETREE_MAX_WORKING": WORKING, "ONETREE_MAX_QUEUED": QUEUED}
     with World(tmp_path_factory.mktemp("bursts"), **limits) as world:
-        yield world.serve("child", AGENT).ready()
+        yield world.serve("child", HELD_AGENT).ready()
 
 
 @pytest.fixture(scope="class")

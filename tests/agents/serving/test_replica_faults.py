@@ -7,17 +7,10 @@ import pytest
 
 from tests.harness.client import Caller, message, note_of, states, text_of, until_first_chunk
 from tests.harness.doubles import Double
-from tests.harness.postgresql import PostgreSQL
-from tests.harness.processes import ROOT, World
+from tests.harness.processes import HELD_AGENT, World
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.peer
-
-
-@pytest.fixture(scope="module")
-def postgresql():
-    with PostgreSQL() as postgresql:
-        yield postgresql
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +21,7 @@ def replicas(tmp_path_factory, postgresql):
         "ONETREE_HEARTBEAT_SECONDS": 0.8,
     }
     with World(tmp_path_factory.mktemp("replicas"), **env) as world:
-        started = [world.serve("child", ROOT / "tests" / "harness" / "held_agent.py") for _ in range(2)]
+        started = [world.serve("child", HELD_AGENT) for _ in range(2)]
         yield [each.ready() for each in started]
 
 

@@ -12,7 +12,7 @@ from onetree.agents.storage.webhooks import registered_in
 from onetree.settings import Settings
 from tests.harness.client import Caller, message, states, text_of, words
 from tests.harness.doubles import Double
-from tests.harness.processes import http
+from tests.harness.processes import HELD_AGENT, http
 from tests.harness.waiting import eventually
 
 CONFIG = "tasks/pushNotificationConfig"
@@ -133,14 +133,12 @@ def test_a_webhook_that_hangs_holds_up_no_other_on_its_host_or_of_its_task(tmp_p
     assert healthy() == changes
 
 
-def test_only_listed_hosts_are_called_and_no_redirect_is_followed(world, models):
+def test_only_listed_hosts_are_called_and_no_redirect_is_followed(world):
     with (
         Double() as other,
         Double(lambda request: request.reply(307, headers={"location": other.url})) as listed,
     ):
-        (child,) = world.children(
-            "strands", **models.env(), ONETREE_WEBHOOK_HOSTS=f" LocalHost:{listed.port}/, "
-        )
+        (child,) = world.children(HELD_AGENT, ONETREE_WEBHOOK_HOSTS=f" LocalHost:{listed.port}/, ")
         caller, near, far = Caller(child.url), f"127.0.0.1:{listed.port}", f"127.0.0.1:{other.port}"
         task = caller.start("listed", {"url": listed.url})
         for url in (

@@ -8,7 +8,6 @@ import pytest
 
 from tests.harness.client import Caller, message, note_of, states, text_of, until_first_chunk, words
 from tests.harness.doubles import Double
-from tests.harness.postgresql import PostgreSQL
 from tests.harness.processes import World
 from tests.harness.waiting import eventually
 
@@ -81,12 +80,6 @@ def test_a_database_of_a_newer_format_is_left_alone(world):
         "The database has format 3, but this onetree reads 2. Upgrade onetree.\n",
     )
     assert sql(world, "SELECT name FROM sqlite_master") == [("onetree_format",)]
-
-
-@pytest.fixture(scope="module")
-def postgresql():
-    with PostgreSQL() as postgresql:
-        yield postgresql
 
 
 @pytest.fixture(scope="module")

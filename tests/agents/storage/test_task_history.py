@@ -27,7 +27,6 @@ from onetree.agents.storage.database import Database, Unavailable
 from onetree.agents.storage.tables import TaskRow
 from onetree.agents.storage.tasks import RUNNING, TaskStore, status
 from onetree.settings import Settings
-from tests.harness.postgresql import PostgreSQL
 
 pytestmark = pytest.mark.peer
 
@@ -48,10 +47,8 @@ class Link:
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def url(request, tmp_path_factory):
     if request.param == "sqlite":
-        yield f"sqlite:///{tmp_path_factory.mktemp('history')}/agents.db"
-    else:
-        with PostgreSQL() as postgresql:
-            yield postgresql.url
+        return f"sqlite:///{tmp_path_factory.mktemp('history')}/agents.db"
+    return request.getfixturevalue("postgresql").url
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ COMMANDS = {
     "/help": "show this list",
     "/quit": "leave, as Ctrl-D does. Ctrl-C cancels an answer",
 }
+_SWITCH = {"on": True, "off": False}
 
 
 class ChatLoop:
@@ -89,10 +90,9 @@ class ChatLoop:
             self._screen.warn(missing)
 
     async def _prompt(self) -> str:
+        words = []
         if self._raw:
-            words = ["raw"]
-        else:
-            words = []
+            words.append("raw")
         with suppress(Problem):  # If the database is away, the next question will say so.
             waiting = await self._parent.who_waits(self._session)
             if waiting:
@@ -120,25 +120,20 @@ class ChatLoop:
             yield line.strip()
 
     def _history(self) -> History:
+        path = self._parent.settings.home / "history"
         with suppress(OSError):
-            (path := self._parent.settings.home / "history").touch(mode=0o600)
+            path.touch(mode=0o600)
             return FileHistory(path)
         return InMemoryHistory()
 
     async def _command(self, command: str, switch: str = "") -> None:
         if command == "/raw":
-            if switch:
-                self._raw = switch == "on"
-            else:
-                self._raw = not self._raw
+            self._raw = _SWITCH.get(switch, not self._raw)
             self._screen.note(
                 "Traces are raw now: nothing is dropped." if self._raw else "Traces are filtered now."
             )
         elif command == "/tree":
-            if switch:
-                self._draws_trees = switch == "on"
-            else:
-                self._draws_trees = not self._draws_trees
+            self._draws_trees = _SWITCH.get(switch, not self._draws_trees)
             self._screen.note("Trees are on." if self._draws_trees else "Trees are off. /show still works.")
         elif command == "/show":
             await self._open_page()
@@ -199,13 +194,12 @@ class ChatLoop:
         tree = await self._parent.tree(answer)
         if self._draws_trees:
             self._screen.tree(tree)
-        facts = [f"session {answer.session_id}"]
+        facts = []
         if tree.roots:
+            facts += [f"{len(tree.spans):,} spans", duration(tree.roots[0].seconds)]
             if tree.tokens or tree.incomplete:
-                tokens = [f"{token_total(tree, tree.spans)} tokens"]
-            else:
-                tokens = []
-            facts = [f"{len(tree.spans):,} spans", duration(tree.roots[0].seconds), *tokens, *facts]
+                facts.append(f"{token_total(tree, tree.spans)} tokens")
+        facts.append(f"session {answer.session_id}")
         self._screen.note(" · ".join(facts) + (f"\ntrace {answer.trace_id}" if answer.trace_id else ""))
         warning = self._parent.unexported(tree)
         if warning:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opentelemetry.instrumentation.utils import suppress_instrumentation
+from opentelemetry.trace import INVALID_SPAN
 from strands import Agent
 
 import onetree
@@ -76,9 +77,9 @@ class Exchange:
     @property
     def state(self) -> str:
         """In the words of `onetree list`."""
-        if self.exit_code:
-            if self.cancelled:
-                return "cancelled"
+        if self.cancelled:
+            return "cancelled"
+        if self.troubles:
             return "error"
         if self.asked_back:
             return "input-required"
@@ -132,14 +133,10 @@ class Parent:
 
             async def turn() -> TurnResult:
                 # A reply goes on with the task that asked back. A new task leaves that question behind.
-                if is_reply:
-                    waiting = await waiting_in(conversation)
-                else:
-                    waiting = None
+                task = uuid.uuid4().hex
+                waiting = is_reply and await waiting_in(conversation)
                 if waiting:
-                    task = waiting[0]
-                else:
-                    task = uuid.uuid4().hex
+                    task, _ = waiting
                 return await take_turn(agent, conversation, question, question, answer, task)
 
             try:
@@ -151,7 +148,8 @@ class Parent:
             except Exception as error:
                 log.debug("The turn failed.", exc_info=True)
                 answer.problem = explain(error)
-        if agent.trace_span and (context := agent.trace_span.get_span_context()).trace_flags.sampled:
+        context = (agent.trace_span or INVALID_SPAN).get_span_context()
+        if context.trace_flags.sampled:
             answer.trace_id = f"{context.trace_id:032x}"
         return answer
 
@@ -186,10 +184,9 @@ class Parent:
 
     def unexported(self, tree: Tree) -> str | None:
         """A warning, if processes that share our store do not send to our Langfuse project."""
-        if tree.roots:
-            ours = tree.roots[0].resource.get(keys.LANGFUSE_PROJECT)
-        else:
-            ours = None
+        if not tree.roots:
+            return None
+        ours = tree.roots[0].resource.get(keys.LANGFUSE_PROJECT)
         others = {span.service for span in tree.spans if span.resource.get(keys.LANGFUSE_PROJECT) != ours}
         if ours and others:
             return (
@@ -202,10 +199,7 @@ class Parent:
         """The pages of the answer's trace and session in Langfuse, if it has them."""
         project = asyncio.wrap_future(self._project)
         await asyncio.wait([project], timeout=1.5)
-        if project.done():
-            found = project.result()
-        else:
-            found = None
+        found = project.done() and project.result()
         if not (answer.trace_id and found):
             return None
         session_id = answer.session_id

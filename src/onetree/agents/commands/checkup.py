@@ -93,10 +93,9 @@ async def _child(url: str, settings: Settings) -> str:
     await child.check_access()
     answers = f"{child.name} answers at {url}"
     ours = export_status(settings)["langfuse"]
-    if ours:
-        theirs = await _export_of(url, settings)
-    else:
-        theirs = None
+    if not ours:
+        return f"{answers}."
+    theirs = await _export_of(url, settings)
     if theirs is None or theirs["langfuse"] == ours:
         return f"{answers}."
     if theirs.get("otlp") and not theirs["langfuse"]:
@@ -121,7 +120,6 @@ async def _export_of(url: str, settings: Settings) -> dict[str, object] | None:
             status = json_object(await read_body(response, 1000))
         if "langfuse" in status:
             return status
-        return None
     return None
 
 

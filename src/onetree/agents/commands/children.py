@@ -29,9 +29,7 @@ class _Child:
         self.name = roster.label(name)
         self.last_line = ""
         self.ready = False
-        if name == "langchain":
-            runtime = runtime
-        else:
+        if name != "langchain":
             runtime = "strands"
         # If something listens there already, its answers are not this child's, which will fail and say why.
         if is_listening("127.0.0.1", port):
@@ -83,11 +81,10 @@ def run_children(names: Sequence[str], runtime: str, first_port: int | None) -> 
         raise UsageProblem("Several children cannot share one ONETREE_PUBLIC_URL. Put {name} in it.")
     if first_port is None:
         ports = roster.ports_for(len(names), settings.agent_urls)
+    elif first_port:
+        ports = [first_port + n for n in range(len(names))]
     else:
-        if first_port:
-            ports = [first_port + n for n in range(len(names))]
-        else:
-            ports = _free_ports(len(names))
+        ports = _free_ports(len(names))
     colours = dict(zip(map(roster.label, names), cycle(_COLOURS)))
     width = max(map(len, colours))
 

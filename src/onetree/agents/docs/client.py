@@ -77,7 +77,8 @@ class DocsClient(DocsServer):
             page = self._client.list_tools_sync()
             tools = list(page)
             while page.pagination_token:
-                tools += (page := self._client.list_tools_sync(page.pagination_token))
+                page = self._client.list_tools_sync(page.pagination_token)
+                tools += page
         except MCPClientInitializationError as error:
             raise self.did_not_start(error) from error
         return tools

@@ -9,14 +9,14 @@ from typing import Any, cast
 from langchain_aws import ChatBedrockConverse
 from langchain_core.outputs import ChatGenerationChunk
 
-from onetree.agents import models
 from onetree.agents.langchain_runtime.watched import WatchedChatModel
+from onetree.agents.models import providers
 from onetree.agents.models.endings import note_reason
 
 
 def bedrock(model_id: str) -> ChatBedrockConverse:
     # Starting from Strands' model gives both runtimes the same credentials, region, model and limits.
-    checked = models.bedrock(model_id)
+    checked = providers.bedrock(model_id)
     model_id = checked.get_config()["model_id"]
     return _Bedrock(
         client=checked.client,

@@ -39,10 +39,10 @@ class History:
         if task not in self._asking or len(self._messages) < 2:
             return False
         calls, results = (message["content"] for message in self._messages[-2:])
-        asked = {use["toolUseId"] for b in calls if (use := b.get("toolUse")) and use["name"] == ASK}
-        replies = [
-            result for b in results if (result := b.get("toolResult")) and result["toolUseId"] in asked
-        ]
+        uses = [block["toolUse"] for block in calls if "toolUse" in block]
+        asked = {use["toolUseId"] for use in uses if use["name"] == ASK}
+        given = [block["toolResult"] for block in results if "toolResult" in block]
+        replies = [result for result in given if result["toolUseId"] in asked]
         for reply in replies:
             reply["content"] = [{"text": said}]
         return bool(replies)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
@@ -18,16 +17,21 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import SecretStr
 from strands.types.tools import ToolSpec
 
-from onetree.agents import models
 from onetree.agents.langchain_runtime.history import to_stored
 from onetree.agents.langchain_runtime.watched import LEFT_TO_WATCHED, WatchedChatModel
-from onetree.agents.models.providers import needs_responses_api, output_limit, uses_responses_api
+from onetree.agents.models.providers import (
+    chosen_model,
+    needs_responses_api,
+    openai_key,
+    output_limit,
+    uses_responses_api,
+)
 from onetree.agents.models.wire import http_options
-from onetree.agents.offline.plan import next_step
+from onetree.agents.offline.plan import next_step, words_of
 
 
 def load_chat_model() -> BaseChatModel:
-    provider, model_id = models.chosen_model()
+    provider, model_id = chosen_model()
     if provider == "bedrock":
         from onetree.agents.langchain_runtime.bedrock import bedrock
 
@@ -51,7 +55,7 @@ def _openai(model_id: str) -> BaseChatModel:
     responses = uses_responses_api(model_id)
     return ChatOpenAI(
         model=model_id,
-        api_key=SecretStr(models.openai_key()),
+        api_key=SecretStr(openai_key()),
         max_completion_tokens=output_limit("openai", model_id),
         http_async_client=DefaultAsyncHttpxClient(**http_options()),
         stream_usage=True,  # With OPENAI_BASE_URL set, it would not ask for the token counts.
@@ -96,7 +100,7 @@ def _chunks(messages: list[BaseMessage], tools: Sequence[dict[str, Any]]) -> Ite
     ]
     step = next_step(to_stored(messages), specs)
     if isinstance(step, str):
-        for word in re.findall(r"\S+\s*|\s+", step):
+        for word in words_of(step):
             yield ChatGenerationChunk(message=AIMessageChunk(content=word))
     calls = [
         tool_call_chunk(name=call.name, args=json.dumps(call.arguments), id=uuid.uuid4().hex, index=index)

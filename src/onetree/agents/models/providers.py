@@ -74,7 +74,8 @@ def output_limit(provider: str, model_id: str) -> int | None:
         return chosen
     if provider == "openai":
         return None
-    (known := OfflineModel()).update_config(model_id=model_id)  # Any Strands model can look up an id.
+    known = OfflineModel()  # Any Strands model can look up an id.
+    known.update_config(model_id=model_id)
     largest = known.model_info.limits.max_output_tokens
     if largest:
         return min(largest, MAX_TOKENS)

@@ -30,7 +30,8 @@ def http_options() -> dict[str, Any]:
 
 
 async def _watch(response: httpx2.Response) -> None:
-    if response.is_success and (ending := current_ending.get()):
+    ending = current_ending.get()
+    if response.is_success and ending:
         encoded = httpx2.Response(
             200, headers=response.headers, stream=response.stream, request=response.request
         )

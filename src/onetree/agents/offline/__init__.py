@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import uuid
 from collections.abc import AsyncIterator
 from typing import Any, NoReturn
@@ -12,7 +11,7 @@ from strands.types.content import Messages
 from strands.types.streaming import StreamEvent
 from strands.types.tools import ToolSpec
 
-from onetree.agents.offline.plan import next_step
+from onetree.agents.offline.plan import next_step, words_of
 
 
 class OfflineModel(Model):
@@ -34,7 +33,7 @@ class OfflineModel(Model):
         step = next_step(messages, tool_specs or [])
         yield {"messageStart": {"role": "assistant"}}
         if isinstance(step, str):
-            for word in re.findall(r"\S+\s*|\s+", step):
+            for word in words_of(step):
                 yield {"contentBlockDelta": {"delta": {"text": word}}}
                 # Like a network, this lets each word be sent before the next is made.
                 await asyncio.sleep(0)

@@ -52,19 +52,26 @@ def next_step(messages: Messages, tools: Sequence[ToolSpec]) -> str | list[Plann
     return _as_expert(turn, earlier, tools)
 
 
+def words_of(answer: str) -> list[str]:
+    """The chunks in which an answer is streamed."""
+    return re.findall(r"\S+\s*|\s+", answer)
+
+
 def _turns(messages: Messages) -> list[_Turn]:
     turns = [_Turn("")]
     calls = dict[str, PlannedCall]()
     for message in messages:
-        if message["role"] == "user" and (texts := [b["text"] for b in message["content"] if "text" in b]):
+        texts = [block["text"] for block in message["content"] if "text" in block]
+        if message["role"] == "user" and texts:
             turns.append(_Turn("\n".join(texts)))
         for block in message["content"]:
             use = block.get("toolUse")
+            result = block.get("toolResult")
             if use:
-                turns[-1].calls.append(
-                    calls.setdefault(use["toolUseId"], PlannedCall(use["name"], use["input"]))
-                )
-            elif (result := block.get("toolResult")) and (call := calls.get(result["toolUseId"])):
+                call = calls.setdefault(use["toolUseId"], PlannedCall(use["name"], use["input"]))
+                turns[-1].calls.append(call)
+            elif result and result["toolUseId"] in calls:
+                call = calls[result["toolUseId"]]
                 call.result = "\n\n".join(part["text"] for part in result["content"] if "text" in part)
                 call.failed = result.get("status") == "error"
     return turns
@@ -86,15 +93,10 @@ def _as_parent(turn: _Turn, earlier: list[_Turn]) -> str | list[PlannedCall]:
         asked_last = next((t.made(_SEND) for t in reversed(earlier) if t.made(_SEND)), [])
         chosen = _route(turn.question, cards, {call.arguments["target_agent_url"] for call in asked_last})
         question = turn.question
-        if (
-            asked_last
-            and words.is_follow_up(question)
-            and not all(_was_asked(card, asked_last) for card in chosen)
-        ):
-            question = (
-                # A child that was not asked before does not know the topic.
-                f"{question} ({asked_last[0].arguments['message_text']})"
-            )
+        has_newcomer = not all(_was_asked(card, asked_last) for card in chosen)
+        # A child that was not asked before does not know the topic.
+        if asked_last and has_newcomer and words.is_follow_up(question):
+            question = f"{question} ({asked_last[0].arguments['message_text']})"
         return [
             PlannedCall(_SEND, {"message_text": question, "target_agent_url": card["url"]}) for card in chosen
         ]

@@ -66,17 +66,13 @@ class Executor(AgentExecutor):
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message and context.task_id and context.context_id
-        if context.current_task:
-            history = list(context.current_task.history or ())
-        else:
-            history = [context.message]
+        submitted = TaskStatus(state=TaskState.submitted)
         task = Task(
-            id=context.task_id,
-            context_id=context.context_id,
-            status=TaskStatus(state=TaskState.submitted),
-            history=history,
-            artifacts=context.current_task.artifacts if context.current_task else None,
+            id=context.task_id, context_id=context.context_id, status=submitted, history=[context.message]
         )
+        if context.current_task:
+            task.history = list(context.current_task.history or ())
+            task.artifacts = context.current_task.artifacts
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         owner = owner_of(context.call_context)
         conversation = Conversation(self._database, agent=self._agent, owner=owner, id=task.context_id)

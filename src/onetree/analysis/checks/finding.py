@@ -45,8 +45,7 @@ class Finding:
 def some(names: Iterable[object], limit: int = 4) -> str:
     """The first few distinct names, safe to print."""
     distinct = list(dict.fromkeys(names))
+    named = ", ".join(label(name, 80) for name in distinct[:limit])
     if len(distinct) > limit:
-        more = f" and {len(distinct) - limit:,} more"
-    else:
-        more = ""
-    return ", ".join(label(name, 80) for name in distinct[:limit]) + more
+        return f"{named} and {len(distinct) - limit:,} more"
+    return named

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from onetree.analysis.calls import TracedCall, calls
-from onetree.analysis.checks import hops, remedies
+from onetree.analysis.checks import hops, remedies, splits
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
 from onetree.analysis.text import counted, label
@@ -34,13 +34,13 @@ def left_out(tree: Tree) -> Iterator[Finding]:
 def gaps(tree: Tree, nearby_spans: Callable[[], Iterable[Span]]) -> Iterator[Finding]:
     """What is missing from a trace, or is in it twice."""
     made = calls(tree)
-    split = hops.splits(tree, made, nearby_spans)
+    split = splits.split_calls(tree, made, nearby_spans)
     missing = [call for call in made if call.is_unanswered and call not in split]
     programs = Programs([*tree.spans, *split.values()])
 
     if tree.orphans:
         yield _orphans(tree, [call for call in missing if call.error is not None], programs)
-    yield hops.split_trace(split, programs)
+    yield splits.split_trace(split, programs)
     yield hops.spread_tasks(tree, nearby_spans)
     yield hops.missing_side(missing, made)
     yield from hops.doubled(tree)

@@ -22,14 +22,15 @@ def identifier(value: Any, digits: int = 16, *, base64: bool = False) -> str:
     """In lower-case hex. An id of another form, such as Langfuse allows, stays as it is."""
     if type(value) is int:
         return f"{value % 16**digits:0{digits}x}"
-    if not isinstance(value, str) or not (value := value.strip()):
+    if not isinstance(value, str) or not value.strip():
         raise ValueError("a span has no id, or one that is neither text nor an integer")
+    value = value.strip()
     found = _HEX.fullmatch(value)
     if found:
         return found[1].lower().zfill(digits)
     if base64 and _BASE64.fullmatch(value):
         return b64decode(f"{value}==", "-_").hex().zfill(digits)
-    return value
+    return str(value)
 
 
 @lru_cache(maxsize=1024, typed=True)
@@ -39,10 +40,9 @@ def trace_id(value: Any, *, base64: bool = False) -> str:
 
 @lru_cache(maxsize=1024, typed=True)
 def parent_id(value: Any, *, base64: bool = False) -> str | None:
-    if value:
-        found = identifier(value, base64=base64)
-    else:
-        found = ""
+    if not value:
+        return None
+    found = identifier(value, base64=base64)
     if not found.strip("0"):
         return None
     return found
@@ -62,7 +62,8 @@ def nanoseconds(value: Any, unit: int = 1) -> int:
     # Older JavaScript exporters write a 64-bit number in two halves.
     if isinstance(value, dict):
         value = value["high"] << 32 | value["low"] & 0xFFFFFFFF
-    if not 0 <= (time := int(value or 0) * unit) < 1 << 63:
+    time = int(value or 0) * unit
+    if not 0 <= time < 1 << 63:
         raise ValueError("a span's time is out of range")
     return time
 

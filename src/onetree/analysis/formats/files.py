@@ -1,4 +1,4 @@
-"""Tells a file's format by its content, and reads its spans."""
+"""Reads a file's spans, whether it is packed, protobuf, JSON or lines of JSON, or says what is wrong."""
 
 import gzip
 import io
@@ -6,18 +6,16 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
 from google.protobuf.message import DecodeError
 
-from onetree.analysis.formats import console, fields, jaeger, langfuse, langsmith, otlp_json, records, zipkin
+from onetree.analysis.formats import console, fields, langsmith, zipkin
+from onetree.analysis.formats.documents import MALFORMED, UnknownFormat, span_or_object, spans_in
 from onetree.analysis.monocle import in_usual_terms
 from onetree.analysis.text import label
 from onetree.errors import Problem
 from onetree.export.otlp import from_otlp
-from onetree.tracing import keys
-from onetree.tracing.conventions import parsed
 from onetree.tracing.policy.corrections import mark_failure
 from onetree.tracing.span import Span
 
@@ -31,10 +29,8 @@ _FORMATS = (
     "onetree reads OTLP (JSON or protobuf), the JSON of Jaeger, Zipkin, Langfuse, Phoenix, MLflow, "
     "LangSmith, CloudWatch, JavaScript's spans and Python's console exporter, and flat lists of spans."
 )
-_MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _COLLECTOR_DEBUG = re.compile(r"ResourceSpans #\d")
-_WRAPPERS = {*otlp_json.REQUEST_KEYS, "data", "trace", "traces", "result", "results", "events", "runs"}
 _SPACE = re.compile(r"\s*")
 
 
@@ -79,7 +75,7 @@ def _bounded(stream: IO[bytes] | gzip.GzipFile, name: str, packed: int = MAX_BYT
     objects = 0
     while chunk := stream.read(1 << 20):
         size = held.tell() + len(chunk)
-        objects = objects + chunk.count(b"{") + chunk.count(b"[")
+        objects += chunk.count(b"{") + chunk.count(b"[")
         if size > MAX_BYTES:
             raise too_large(name)
         if objects > 500_000 + size // _BYTES_PER_OBJECT:
@@ -102,18 +98,21 @@ def _protobuf(data: bytes) -> list[Span]:
     if data[0]:
         spans = from_otlp(data)
     else:
-        spans = []
-    position = 0
-    # The Collector writes the length of each request before it.
-    while not data[0] and position < len(data):
-        start = position + 4
-        size = int.from_bytes(data[position : position + 4])
-        if not size or (position := start + size) > len(data):
-            raise DecodeError
-        spans += from_otlp(data[start:position])
+        spans = [span for request in _requests_in(data) for span in from_otlp(request)]
     if not all(len(span.trace_id) == 32 and len(span.id) == 16 for span in spans):
         raise DecodeError
     return spans
+
+
+def _requests_in(data: bytes) -> Iterator[bytes]:
+    """The Collector writes the length of each request before it."""
+    end = 0
+    while end < len(data):
+        start = end + 4
+        end = start + int.from_bytes(data[end:start])
+        if not start < end <= len(data):
+            raise DecodeError
+        yield data[start:end]
 
 
 def _text(data: bytes, name: str) -> list[Span]:
@@ -127,7 +126,7 @@ def _text(data: bytes, name: str) -> list[Span]:
             spans = list(console.among_other_output(whole))
             if spans:
                 return spans
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise _malformed(error, name, 1) from None
         if _COLLECTOR_DEBUG.search(whole):
             raise Problem(
@@ -138,7 +137,7 @@ def _text(data: bytes, name: str) -> list[Span]:
 
 
 def _json(lines: Iterable[str], name: str) -> list[Span]:
-    decoder = json.JSONDecoder(object_hook=_early)
+    decoder = json.JSONDecoder(object_hook=span_or_object)
     spans: list[Span] = []
     empty = True
     for line, text in _pieces(lines):
@@ -149,8 +148,8 @@ def _json(lines: Iterable[str], name: str) -> list[Span]:
             empty = False
             try:
                 document, position = decoder.raw_decode(text, position)
-                spans += _spans_in(document)
-            except _MALFORMED as error:
+                spans += spans_in(document)
+            except MALFORMED as error:
                 raise _malformed(error, name, line) from None
     if empty:
         raise Problem(f"{name} is empty.")
@@ -171,99 +170,15 @@ def _pieces(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
             first = number
             held = []
         held.append(line)
-        if line.isspace():
-            closed = closed
-        else:
+        if not line.isspace():
             closed = line[-80:].rstrip().endswith(("}", "]"))
     text = "".join(held)
     held.clear()
     yield first, text
 
 
-def _early(given: dict[str, Any]) -> Any:
-    """Makes each span as soon as it is parsed, since a large document's JSON takes four times the memory."""
-    is_otlp = "startTimeUnixNano" in given or "start_time_unix_nano" in given
-    # CloudWatch's records have OTLP's times, but hold their own resource, and their attributes as an object.
-    is_record = is_otlp and ("resource" in given or isinstance(given.get("attributes"), dict))
-    if (is_otlp and not is_record) or "operationName" in given:
-        # A malformed item is tried again, and reported, once its place is known.
-        with suppress(*_MALFORMED):
-            if "operationName" in given:
-                return jaeger.span(given)
-            return otlp_json.span(given)
-    return given
-
-
-def _spans_in(document: Any) -> Iterator[Span]:
-    stack = [document]
-    trace_id = None
-    while stack:
-        match found := stack.pop():
-            case Span():
-                yield found
-            case [{"field": str(), "value": _}, *_]:
-                # This is a row of CloudWatch's Logs Insights, which may be a line of any log.
-                row = {cell["field"]: cell.get("value") for cell in found}
-                if records.in_columns(row) or records.is_span(row, None):
-                    stack.append(row)
-            case list():
-                stack += reversed(found)
-            case dict() if not otlp_json.RESOURCE_KEYS.isdisjoint(found):
-                yield from otlp_json.resource_spans(found)
-            case {"spans": _, "traceID": _} | {"spans": _, "processes": _}:
-                yield from jaeger.trace(found)
-            case {"context": {"span_id": _}}:
-                yield records.span(found, trace_id)
-            case {"post": _} | {"patch": _}:
-                stack.append(langsmith.joined([*(found.get("post") or ()), *(found.get("patch") or ())]))
-            case {"run_type": _}:
-                yield from map(records.span, langsmith.as_records(found))
-            case {"info": dict(info), "data": {"spans": spans}}:
-                yield from _mlflow_trace(info, spans)
-            case {"observations": _}:
-                yield from langfuse.download(found)
-            case {"id": _, "type": _} if "startTime" in found or "start_time" in found:
-                yield langfuse.span(found)
-            case {"context.span_id": dict() | list()}:
-                stack.append(list(records.rows(found)))
-            case {"spans": list(spans)} if "span_id" not in found and "spanId" not in found:
-                trace_id = found.get("trace_id") or found.get("traceId")
-                stack.append(spans)
-            case {"severityNumber": _} | {"observedTimeUnixNano": _}:
-                # CloudWatch keeps log records beside the spans.
-                pass
-            case dict() if records.in_columns(found):
-                stack.append(records.in_columns(found))
-            case dict() if records.is_span(found, trace_id):
-                yield records.span(found, trace_id)
-            case {"@message": record} | {"message": record, "ingestionTime": _}:
-                # CloudWatch's console and its log streams have these around a record of any other format.
-                stack.append(parsed(record))
-            case dict() if wrappers := found.keys() & _WRAPPERS:
-                stack += [found[key] or [] for key in wrappers]
-            case dict() if found.keys() <= {"resource", "schemaUrl", "resourceMetrics", "resourceLogs"}:
-                # This is an empty batch, or another signal in the Collector's file.
-                pass
-            case _:
-                raise _Unknown
-
-
-def _mlflow_trace(info: dict[str, Any], spans: Iterable[dict[str, Any]]) -> Iterator[Span]:
-    """MLflow keeps the session and the user beside the spans."""
-    metadata = info.get("trace_metadata") or info.get("request_metadata") or {}
-    for span in map(records.span, spans):
-        for name, key in (("mlflow.trace.session", keys.SESSION), ("mlflow.trace.user", keys.USER)):
-            if metadata.get(name):
-                span.attributes.setdefault(key, metadata[name])
-        yield span
-
-
-class _Unknown(ValueError):
-    """JSON that is no known format."""
-
-
 def _malformed(error: Exception, name: str, line: int) -> Problem:
-    if isinstance(error, _Unknown):
+    if isinstance(error, UnknownFormat):
         return Problem(f"{name} is in an unknown format: the JSON at line {line} is not a trace. {_FORMATS}")
     if not isinstance(error, json.JSONDecodeError):
         if isinstance(error, KeyError):

@@ -24,11 +24,10 @@ _PREFIX = re.compile(r"\[([^]]+)\] ")
 def download(given: dict[str, Any]) -> Iterator[Span]:
     """Langfuse 3 has the observations inside `trace` and again beside it. The API's trace has them inside."""
     trace = given.get("trace") or given
+    rows = [*(given["observations"] or ())]
     if trace is not given:
-        inside = trace.get("observations") or ()
-    else:
-        inside = ()
-    for row in (*inside, *(given["observations"] or ())):
+        rows = [*(trace.get("observations") or ()), *rows]
+    for row in rows:
         if isinstance(row, str):
             raise ValueError("it lists only the ids of its observations; download one trace")
         yield span(row, {fields.camel_case(key): value for key, value in trace.items()})
@@ -93,10 +92,11 @@ def _undo_mapping(found: Span) -> None:
     for key in _IN_COLUMNS:
         given.pop(_OWN + key, None)
     # The download of a large trace has no metadata.
-    if "service.name" not in found.resource and (prefix := _PREFIX.match(found.name)):
-        found.resource["service.name"] = prefix[1]
-    elif "service.name" not in found.resource and found.name.startswith("invoke_agent "):
-        found.resource["service.name"] = found.name.removeprefix("invoke_agent ")
+    prefix = _PREFIX.match(found.name)
+    if prefix:
+        found.resource.setdefault("service.name", prefix[1])
+    elif found.name.startswith("invoke_agent "):
+        found.resource.setdefault("service.name", found.name.removeprefix("invoke_agent "))
 
 
 def _add_columns(found: Span, row: dict[str, Any], trace: dict[str, Any]) -> None:

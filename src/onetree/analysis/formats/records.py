@@ -175,8 +175,11 @@ def _tagged_status(tags: dict[str, Any]) -> tuple[str | None, bool]:
     """Zipkin's tag "error" holds the reason, and marks a failure even if it is empty."""
     code = tags.pop("otel.status_code", None)
     reason = tags.pop("otel.status_description", None)
-    if "error" in tags and str(said := tags.pop("error")).lower() != "false":
-        return str(reason or ("" if str(said).lower() == "true" else said)), False
+    said = str(tags.pop("error", "false"))
+    if said.lower() == "true":
+        return str(reason or ""), False
+    if said.lower() != "false":
+        return str(reason or said), False
     return _status(code, reason)
 
 

@@ -135,7 +135,7 @@ def _outcome(side: Side) -> dict[str, Any]:
     }
     main = _main_trace(side)
     if main:
-        outcome["title"] = label(summary.first_question(main.downwards) or main.downwards[0].name, 600)
+        outcome["title"] = label(summary.title(main), 600)
         outcome["answer"] = masked(summary.answer(main))
         outcome["state"] = summary.state(main)
         outcome["cancellation"] = causes.cancellation(main)

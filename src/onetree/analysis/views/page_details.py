@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from onetree.analysis.causes import reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.details import details, readable, readable_message, readable_pairs
-from onetree.analysis.text import counted, duration, label, masked
+from onetree.analysis.text import counted, duration, label, masked, tokens_in_and_out
 from onetree.analysis.tree import Tree
 from onetree.tracing.policy.messages import Chat
 from onetree.tracing.span import Span
@@ -71,16 +70,12 @@ def sections(tree: Tree, span: Span, texts: PageTexts) -> list[list[Any]]:
 
 
 def _sections(tree: Tree, span: Span, texts: PageTexts) -> Iterator[_Section]:
-    found = details(span)
-    if any(span.tokens):
-        used = "{:,} → {:,} tokens".format(*span.tokens)
-    else:
-        used = ""
+    found = details(tree, span)
+    used = tokens_in_and_out(span)
     facts = (label(tree.agents[span]), duration(span.seconds), used, used and str(cost_of(tree, [span])))
     yield "facts", "", " · ".join(filter(None, facts))
-    why = reason(tree, span)
-    if why and (span.error or not found.exceptions):
-        yield "error", "Error", why
+    if found.error:
+        yield "error", "Error", found.error
     yield from (("error code", "Exception", exception) for exception in found.exceptions)
     if found.chat:
         yield from _chat(found.chat)

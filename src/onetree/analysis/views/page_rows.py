@@ -104,7 +104,7 @@ def _heading(trace: Tree, length: int) -> dict[str, Any]:
         f"trace {label(trace.spans[0].trace_id)}",
     )
     return {
-        "title": label(summary.first_question(trace.downwards) or trace.downwards[0].name, 160),
+        "title": label(summary.title(trace), 160),
         "state": summary.state(trace),
         "facts": " · ".join(facts),
         "ticks": ["0", *(duration(length / 1e9 * tick / _TICKS) for tick in range(1, _TICKS + 1))],

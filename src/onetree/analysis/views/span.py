@@ -5,12 +5,12 @@ from textwrap import indent
 
 from rich.text import Text
 
-from onetree.analysis.causes import reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.details import details, readable_message, readable_pairs
 from onetree.analysis.summary import local_time
-from onetree.analysis.text import duration, label, masked, outcome
+from onetree.analysis.text import duration, label, masked, tokens_in_and_out
 from onetree.analysis.tree import Tree
+from onetree.analysis.views.terminal import outcome_mark
 from onetree.tracing.policy.messages import Chat
 from onetree.tracing.span import Span
 
@@ -18,20 +18,13 @@ _ROLE_STYLES = {"system": "dim", "user": "cyan", "assistant": "green", "tool": "
 
 
 def span_report(tree: Tree, span: Span) -> Iterator[Text]:
-    mark = outcome(span)
-    found = details(span)
-    yield Text.assemble(
-        (label(span.name), "bold"), (f" {mark}".rstrip(), "bold red" if mark == "error" else "yellow")
-    )
-    if any(span.tokens):
-        used = "{:,} → {:,} tokens".format(*span.tokens)
-    else:
-        used = ""
+    found = details(tree, span)
+    yield Text.assemble((label(span.name), "bold"), outcome_mark(span))
+    used = tokens_in_and_out(span)
     facts = (label(span.service), f"{local_time(span.start):%Y-%m-%d %H:%M:%S}", duration(span.seconds), used)
     yield Text(", ".join(filter(None, (*facts, str(cost_of(tree, [span]))))), "dim")
-    why = reason(tree, span)
-    if why and (span.error or not found.exceptions):
-        yield from _section("error", why, "red")
+    if found.error:
+        yield from _section("error", found.error, "red")
     for exception in found.exceptions:
         yield from _section("exception", exception, "red")
     if found.chat:

@@ -12,7 +12,17 @@ from rich.text import Text
 from onetree.analysis.causes import own_reason
 from onetree.analysis.cost import cost_of
 from onetree.analysis.difference import NO_RULE, Difference
-from onetree.analysis.text import adrift, branches, counted, duration, label, one_line, outcome, token_total
+from onetree.analysis.text import (
+    adrift,
+    branches,
+    counted,
+    duration,
+    label,
+    one_line,
+    outcome,
+    token_total,
+    tokens_in_and_out,
+)
 from onetree.analysis.tree import Tree
 from onetree.analysis.views import folding
 from onetree.tracing.span import Span
@@ -33,12 +43,10 @@ def tree_table(tree: Tree) -> Table:
     for branch, span in branches(tree.walk()):
         name = Text(no_wrap=True, overflow="ellipsis")
         name.append(branch, "dim").append(one_line(span.name), colours[span.service])
-        mark = outcome(span)
-        if mark:
-            name.append(f" {mark}", "bold red" if mark == "error" else "yellow")
+        name.append(outcome_mark(span))
         if span in rootless:
             name.append(f" {rootless[span]}", "bold red")
-        table.add_row(name, duration(span.seconds), _tokens(span))
+        table.add_row(name, duration(span.seconds), tokens_in_and_out(span))
     return table
 
 
@@ -93,10 +101,9 @@ def waterfall(tree: Tree, width: int, *, everything: bool = False, ids: bool = F
             line.append(bar, "red" if span.error is not None else colours[tree.agents[span]])
             line.append(f" {row.time:>7}  {used}".rstrip(), "dim")
             yield line
+            covered = row.spans
             if len(row.spans) > 1:
                 covered = folding.with_descendants(tree, row.spans)
-            else:
-                covered = list(row.spans)
             reason = next(filter(None, (own_reason(tree, each) for each in covered)), "")
             if reason:
                 indent = " " * (id_width + min(row.depth * 3 + 3, room // 2))
@@ -133,9 +140,8 @@ def _name(
             marks.append(f" +{below:,} inside", "dim")
         for hidden in folding.hidden_outcomes(row, inside):
             marks.append(f", {hidden}", "bold red" if "error" in hidden else "yellow")
-    elif outcome(span):
-        mark = outcome(span)
-        marks.append(f" {mark}", "bold red" if mark == "error" else "yellow")
+    else:
+        marks.append(outcome_mark(span))
     if span in rootless:
         marks.append(f" {rootless[span]}", "bold red")
     name = label(span.name)
@@ -144,7 +150,7 @@ def _name(
     # The end of a long name says the most, so its start is cut.
     while cell_len(name) > space:
         name = f"{name[: keep // 3]}…{name[len(name) - (keep - keep // 3) :]}"
-        keep = keep - 1
+        keep -= 1
     return Text.assemble((branch, "dim"), (name, colour), marks)
 
 
@@ -205,7 +211,7 @@ def difference_table(difference: Difference) -> Table:
     return table
 
 
-def _tokens(span: Span) -> str:
-    if not any(span.tokens):
-        return ""
-    return "{:,} → {:,} tokens".format(*span.tokens)
+def outcome_mark(span: Span) -> Text:
+    """What follows the name of a span that failed or was cancelled."""
+    mark = outcome(span)
+    return Text(f" {mark}".rstrip(), "bold red" if mark == "error" else "yellow")
