@@ -14,6 +14,7 @@ from onetree.collect.intake import Intake
 from onetree.collect.release import Release, release
 from onetree.collect.sampling import Sampling
 from onetree.collect.wire import Refusal
+from onetree.export.langfuse_mapping import needs_no_mapping
 from onetree.export.store import Store, Waiting
 from onetree.tracing import keys
 from onetree.tracing.policy import Policy
@@ -118,7 +119,7 @@ class Collector:
             if released.leaving and self._is_chosen(trace_id.hex(), released):
                 chosen.add(trace_id.hex())
             for span, data in released.leaving:
-                rows.append(Waiting(span.trace_id, data, self._destinations_of(span)))
+                rows.append(Waiting(span.trace_id, data, self._destinations_of(span), needs_no_mapping(span)))
                 room -= len(data)
             if room < 0:
                 break

@@ -67,9 +67,9 @@ class HeldSpans:
 
     def spans(self, trace_id: str, subject: Subject) -> list[_Labelled]:
         return [
-            _Labelled(group.id, member.id, member.parent_id, subject.label_of(group))
+            _Labelled(group.id, span.id, span.parent_id, subject.label_of(group))
             for group in self._held.groups(bytes.fromhex(trace_id))
-            for member in group.members()
+            for span in group.spans()
         ]
 
     def delete_trace(self, trace_id: str) -> None:

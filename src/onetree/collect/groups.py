@@ -48,16 +48,6 @@ class Siblings(NamedTuple):
     """The `MEMBER` of each."""
 
 
-class Member(NamedTuple):
-    """What tells a span from the others of its group."""
-
-    id: str
-    parent_id: str | None
-    name: str
-    start: int
-    end: int
-
-
 class Body(NamedTuple):
     """What the spans of a group have in common."""
 
@@ -71,7 +61,7 @@ class Group(NamedTuple):
     """Spans of one trace that are alike, with all that can be known of them without reading their body."""
 
     trace_id: bytes
-    packed_members: bytes
+    members: bytes
     """One `MEMBER` after another."""
     siblings: list[tuple[str, str | None, int]]
     """A name and a parent's id, with the number of members in a row that have them."""
@@ -92,8 +82,8 @@ class Group(NamedTuple):
     """In bytes. It is 0 once all its spans are in `traces.db`."""
 
     @property
-    def count_members(self) -> int:
-        return len(self.packed_members) // MEMBER.size
+    def count_spans(self) -> int:
+        return len(self.members) // MEMBER.size
 
     @property
     def parent_ids(self) -> set[str]:
@@ -108,23 +98,24 @@ class Group(NamedTuple):
         """A span of the library needs them only to learn its session."""
         return self.source == "foreign" or not self.session
 
-    def members(self, ids: Container[bytes] | None = None) -> Iterator[Member]:
-        """Those with one of these ids, or all."""
-        unpacked = MEMBER.iter_unpack(self.packed_members)
+    def spans(self, ids: Container[bytes] | None = None) -> Iterator[Span]:
+        """Those with one of these ids, or all. Until `fill_in`, they have only their names, ids and times."""
+        trace_id = self.trace_id.hex()
+        members = MEMBER.iter_unpack(self.members)
         for name, parent_id, count in self.siblings:
-            for span_id, start, end in islice(unpacked, count):
+            for span_id, start, end in islice(members, count):
                 if ids is None or span_id in ids:
-                    yield Member(span_id.hex(), parent_id, name, *valid_times(start, end))
+                    yield Span(trace_id, span_id.hex(), parent_id, name, *valid_times(start, end))
 
     def is_within(self, ids: Container[str]) -> bool:
-        return all(span_id.hex() in ids for span_id, _, _ in MEMBER.iter_unpack(self.packed_members))
+        return all(span_id.hex() in ids for span_id, _, _ in MEMBER.iter_unpack(self.members))
 
 
 def to_group(span: Span, siblings: Sequence[Siblings], flags: int, *, is_noise: bool) -> Group:
     """The group of the spans that are like the masked `span`. `flags` are OTLP's."""
     return Group(
         trace_id=bytes.fromhex(span.trace_id),
-        packed_members=b"".join([b"".join(each.members) for each in siblings]),
+        members=b"".join([b"".join(each.members) for each in siblings]),
         siblings=[(each.name, each.parent_id, len(each.members)) for each in siblings],
         trace_flags=flags & 0xFF,
         source=source_of(span),
@@ -142,12 +133,15 @@ def to_body(origin: bytes, span: Span) -> Body:
     return Body(origin, to_json(fields, inf_nan_mode="constants"))
 
 
-def to_spans(trace_id: str, body: Body, members: Iterable[Member]) -> list[Span]:
-    """They share their attributes, so each must be copied before it is changed."""
-    fields = origin_from(body.origin)._asdict() | from_json(body.fields)
+def fill_in(spans: Iterable[Span], body: Body) -> None:
+    """The spans then share their attributes, so each must be copied before it is changed."""
+    fields = from_json(body.fields)
     fields["events"] = tuple(map(Event._make, fields["events"]))
     fields["links"] = tuple(map(Link._make, fields["links"]))
-    return [Span(trace_id, *member, **fields) for member in members]
+    fields["resource"] = origin_from(body.origin).resource
+    for span in spans:
+        for name, value in fields.items():
+            setattr(span, name, value)
 
 
 def to_requests(group: Group, origin: bytes, spans: Iterable[Span]) -> Iterator[bytes]:

@@ -27,7 +27,7 @@ _FORMAT_2 = (
     " looks INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
     "CREATE INDEX traces_by_due ON traces (due, last)",
     "CREATE TABLE groups (id INTEGER PRIMARY KEY, trace_id BLOB NOT NULL REFERENCES traces ON DELETE CASCADE,"
-    " packed_members BLOB NOT NULL, siblings BLOB NOT NULL, trace_flags INTEGER NOT NULL,"
+    " members BLOB NOT NULL, siblings BLOB NOT NULL, trace_flags INTEGER NOT NULL,"
     " source TEXT NOT NULL, is_noise INTEGER NOT NULL, is_marked INTEGER NOT NULL,"
     " is_content_off INTEGER NOT NULL, session TEXT NOT NULL, user TEXT NOT NULL,"
     " is_waiting INTEGER NOT NULL)",

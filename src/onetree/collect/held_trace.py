@@ -6,7 +6,8 @@ OTLP has no sign that a trace is complete. So spans wait until their trace has i
 
 from collections.abc import Sequence
 
-from onetree.collect.groups import Group, Member
+from onetree.collect.groups import Group
+from onetree.tracing.span import Span
 
 MAX_PART = 16_000_000
 """A trace with more bytes of waiting spans leaves in parts. A part takes about three times that in memory."""
@@ -22,11 +23,11 @@ class HeldTrace:
         self.has_root = any(group.has_root for group in groups)
         self.has_content_off = any(group.is_content_off for group in groups)
         self.parent_ids = set[str]().union(*(group.parent_ids for group in groups))
-        self.members: dict[int, list[Member]] = {}
+        self.spans: dict[int, list[Span]] = {}
         """The spans that matter, by their group's id."""
         self.parents: dict[str, str | None] = {}
         """The id of the parent that each of those came with."""
-        self._find_members()
+        self._find_spans()
 
     @property
     def is_ready(self) -> bool:
@@ -45,7 +46,7 @@ class HeldTrace:
             if room < 0:
                 break
             part.append(group)
-            room -= len(self.members[group.id]) * (group.body_size + _SPAN_OVERHEAD)
+            room -= len(self.spans[group.id]) * (group.body_size + _SPAN_OVERHEAD)
         return part
 
     def _waits_for_ancestors(self, group: Group) -> bool:
@@ -53,7 +54,7 @@ class HeldTrace:
             return True  # Only they tell whether content is off for these spans too.
         return group.needs_ancestors and not self.is_raw
 
-    def _find_members(self) -> None:
+    def _find_spans(self) -> None:
         """Most spans are noise with nothing inside, and are dropped here."""
         with_children = set(map(bytes.fromhex, self.parent_ids))
         for group in self.groups:
@@ -61,9 +62,9 @@ class HeldTrace:
             # A root may tell the session, even if it is noise.
             if group.is_noise and not (self.is_raw or group.has_root or group.is_content_off):
                 wanted = with_children
-            self.members[group.id] = []
-            for member in group.members(wanted):
+            self.spans[group.id] = []
+            for span in group.spans(wanted):
                 # Of a span that was sent to the collector twice, the first copy counts.
-                if member.id not in self.parents:
-                    self.parents[member.id] = member.parent_id
-                    self.members[group.id].append(member)
+                if span.id not in self.parents:
+                    self.parents[span.id] = span.parent_id
+                    self.spans[group.id].append(span)

@@ -49,7 +49,7 @@ class Intake:
             if len(resource) + len(scope) <= _MAX_ORIGIN:
                 with _masking:
                     found += self._groups_of(self._masked_origin(resource, scope), messages)
-        return found, count - sum(group.count_members for group, _ in found)
+        return found, count - sum(group.count_spans for group, _ in found)
 
     def _groups_of(self, origin: bytes, messages: Sequence[trace_pb2.Span]) -> Iterator[tuple[Group, Body]]:
         scope = groups.origin_from(origin).scope

@@ -102,14 +102,14 @@ def _read_groups(
     """The spans that are due, and the others that may be their ancestors, unless they have left."""
     wanted = {}
     for group in trace.groups:
-        members = [member for member in trace.members[group.id] if member.id not in earlier.spans]
+        spans = [span for span in trace.spans[group.id] if span.id not in earlier.spans]
         if group.id not in due_ids:
-            members = [member for member in members if member.id in trace.parent_ids]
-        if members and group.body_size:
-            wanted[group.id] = (group, members)
+            spans = [span for span in spans if span.id in trace.parent_ids]
+        if spans and group.body_size:
+            wanted[group.id] = (group, spans)
 
-    for (group, members), body in zip(wanted.values(), held.bodies(wanted), strict=True):
-        spans = groups.to_spans(trace.id.hex(), body, members)
+    for (group, spans), body in zip(wanted.values(), held.bodies(wanted), strict=True):
+        groups.fill_in(spans, body)
         is_due = group.id in due_ids
         if not group.is_waiting:
             # These were dropped, so their tokens were a repeat, or have left on another span.
