@@ -10,6 +10,7 @@ import struct
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -34,6 +35,7 @@ _BODY_FIELDS = (
     "dropped_attributes",
     "conditions_met",
 )
+_get_body_fields = attrgetter(*_BODY_FIELDS)
 
 Source = Literal["foreign", "filtered", "raw"]
 """Only foreign spans are cleaned. The others come from onetree's library."""
@@ -54,7 +56,7 @@ class Body(NamedTuple):
     origin: bytes
     """An `ExportTraceServiceRequest` with their resource and their scope, and no spans."""
     fields: bytes
-    """JSON: the `_BODY_FIELDS` of their record."""
+    """JSON: a list of the `_BODY_FIELDS` of their record."""
 
 
 class Group(NamedTuple):
@@ -129,13 +131,12 @@ def to_group(span: Span, siblings: Sequence[Siblings], flags: int, *, is_noise: 
 
 def to_body(origin: bytes, span: Span) -> Body:
     """JSON is read back four times as fast as OTLP, and holds nothing that masking has not seen."""
-    fields = {name: getattr(span, name) for name in _BODY_FIELDS}
-    return Body(origin, to_json(fields, inf_nan_mode="constants"))
+    return Body(origin, to_json(_get_body_fields(span), inf_nan_mode="constants"))
 
 
 def fill_in(spans: Iterable[Span], body: Body) -> None:
     """The spans then share their attributes, so each must be copied before it is changed."""
-    fields = from_json(body.fields)
+    fields = dict(zip(_BODY_FIELDS, from_json(body.fields), strict=True))
     fields["events"] = tuple(map(Event._make, fields["events"]))
     fields["links"] = tuple(map(Link._make, fields["links"]))
     fields["resource"] = origin_from(body.origin).resource

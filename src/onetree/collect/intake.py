@@ -56,7 +56,8 @@ class Intake:
         for first in range(0, len(messages), _MAX_MEMBERS):
             for message, siblings in self._alike(scope, messages[first : first + _MAX_MEMBERS]):
                 with _masking:
-                    yield self._masked(origin, message, siblings)
+                    if _is_allowed(message):
+                        yield self._masked(origin, message, siblings)
 
     def _alike(
         self, scope: str, messages: Sequence[trace_pb2.Span]
@@ -64,9 +65,10 @@ class Intake:
         """One message of each group, and the group's spans. Noise has many names, but the same attributes."""
         noise: dict[bytes, tuple[trace_pb2.Span, list[Siblings]]] = {}
         for message, members in _siblings(messages):
-            if not _is_allowed(message):
+            parent_id = message.parent_span_id
+            if len(parent_id) not in (0, 8):
                 continue
-            siblings = Siblings(message.name, groups.parent_id_from(message.parent_span_id), members)
+            siblings = Siblings(message.name, groups.parent_id_from(parent_id), members)
             # Without a scope, the name is needed to guess one.
             if scope and self._policy.rules.drops_by_name(scope, siblings.name, kind_name(message.kind)):
                 message.name = ""
@@ -162,6 +164,6 @@ def _siblings(messages: Sequence[trace_pb2.Span]) -> list[tuple[trace_pb2.Span, 
 
 def _is_allowed(message: trace_pb2.Span) -> bool:
     trace_id = message.trace_id
-    if len(trace_id) != 16 or not any(trace_id) or len(message.parent_span_id) not in (0, 8):
+    if len(trace_id) != 16 or not any(trace_id):
         return False
     return len(message.attributes) + len(message.events) + len(message.links) <= _MAX_PARTS

@@ -38,7 +38,8 @@ from onetree.urls import is_loopback, origin
 log = logging.getLogger(__name__)
 
 GRPC_PORT = 4317
-_LOOK_EVERY = 0.25
+_LOOK_EVERY = 1.0
+"""The seconds between two looks for traces that are due. Moving many at once saves writes to the disk."""
 _GRACE = 5
 """The seconds that requests under way get at the exit."""
 
@@ -96,6 +97,8 @@ def serve(ports: Ports, rules: Rules, sampling: Sampling, *, wait: float, allow_
         )
         stack.callback(outbox.shutdown)
 
+        interval = min(_LOOK_EVERY, max(wait, 0.1))
+
         async def run(thread: Executor) -> None:
             receiver = Receiver(collector, thread, settings.token)
             over_grpc = GrpcReceiver(receiver)
@@ -106,7 +109,7 @@ def serve(ports: Ports, rules: Rules, sampling: Sampling, *, wait: float, allow_
             places = [str(settings.home), *map(str, targets)]
             log.info("The collector is ready at %s. Spans go to: %s.", ", and ".join(urls), ", ".join(places))
 
-            releasing = asyncio.create_task(_keep_releasing(collector, thread))
+            releasing = asyncio.create_task(_keep_releasing(collector, thread, interval))
             await _serve_http(HttpReceiver(receiver, is_local=is_loopback(address), own_id=own_id), listener)
             await over_grpc.stop(_GRACE)
             releasing.cancel()
@@ -154,7 +157,7 @@ async def _serve_http(app: HttpReceiver, listener: socket.socket) -> None:
     await Server(config).serve([listener])
 
 
-async def _keep_releasing(collector: Collector, thread: Executor) -> None:
+async def _keep_releasing(collector: Collector, thread: Executor, interval: float) -> None:
     loop = asyncio.get_running_loop()
     last_logged = ""
     while True:
@@ -165,7 +168,7 @@ async def _keep_releasing(collector: Collector, thread: Executor) -> None:
             if repr(error) != last_logged:
                 log.warning("Held spans cannot be moved on (%r). They are tried again.", error)
             last_logged = repr(error)
-        await asyncio.sleep(_LOOK_EVERY)
+        await asyncio.sleep(interval)
 
 
 def _with_port(host: str, port: int) -> str:
