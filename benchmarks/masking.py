@@ -3,19 +3,25 @@
 import ast
 import gc
 import json
+import random
+import re
+import string
 import subprocess
 import sysconfig
 import time
 import warnings
 from pathlib import Path
 
-from onetree.tracing.policy.redaction import Redactor
+from onetree.tracing.policy.redaction import Redactor, values
 from onetree.tracing.policy.redaction.personal import PERSONAL
 from tests.harness.environments import python_of
 from tests.harness.masking_corpus import PLACES, cases, generated_passwords, is_held_out, written_blind
 
 TOOLS = ("onetree", "Logfire", "detect-secrets")
+ALPHABET = string.ascii_letters + string.digits * 3
 HOSTILE = ("password=", "token=${", '{"secret":', '["token","', "pwd=1234 ", "://a:b@", "pw=%2525252541 ")
+# Each # becomes another random value, so that nothing which is remembered helps.
+HOSTILE += ("pw=## ", "pw ##%20 ", r'"[\"pw=#\"]",')
 
 
 def docstrings():
@@ -109,13 +115,30 @@ def personal():
     print(f"\nPersonal data: {sum(found)} of {len(found)} caught, {sum(damaged)} of {len(damaged)} changed.")
 
 
-def growth():
-    def mask(text):
-        Redactor().mask(text)  # A new one remembers nothing.
+def code():
+    print("\n| 60 kB of source code | ms |\n|---|--:|")
+    for files in ("botocore/cred*.py", "mcp/client/auth/*.py", "jwt/a*.py", "rich/con*.py"):
+        paths = sorted(Path(sysconfig.get_path("purelib")).glob(files))
+        text = "".join(path.read_text() for path in paths)[:60_000]
+        print(f"| `{files}` | {milliseconds(mask_afresh, [text] * 10):.1f} |")
 
-    print("\n| repeated | 32 kB, ms | 320 kB, ms | times |\n|---|--:|--:|--:|")
+
+def mask_afresh(text):
+    """Masks a text as if none like it had come before."""
+    for judgement in (values.look_of, values._is_field_secret, values._randomness):
+        judgement.cache_clear()
+    Redactor().mask(text)
+
+
+def growth():
+    def repeated(piece, size):
+        chance = random.Random(0)
+        text = re.sub("#", lambda _: "".join(chance.choices(ALPHABET, k=3)), piece * (size // len(piece)))
+        return ("[" if piece.startswith('"') else "") + text[:size]
+
+    print("\n| repeated | 64 kB, ms | 320 kB, ms | times |\n|---|--:|--:|--:|")
     for piece in HOSTILE:
-        small, large = (milliseconds(mask, [piece * (size // len(piece))] * 2) for size in (32_000, 320_000))
+        small, large = (milliseconds(mask_afresh, [repeated(piece, size)] * 3) for size in (64_000, 320_000))
         print(f"| `{piece}` | {small:.0f} | {large:.0f} | {large / small:.1f} |")
 
 
@@ -131,6 +154,7 @@ def main():
     generated()
     personal()
     cost()
+    code()
     growth()
 
 

@@ -78,6 +78,17 @@ def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
         ('smtp.login("me", "tulip rose 42")', 'smtp.login("me", "#")'),
         ("ACCESS_KEY = 'aws_access_key_id'", "ACCESS_KEY = 'aws_access_key_id'"),
         ("Uid=sa;Pwd=KEY;User ID=me", "Uid=sa;Pwd=#;User ID=me"),
+        ('{"password": "KEY", "address1": "a"}', '{"password": "#", "address1": "a"}'),
+        (
+            '{"name": "password", "tags": [], "value": "tulip"}',
+            '{"name": "password", "tags": [], "value": "#"}',
+        ),
+        ('["Your password?", "It is Tulip2026."]', '["Your password?", "It is #."]'),
+        ("['mysql', '-u', 'root', '-ptulip42']", "['mysql', '-u', 'root', '-p#']"),
+        ("%7B%5C%22password%5C%22%3A%5C%22tulip%5C%22%7D", "%7B%5C%22password%5C%22%3A%5C%22#%5C%22%7D"),
+        ("?password=tulip%20rose&page=1", "?password=#&page=1"),
+        ("password=tulip パスワードです", "password=# パスワードです"),
+        (r'["\ud800 token"]', '["? token"]'),
         ("鍵 f(token=KEY), g(token=token)", "鍵 f(token=#), g(token=token)"),
     ],
 )
@@ -136,6 +147,18 @@ def test_a_heading_is_near_each_cell_of_its_column():
         return "id,note,api_key\n" + "".join(f"{row},{'word ' * 60},{cell}\n" for row in range(5))
 
     assert mask(table(key(24))) == table(MASK)
+
+
+def test_an_object_that_is_named_as_a_credential_holds_one_however_far_down():
+    def document(secret):
+        return json.dumps({"secrets": {"a": "word " * 40, "b": "word " * 40, "mail": secret}})
+
+    assert mask(document(key(24))) == document(MASK)
+
+
+def test_a_private_key_is_masked_up_to_its_short_last_line():
+    private_key = "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----".format
+    assert mask(private_key(f"{key(64)}\nabcd")) == private_key(MASK)
 
 
 def test_a_commands_arguments_are_read_together():

@@ -22,7 +22,8 @@ _CONTEXT = 4000
 """Characters of a list that are read before its cut, so that a private key's header or a question counts."""
 _NOTE = len("…[cut: 1,000,000 more characters]")
 _BASE64 = Pattern(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{64,}|[A-Za-z0-9+/]{1000,}=*")
-_BASE64_BLOCK = re.compile(r"[A-Za-z0-9+/]{500}")
+# A run of 1,000 characters covers a whole block of 500, so a glance at each block rules most texts out.
+_BASE64_BLOCK = re.compile(r"(?s)(?:.{500})*?[A-Za-z0-9+/]{500}")
 
 # This lists what may stay, because any instrumentation can invent a key and put a prompt under it.
 _NOT_CONTENT = re.compile(
@@ -60,9 +61,7 @@ def shorten(text: str, limit: int, redactor: Redactor) -> str:
 
 
 def _without_media(text: str) -> str:
-    # A run of 1,000 characters covers a whole block of 500, so a glance at each block rules most texts out.
-    has_run = len(text) >= 1000 and any(_BASE64_BLOCK.match(text, at) for at in range(0, len(text), 500))
-    if not has_run and ";base64," not in text:
+    if not _BASE64_BLOCK.match(text) and ";base64," not in text:
         return text
     pieces = []
     done = 0

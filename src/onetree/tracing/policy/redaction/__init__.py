@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 
 from onetree.tracing.policy.redaction import plain, structure, values
-from onetree.tracing.policy.redaction.engine import Pattern, any_of
+from onetree.tracing.policy.redaction.engine import Pattern, Places, any_of
 from onetree.tracing.policy.redaction.function import FunctionFailed, MaskFunction, call
 from onetree.tracing.policy.redaction.names import kind_of
 from onetree.tracing.policy.redaction.own import own_secrets, spellings
@@ -110,16 +110,14 @@ class Redactor:
         if known is not None:
             return known
 
-        # This replaces lone surrogates, which protobuf refuses.
-        masked = text if text.isascii() else text.encode(errors="replace").decode()
-        if self._is_clear(masked):
+        masked = _encodable(text)
+        if not self._has_own(masked) and (len(masked) < _SHORTEST or not may_hold_secret(masked)):
             return self._remember(text, masked)
         if layer < _MAX_LAYERS and structure.is_json(masked):
             start, masked_before = self._known_start(masked)
-            reader = structure.JsonMasker(masked, partial(self._member, layer=layer + 1))
-            masked = masked_before + reader.masked(start)
+            masked = masked_before + structure.masked(masked, partial(self._member, layer + 1), start)
         else:
-            masked = self._through_functions(plain.mask(masked, self._places))
+            masked = self._through_functions(plain.masked(masked, plain.places_in(masked, self._places)))
         return self._remember(text, masked)
 
     def _known_start(self, text: str) -> tuple[int, str]:
@@ -137,21 +135,21 @@ class Redactor:
                 return end, earlier[:-1]
         return 0, ""
 
-    def _is_clear(self, text: str) -> bool:
-        """Most texts stop here. A pattern or a function of the user's may match anything, though."""
-        if self._patterns or self._functions or any(secret in text for secret in self._secrets):
-            return False
-        return len(text) < _SHORTEST or not may_hold_secret(text)
+    def _has_own(self, text: str) -> bool:
+        """Whether a text needs masking even if it has no credential's word or shape."""
+        return bool(self._patterns or self._functions) or any(map(text.__contains__, self._secrets))
 
-    def _member(self, text: str, label: str, layer: int) -> str:
-        """A key or a value of JSON."""
+    def _member(self, layer: int, text: str, label: str, credentials: Places) -> str:
+        """A key or a value of JSON. A short value has been searched for credentials with its neighbours."""
+        if credentials:
+            text = plain.masked(text, credentials + self._own_places(text))
         if label.startswith(_STRUCTURAL_LABELS) and _IDENTIFIER.fullmatch(text):
             text = self.mask_key(text)
-        else:
+        elif label == structure.KEY or self._has_own(text) or structure.stands_alone(text):
             text = self._masked(text, layer)
         if self._patterns and label.startswith('"'):
-            return self._with_label(text, label)
-        return text
+            text = self._with_label(text, label)
+        return _encodable(text)
 
     def _with_label(self, text: str, label: str) -> str:
         """A pattern may name the key too, as in "ssn": "(.*?)", or need it, as for a phone number."""
@@ -162,10 +160,10 @@ class Redactor:
             inside = [(0, len(text)) for start, _ in places if start <= offset]
         return plain.masked(text, [(start, end) for start, end in inside if start < end])
 
-    def _places(self, text: str) -> list[tuple[int, int]]:
+    def _places(self, text: str) -> Places:
         return [*self._own_places(text), *plain.credentials(text)]
 
-    def _own_places(self, text: str) -> list[tuple[int, int]]:
+    def _own_places(self, text: str) -> Places:
         places = []
         for secret in self._secrets:
             if secret in text:
@@ -191,6 +189,11 @@ class Redactor:
         return masked
 
 
+def _encodable(text: str) -> str:
+    """The text without lone surrogates, which protobuf refuses."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def is_credential(key: str, value: object) -> bool:
     """Whether an attribute's whole value is a credential, as it would be under that name in JSON."""
     if kind_of(key) is None:
@@ -204,4 +207,5 @@ def is_credential(key: str, value: object) -> bool:
 
 def mask_arguments(items: list[str]) -> list[str]:
     """Masks the items that only their neighbours show to be secrets, as in ["--api-key", "…"]."""
-    return list(json.loads(structure.JsonMasker(json.dumps(items), lambda text, _: text).masked()))
+    masked = structure.masked(json.dumps(items), lambda text, _, places: plain.masked(text, places))
+    return list(json.loads(masked))

@@ -8,6 +8,9 @@ import re2
 
 from onetree.errors import UsageProblem
 
+Places = list[tuple[int, int]]
+"""The start and end of some parts of a text."""
+
 _compiled: dict[tuple[str, bool], Any] = {}
 _inherited: list[Any] = []
 
@@ -27,12 +30,14 @@ class Pattern:
         data = text if isinstance(text, bytes) else text.encode(errors="replace")
         return self._regexp(capture=False).search(data) is not None
 
-    def places(self, text: str) -> list[tuple[int, int]]:
+    def places(self, text: str) -> Places:
         """The start and end of each match, or of its first group if it has one. None is empty."""
         data = text.encode(errors="replace")
         regexp = self._regexp(capture=True)
-        group = min(1, regexp.groups)
-        found = [match.span(group if match.start(group) >= 0 else 0) for match in regexp.finditer(data)]
+        if regexp.groups:
+            found = [match.span(1 if match.start(1) >= 0 else 0) for match in regexp.finditer(data)]
+        else:
+            found = [match.span() for match in regexp.finditer(data)]
         if len(data) != len(text):  # RE2 counts bytes.
             characters = 0
             done = 0

@@ -13,7 +13,9 @@ from onetree.tracing.policy.redaction.names import Kind, kind_of
 def own_secrets(environment: Mapping[str, str] = os.environ) -> list[str]:
     """The values of this process's secret settings. Very short ones would mask ordinary words."""
     found = (secret.strip() for name, value in environment.items() for secret in _secrets_in(name, value))
-    return [secret for secret in found if len(secret) >= 8 and secret.lower() not in values.COMMON_WORDS]
+    return [
+        secret for secret in found if len(secret) >= 8 and not values.COMMON_WORD.fullmatch(secret.lower())
+    ]
 
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:
@@ -25,7 +27,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
                 yield given.strip().rpartition(" ")[2]
     elif login:
         yield login[1]
-    elif kind and name != "PWD" and not values.is_location(value):
+    elif kind and name != "PWD" and not values.LOCATION.fullmatch(value):
         # SORT_KEY=timestamp is no secret, but a password is one even if it is a word.
         is_random_key = name.lower().endswith(("key", "token")) and values.is_random(value)
         if kind >= Kind.SECRET or is_random_key or values.is_field_secret(name, value):

@@ -1,42 +1,39 @@
-"""Masks a text that is not JSON. It is searched as it is written, and as a person would read it."""
+"""Finds the credentials in a text. It is searched as a person would read it, and as it is written."""
 
 import html
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import unquote
 
 from onetree.tracing.policy.redaction import fields, names, nearby, shapes
-from onetree.tracing.policy.redaction.engine import Pattern, any_of
+from onetree.tracing.policy.redaction.engine import Pattern, Places, any_of
 
 MASK = "[redacted]"
 # A text in which this finds nothing has no credential.
 _CUE = any_of(
     shapes.CUE,
     names.NAME,
-    Pattern(r"""\\+(?:u[013-9a-dA-D]|x[0-9a-f]|033|["'/])|\x1b|%[2-7][0-9A-Fa-f]|&quot;"""),  # an escape
+    Pattern(r"""\\(?:[ux][0-9a-fA-F]{2}|033|["'/]|r\w)|\x1b|%[2-7][0-9A-Fa-f]|&quot;"""),  # an escape
     Pattern(r'"-[A-Za-z-]|:\*:|:[56]\d{3}:'),  # a flag in a list of arguments, or a line of .pgpass
 )
-
-Places = Iterable[tuple[int, int]]
-
-_MAX_LAYERS = 4
-_COLOUR = r"(?:\x1b|\\x1b|\\033|\\u001b)\[[0-9;]*[mK]"
-# One character of an address, which UTF-8 may spread over several bytes.
-_PERCENT = r"%(?i:0[9ad]|[2-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
+# A text may have been escaped several times over.
 _ESCAPE = re.compile(
-    rf"""{_COLOUR}|\\u[0-9a-fA-F]{{4}}|\\x[0-9a-f]{{2}}|\\["'\\/nrt]|{_PERCENT}"""
-    r"|&(?:quot|amp|lt|gt|#\d{2,5}|#x[0-9a-fA-F]{2,4});"
+    r"""\x1b\[[0-9;]*[mK]                                                           # a terminal's colour
+    | \\\\{0,14}+ (?:(?:x1b|033|u001b)\[[0-9;]*[mK]|u[0-9a-fA-F]{4}|x[0-9a-f]{2}|["'/nrt])
+    | %(?:25|5C%){0,3} (?i:0[9ad]|[2-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})  # a character in UTF-8
+    | &(?:amp;){0,3} (?:quot|amp|lt|gt|\#\d{2,5}|\#x[0-9a-fA-F]{2,4});""",
+    re.VERBOSE,
 )
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def credentials(text: str) -> Iterator[tuple[int, int]]:
+def credentials(text: str) -> Places:
     """A value is a secret by its shape, by the field that it fills, or by a word nearby."""
-    yield from shapes.find(text)
     mentions = names.mentions_in(text)
-    yield from fields.find(text, mentions)
-    yield from nearby.find(text, mentions)
+    found = [*shapes.find(text), *fields.find(text, mentions), *fields.in_columns(text, mentions)]
+    return [*found, *nearby.find(text, mentions, found)]
 
 
 def may_hold_secret(text: str) -> bool:
@@ -46,42 +43,34 @@ def may_hold_secret(text: str) -> bool:
     return _CUE.is_in(text)
 
 
-def places_in(text: str, find: Callable[[str], Places], layer: int = 0) -> list[tuple[int, int]]:
-    """What `find` finds in the text, and in the text without its escapes and colours."""
-    places = list(find(text))
-    if layer == _MAX_LAYERS or not _ESCAPE.search(text):
-        return places
-    hidden = places_in(_ESCAPE.sub(_meaning, text), find, layer + 1)
-    if not hidden:
-        return places
-    # Where each escape is in the readable text, and how much shorter that text is up to there.
+def places_in(text: str, find: Callable[[str], Places]) -> Places:
+    """What `find` finds in the text without its escapes and colours, and in the lines that have any."""
+    # Where each escape ends in the readable text, and how much shorter that text is up to there.
     ends: list[int] = []
     shifts = [0]
-    for escape in _ESCAPE.finditer(text):
-        shifts.append(shifts[-1] + len(escape[0]) - len(_meaning(escape)))
+
+    def read(escape: re.Match[str]) -> str:
+        meaning = _meaning(escape[0])
+        shifts.append(shifts[-1] + len(escape[0]) - len(meaning))
         ends.append(escape.end() - shifts[-1])
-    readable = []
-    for start, end in hidden:
-        last = end - 1
-        first_written = start + shifts[bisect_right(ends, start)]
-        last_written = last + shifts[bisect_right(ends, last)]
-        escape_at_end = _ESCAPE.match(text, last_written)
-        readable.append((first_written, escape_at_end.end() if escape_at_end else last_written + 1))
-    # As it is written, an address after a line end seems to start with the n of that escape.
-    readable_ends = {end for _, end in readable}
-    return readable + [
-        (start, end) for start, end in places if end not in readable_ends or text[start - 1] != "\\"
-    ]
+        return meaning
 
+    places = []
+    for start, end in find(_ESCAPE.sub(read, text)):
+        last = end - 1 + shifts[bisect_right(ends, end - 1)]
+        escape = _ESCAPE.match(text, last)
+        places.append((start + shifts[bisect_right(ends, start)], escape.end() if escape else last + 1))
 
-def mask(text: str, find: Callable[[str], Places]) -> str:
-    """A mask may bring a name and a value closer, so a text that has changed is searched again."""
-    for _ in range(_MAX_LAYERS):
-        before = text
-        text = masked(text, places_in(text, find))
-        if text == before:
-            break
-    return text
+    # A password may hold what only seems an escape, so the lines around one are searched as they are too.
+    escape = _ESCAPE.search(text)
+    while escape:
+        first = text.rfind("\n", 0, max(0, escape.start() - nearby.REACH)) + 1
+        done = text.find("\n", escape.end() + 4 * nearby.REACH) + 1 or len(text)
+        written = [(first + start, first + end) for start, end in find(text[first:done])]
+        # A value does not start with the n of a line end.
+        places += [(start, end) for start, end in written if not text.endswith("\\", 0, start)]
+        escape = _ESCAPE.search(text, done)
+    return places
 
 
 def masked(text: str, places: Places) -> str:
@@ -98,14 +87,15 @@ def masked(text: str, places: Places) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _meaning(match: re.Match[str]) -> str:
-    escape = match[0]
+@lru_cache(maxsize=1024)
+def _meaning(escape: str) -> str:
     if "[" in escape:
         return ""
     if escape[0] == "&":
-        return html.unescape(escape)
+        return html.unescape(re.sub("(?:amp;)+(?=.)", "", escape))
     if escape[0] == "%":
-        return unquote(escape)
-    if escape[1] in "ux":
-        return chr(int(escape[2:], 16))
-    return _CONTROLS.get(escape[1], escape[1])
+        return unquote(re.sub("%(?:25|5C%)+(?=.)", "%", escape))
+    code = escape.lstrip("\\")
+    if len(code) > 1:
+        return chr(int(code[1:], 16))
+    return _CONTROLS.get(code, code)

@@ -4,14 +4,13 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from operator import attrgetter
+from itertools import accumulate
 
-from onetree.tracing.policy.redaction import names, nearby, plain, shapes, values
-from onetree.tracing.policy.redaction.engine import Pattern
-from onetree.tracing.policy.redaction.names import Kind
-from onetree.tracing.policy.redaction.plain import MASK
+from onetree.tracing.policy.redaction import plain
+from onetree.tracing.policy.redaction.engine import Pattern, Places
+from onetree.tracing.policy.redaction.names import is_public, kind_of
+from onetree.tracing.policy.redaction.nearby import REACH
+from onetree.tracing.policy.redaction.values import SCHEME, is_field_secret
 
 _INSIDE_STRING = r'[^"\\]*(?:\\.[^"\\]*)*'
 # JSON's tokens in any order. Unlike a parser, this takes any depth, lines of JSON, and JSON that was cut.
@@ -20,15 +19,17 @@ _JSON = Pattern(
     rf'(?:"{_INSIDE_STRING}\\?)?$'
 )
 _TOKEN = re.compile(rf'(?s)"({_INSIDE_STRING})"?(\s*:\s*)?|[\[\]{{}}]|-?\d[\d.eE+-]*')
+_BRACKETS = "[]{}"
 _VALUE_KEYS = ("value", "Value", "stringValue", "default")
-_CREWAI_ID = re.compile(r'"[0-9a-f]{32}", ?"(?:id|role|agent_key|agent_role)"')
-_KEY_HEADER = re.compile(rf"{shapes.PRIVATE_KEY}\s*$")
-_KEY_LINE = re.compile(r"[A-Za-z0-9+/=]+\s*")
-_SYNTAX = re.compile(r"""[\W_]+|role|parts|type|text|content""")
-_SHORT = 80
+# The keys of a chat's messages do not part a question from its answer, and `key` is half of a pair.
+_SILENT_KEYS = ("role", "parts", "type", "text", "content", "key")
+_CREWAI_ID = re.compile(r'"key": ?"[0-9a-f]{32}", ?"(?:id|role|agent_key|agent_role)"')
 
-MaskText = Callable[[str, str], str]
-"""Masks a text, given its label: the member's key as it is written, with its colon, or `KEY` for a key."""
+MaskValue = Callable[[str, str, Places], str]
+"""Masks a string or a number, given its label and the places of the credentials that were found in it.
+
+The label is the member's key as it is written, with its colon, or `KEY` for a key.
+"""
 KEY = "key"
 
 
@@ -40,132 +41,91 @@ def is_json(text: str) -> bool:
     return _JSON.is_in(text)
 
 
-@dataclass(slots=True)
-class _Container:
-    """An object or a list that is being read."""
-
-    name: str
-    """The name of the field that it fills."""
-    is_list: bool
-    key: str = ""
-    named: str = ""
-    """A credential's name among its earlier values, as in {"name": "password", "value": …}."""
-    items: list[str] = field(default_factory=list)
-    """A list's last few strings."""
-    in_private_key: bool = False
-
-    def name_of_value(self) -> str:
-        if self.is_list:
-            return self.name
-        if self.key in _VALUE_KEYS:
-            return self.named or self.name
-        is_weak = names.kind_of(self.key) in (None, Kind.KEY)
-        if names.kind_of(self.name) and not names.is_public(self.key) and is_weak:
-            return "inner_key"  # Within {"secrets": …}, a long, random value is one.
-        return self.key
+def stands_alone(value: str) -> bool:
+    """Whether a string is a long text or JSON itself. Those are left to `MaskValue`, which remembers them."""
+    return (len(value) > REACH and " " in value) or is_json(value)
 
 
-class JsonMasker:
-    """Reads one text. What a string holds is left to `mask_text`, and what its place says is judged here."""
-
-    def __init__(self, text: str, mask_text: MaskText) -> None:
-        self._text = text
-        self._mask_text = mask_text
-        self._stack = [_Container("", is_list=True)]
-
-    def masked(self, start: int = 0) -> str:
-        """The masked text from `start` on, which is between two items of the outermost list."""
-        pieces = []
-        done = start
-        label = ""
-        for token in _TOKEN.finditer(self._text, start):
-            if token[1] is not None:
-                value = _decoded(token[1])
-                new = self._key(value) if token[2] else self._value(value, token.start(), label)
-                if new != value:
-                    pieces += [self._text[done : token.start(1)], _encoded(new, token[1].isascii())]
-                    done = token.end(1)
-            elif token[0] in "[{":
-                self._stack.append(_Container(self._stack[-1].name_of_value(), is_list=token[0] == "["))
-            elif token[0] in "]}":
-                del self._stack[max(1, len(self._stack) - 1) :]
-            else:
-                new = self._number(token[0], label)
-                if new != token[0]:
-                    pieces += [self._text[done : token.start()], json.dumps(new)]
-                    done = token.end()
-            label = token[0] if token[2] else ""
-        return "".join([*pieces, self._text[done:]])
-
-    def _key(self, key: str) -> str:
-        inside = self._stack[-1]
-        inside.key = key[-100:]
-        inside.is_list = False
-        return self._mask_text(key, KEY)
-
-    def _number(self, number: str, label: str) -> str:
-        inside = self._stack[-1]
-        if not inside.is_list and values.is_field_secret(inside.name_of_value(), number):
-            return MASK
-        return self._mask_text(number, label)
-
-    def _value(self, value: str, position: int, label: str) -> str:
-        inside = self._stack[-1]
-        if inside.key == "key" and _CREWAI_ID.match(self._text, position):
-            return self._mask_text(value, label)
-        new = value
-        if values.is_field_secret(inside.name_of_value(), value) or self._is_near_name(value, position):
-            scheme = values.SCHEME.match(value)
-            new = scheme[0] + MASK if scheme else MASK
-        elif inside.is_list:
-            new = _list_item(inside, value)
-        if len(value) < _SHORT and " " not in value and names.kind_of(value):
-            inside.named = value
-        return self._mask_text(new, label)
-
-    def _is_near_name(self, value: str, position: int) -> bool:
-        if len(value) < 6 or " " in value or (len(value) < 10 and value.isalpha()):
-            return False
-        key = self._stack[-1].key
-        if names.is_public(key) or values.is_id(key, value):
-            return False
-        if values.look_of(value) < values.Look.WEAK:
-            return False
-        following = bisect_right(self._mentions, position, key=attrgetter("end"))
-        # The marks of JSON and the keys of a chat's messages do not count as distance.
-        distances = [
-            (mention.kind, len(_SYNTAX.sub("", self._text[mention.end : position])))
-            for mention in self._mentions[max(0, following - nearby.NAMES) : following]
-            if position - mention.end < nearby.REACH
-        ]
-        before = self._text[max(0, position - nearby.REACH) : position + 1]
-        return nearby.secret_kind(before, value, distances) is not None
-
-    @cached_property
-    def _mentions(self) -> list[names.Mention]:
-        """In JSON, a bare `key` mostly names one half of a pair."""
-        return [mention for mention in names.mentions_in(self._text) if mention.name != "key"]
+def masked(text: str, mask_value: MaskValue, start: int = 0) -> str:
+    """The masked text from `start` on, which is between two messages of a history."""
+    context = max(0, text.rfind(', {"role"', 0, max(0, start - 2 * REACH)))
+    tokens = list(_TOKEN.finditer(text, context))
+    values = [token[0] if token[1] is None else _decoded(token[1]) for token in tokens]
+    found = _in_lines(tokens, values) | _in_fields(tokens, values)
+    pieces = []
+    done = start
+    label = ""
+    for index, (token, value) in enumerate(zip(tokens, values, strict=True)):
+        if token.start() >= start and token[0] not in _BRACKETS:
+            new = mask_value(value, KEY if token[2] else label, found.get(index, []))
+            if new != value and token[1] is None:
+                pieces += [text[done : token.start()], json.dumps(new)]
+                done = token.end()
+            elif new != value:
+                pieces += [
+                    text[done : token.start(1)],
+                    json.dumps(new, ensure_ascii=token[1].isascii())[1:-1],
+                ]
+                done = token.end(1)
+        label = token[0] if token[2] else ""
+    return "".join([*pieces, text[done:]])
 
 
-def _list_item(inside: _Container, item: str) -> str:
-    """An item is read with those before it, as a line of a file or an argument of a command is."""
-    earlier = inside.items
-    inside.items = [*earlier[-11:], item[:_SHORT]]
-    if inside.in_private_key:
-        inside.in_private_key = "-----END" not in item
-        return MASK if _KEY_LINE.fullmatch(item) else item
-    inside.in_private_key = bool(_KEY_HEADER.search(item[-_SHORT:]))
-    if not earlier or not (item.startswith("-") or earlier[-1].startswith("-")):
-        return item
-    if (
-        earlier[-1].startswith("-")
-        and not item.startswith("--")
-        and values.is_field_secret(earlier[-1], item)
-    ):
-        return MASK
-    command = " ".join(earlier) + " "
-    places = [(start - len(command), end - len(command)) for start, end in shapes.find(command + item)]
-    return plain.masked(item, [place for place in places if place[0] >= 0])
+def _in_fields(tokens: list[re.Match[str]], values: list[str]) -> dict[int, Places]:
+    """The values that are credentials as a whole, by their index."""
+    found = {}
+    name = ""  # The name of the field that the next value fills.
+    # For each open object or list, the name of the field that it fills, and then its values so far.
+    stack = [[""]]
+    for index, (token, value) in enumerate(zip(tokens, values, strict=True)):
+        inside = stack[-1]
+        if token[0] in "[{":
+            stack.append([name])
+        elif token[0] in "]}":
+            del stack[max(1, len(stack) - 1) :]
+            name = stack[-1][0]
+        elif token[2]:
+            name = _name_of(value, token, inside)
+        elif token[1] is not None or tokens[index - 1][2]:  # The numbers of a list are no secrets.
+            follows_flag = inside[-1].startswith("-") and not value.startswith("--")
+            if is_field_secret(name, value) or (follows_flag and is_field_secret(inside[-1], value)):
+                scheme = SCHEME.match(value)
+                found[index] = [(scheme.end() if scheme else 0, len(value))]
+            inside.append(value if len(value) < 80 and " " not in value else "")
+    return found
+
+
+def _name_of(key: str, token: re.Match[str], inside: list[str]) -> str:
+    """The name by which the value of a key is judged."""
+    if key in _VALUE_KEYS:  # {"name": "password", "value": …}
+        return next(filter(kind_of, reversed(inside[-8:])), inside[0])
+    if _CREWAI_ID.match(token.string, token.start()):
+        return ""
+    if kind_of(inside[0]) and not kind_of(key[-100:]) and not is_public(key[-100:]):
+        return "key"  # Within {"secrets": …}, a long, random value is one.
+    return key[-100:]
+
+
+def _in_lines(tokens: list[re.Match[str]], values: list[str]) -> dict[int, Places]:
+    """Searches the keys and values as the lines of one text, so that each is read with those before it."""
+    lines = []
+    for token, value in zip(tokens, values, strict=True):
+        if token[0] in _BRACKETS:
+            lines.append("")
+        elif token[2]:
+            lines.append("\n" if value in _SILENT_KEYS else f"{value}:\n")
+        else:
+            lines.append(f"{value[-REACH:] if ' ' in value else value}\n")
+    starts = [0, *accumulate(map(len, lines))]
+    found: dict[int, Places] = {}
+    for start, end in plain.places_in("".join(lines), plain.credentials):
+        # A private key goes on over many lines.
+        for index in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
+            place = max(0, start - starts[index]), min(len(values[index]), end - starts[index])
+            is_string = tokens[index][1] and not tokens[index][2]
+            if is_string and place[0] < place[1] and not stands_alone(values[index]):
+                found.setdefault(index, []).append(place)
+    return found
 
 
 def _decoded(written: str) -> str:
@@ -175,8 +135,3 @@ def _decoded(written: str) -> str:
         return str(json.loads(f'"{written}"', strict=False))
     except ValueError:  # It was cut within an escape, or is not quite JSON.
         return written
-
-
-def _encoded(value: str, only_ascii: bool) -> str:
-    written = json.dumps(value, ensure_ascii=only_ascii)[1:-1]
-    return written.encode(errors="replace").decode()
