@@ -47,10 +47,10 @@ def needs_no_mapping(span: Span) -> bool:
 @suppress_errors("adapt a span to Langfuse")
 def map_span(span: Span) -> None:
     attributes = span.attributes
-    if not span.is_model_call:
+    if keys.TOOL_DEFINITIONS in attributes and not span.is_model_call:
         # With these beside it, Langfuse shows an input as {"prompt": …, "tools": […]}, also in its lists,
         # sessions, judges and datasets. So they go from raw spans too.
-        attributes.pop(keys.TOOL_DEFINITIONS, None)
+        del attributes[keys.TOOL_DEFINITIONS]
     if keys.RAW in attributes:
         return
 
@@ -114,8 +114,8 @@ def _warning(span: Span, usage: Usage) -> str:
         return ""
     if span.attributes.get(keys.CANCELLED):
         return "cancelled"
-    reasons = [span.attributes.get(key) for key in _FINISH_REASONS]
-    if span.is_model_call and _AT_TOKEN_LIMIT.search(str(reasons)):
+    reasons = [span.attributes[key] for key in _FINISH_REASONS if key in span.attributes]
+    if reasons and span.is_model_call and _AT_TOKEN_LIMIT.search(str(reasons)):
         return "cut at its token limit"
     if usage.problem:
         return f"Its tokens may be incomplete: {usage.problem}."

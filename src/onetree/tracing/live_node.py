@@ -96,5 +96,6 @@ def _is_cancelling() -> bool:
 
 def _may_leave(span: Span) -> bool:
     """Whether the span's id may go out in a `traceparent`. Dropping it would orphan the other side."""
-    is_on_wire = any(key in span.attributes for key in keys.ON_THE_WIRE)
-    return span.kind == "producer" or (span.kind == "client" and is_on_wire)
+    if span.kind == "client":
+        return not keys.ON_THE_WIRE.isdisjoint(span.attributes)
+    return span.kind == "producer"

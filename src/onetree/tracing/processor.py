@@ -205,6 +205,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         else:
             rules = self.policy.rules
         node = LiveNode(sdk_spans.starting_record(span), above, rules, stamp)
+        node.span.attributes = sdk_spans.current_attributes(span)  # Its children read what is set later.
         node.entries = entries
         node.request = request or node.request
         if is_root:

@@ -14,8 +14,13 @@ from onetree.tracing.span import Event, Link, Span
 KIND_NAMES = {kind: kind.name.lower() for kind in SpanKind}
 
 
+def current_attributes(live: sdk.ReadableSpan) -> dict[str, Any]:
+    """A view, which also shows what is set later. It is much slower to read than a dictionary."""
+    return cast(dict[str, Any], live.attributes)
+
+
 def starting_record(live: sdk.ReadableSpan) -> Span:
-    """What is known of a span at its start. Its attributes are a view, which also shows what is set later."""
+    """What is known of a span at its start."""
     record = Span(
         trace_id=f"{live.context.trace_id:032x}",
         id=f"{live.context.span_id:016x}",
@@ -24,7 +29,7 @@ def starting_record(live: sdk.ReadableSpan) -> Span:
         start=live.start_time or 0,
         end=0,
         kind=KIND_NAMES.get(live.kind, "internal"),
-        attributes=cast(dict[str, Any], live.attributes),
+        attributes=current_attributes(live).copy(),  # `dict()` would ask the SDK for each value in turn.
         has_remote_parent=False,
     )
     if live.parent:
@@ -39,16 +44,10 @@ def finished_record(live: sdk.ReadableSpan) -> Span:
     """All that the span holds now, but for its resource."""
     record = starting_record(live)
     record.end = live.end_time or time.time_ns()
-    record.attributes = record.attributes.copy()  # `dict()` would ask the SDK for each value in turn.
     record.dropped_attributes = live.dropped_attributes
     record.trace_state = live.context.trace_state.to_header()
-    record.events = tuple(
-        Event(as_text(event.name), event.timestamp, dict(event.attributes or {})) for event in live.events
-    )
-    record.links = tuple(
-        Link(f"{link.context.trace_id:032x}", f"{link.context.span_id:016x}", dict(link.attributes or {}))
-        for link in live.links
-    )
+    record.events = tuple(map(_event, live.events))
+    record.links = tuple(map(_link, live.links))
     record.ok = live.status.status_code is StatusCode.OK
     if live.status.status_code is StatusCode.ERROR:
         record.error = live.status.description or ""
@@ -58,6 +57,14 @@ def finished_record(live: sdk.ReadableSpan) -> Span:
         record.scope_schema_url = scope.schema_url or ""
         record.scope_attributes = dict(scope.attributes or {}) or None
     return record
+
+
+def _event(event: sdk.Event) -> Event:
+    return Event(as_text(event.name), event.timestamp, dict(event.attributes or {}))
+
+
+def _link(link: trace.Link) -> Link:
+    return Link(f"{link.context.trace_id:032x}", f"{link.context.span_id:016x}", dict(link.attributes or {}))
 
 
 def parent_context(record: Span, own: SpanContext) -> SpanContext | None:

@@ -28,7 +28,8 @@ def agent_tags(span: Span) -> list[str]:
     names = [span.service]
     own_name = str(span.attributes.get(keys.AGENT, ""))
     # A hop, which has no role, has the name of the agent that it calls.
-    if span.role and _letters(own_name) not in (_letters(span.service), *_DEFAULT_NAMES):
+    is_inner = own_name != span.service and span.role
+    if is_inner and _letters(own_name) not in (_letters(span.service), *_DEFAULT_NAMES):
         names.append(own_name)
     return [f"agent:{name}"[:_MAX_TAG] for name in names]
 

@@ -22,7 +22,7 @@ class ToolCall(NamedTuple):
     """JSON, unless the model wrote something else."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Message:
     role: str
     """Usually "system", "user", "assistant" or "tool". Each result of a tool is a message of its own."""
@@ -70,10 +70,11 @@ def read_message(item: Any) -> list[Message]:
         item = {**item, **inner}
     if item.keys().isdisjoint(("parts", "content", "contents", "tool_calls", "role")):
         raise ValueError("not a message")
-    if "parts" in item:  # Gemini lets the user's messages go without a role.
-        item = {"type": "user", **item}
-    role = str(item.get("role") or item["type"]).lower()
-    calls = [_call(call) for call in item.get("tool_calls") or ()]
+    role = item.get("role") or item.get("type")
+    if not role and "parts" not in item:
+        raise ValueError("a message without a role")
+    role = str(role or "user").lower()  # Gemini lets the user's messages go without a role.
+    calls = map(_call, item.get("tool_calls") or ())
     content = _first(item, "parts", "content", "contents")
     return split_message(_ROLES.get(role, role), content, calls, content_text(item.get("tool_call_id")))
 
@@ -83,9 +84,15 @@ def split_message(
 ) -> list[Message]:
     """One message as several: the results of tools that it holds, and then the rest of it."""
     results = []
-    others = []
+    texts = []
+    all_words = []
     calls = list(listed)
     for part in content if isinstance(content, list) else [content]:
+        words = _words(part)
+        if words is not None:
+            texts.append(words)
+            all_words.append(words)
+            continue
         match part:
             case {"type": "tool_call" | "tool_use"}:
                 calls.append(_call(part))
@@ -96,14 +103,13 @@ def split_message(
             case {"toolResult": dict(result)} | {"function_response": dict(result)}:
                 results.append(_result(result))
             case _:
-                others.append(part)
-    text = "\n\n".join(filter(None, map(content_text, others)))
-    words = "\n".join(filter(None, map(_words, others)))
-    # LangChain lists a call both as a part and beside the parts.
-    distinct = tuple({call.id or index: call for index, call in enumerate(calls)}.values())
+                texts.append(content_text(part))
+    text = "\n\n".join(filter(None, texts))
     if results and not text and not calls:
         return results
-    return [*results, Message(role, text, distinct, call_id, words)]
+    if len(calls) > 1:  # LangChain lists a call both as a part and beside the parts.
+        calls = list({call.id or index: call for index, call in enumerate(calls)}.values())
+    return [*results, Message(role, text, tuple(calls), call_id, "\n".join(filter(None, all_words)))]
 
 
 def _call(given: dict[str, Any]) -> ToolCall:
@@ -134,12 +140,12 @@ def read_tool(given: dict[str, Any]) -> Tool:
 
 def content_text(part: Any) -> str:
     """Any part of a message, or a tool's result, as text."""
+    if part is None:
+        return ""
     words = _words(part)
     if words is not None:
         return words
     match part:
-        case None:
-            return ""
         case {"type": "reasoning" | "thinking"} if _first(part, "content", "text", "thinking"):
             return f"[reasoning: {_first(part, 'content', 'text', 'thinking')}]"
         case {"json": value, **others} if not others:
@@ -151,13 +157,18 @@ def content_text(part: Any) -> str:
 
 def _words(part: Any) -> str | None:
     """The text of a text part. None for any other."""
-    match part:
-        case str():
-            return part
-        case {"type": "text", "content": str(text)} | {"type": "text", "text": str(text)}:
-            return text
-        case {"text": str(text), **others} if not any(others.values()):
-            return text
+    if isinstance(part, str):
+        return part
+    if not isinstance(part, dict):
+        return None
+    if part.get("type") == "text":
+        text = _first(part, "content", "text")
+    elif any(value for key, value in part.items() if key != "text"):
+        return None
+    else:
+        text = part.get("text")
+    if isinstance(text, str):
+        return text
     return None
 
 
@@ -195,7 +206,11 @@ def _media(part: Any) -> str:
 
 
 def _first(given: Mapping[str, Any], *names: str) -> Any:
-    return next((given[name] for name in names if given.get(name) is not None), None)
+    for name in names:
+        value = given.get(name)
+        if value is not None:
+            return value
+    return None
 
 
 def _json(value: Any) -> str:

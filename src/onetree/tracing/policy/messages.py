@@ -211,6 +211,8 @@ def _declared(group: dict[str, Any]) -> Any:
 
 def _in_flat_keys(attributes: Mapping[str, Any]) -> Iterator[_Found]:
     flat = [key for key in attributes if key.startswith(_FLAT_PREFIXES)]
+    if not flat:
+        return
     for prefix, kind in _FLAT.items():
         own = [key for key in flat if key.startswith(prefix) and key[len(prefix) :][:1].isdecimal()]
         if own:
