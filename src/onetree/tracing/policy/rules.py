@@ -66,8 +66,9 @@ class Rule:
         return _fits(scope, self.match.get("scope")) and _fits(kind, self.match.get("kind"))
 
     def _fits_details(self, span: Span, is_repeat: bool) -> bool:
-        is_root = span.is_root
-        if self.match.get("root", is_root) != is_root or self.match.get("repeat", is_repeat) != is_repeat:
+        if self.match.get("repeat", is_repeat) != is_repeat:
+            return False
+        if "root" in self.match and self.match["root"] != span.is_root:
             return False
         if not self._condition:
             return True
@@ -140,10 +141,12 @@ class Rules:
 
     def dropping(self, span: Span, *, is_repeat: bool = False) -> Rule | None:
         """The rule that drops this span, if any. No rule drops an agent, model, tool or hop span."""
+        if _is_protected(span, is_repeat):
+            return None
         for rule in self._candidates(span.scope, span.name, span.kind):
             if rule.action == "rename" or not rule._fits_details(span, is_repeat):
                 continue
-            if rule.action == "keep" or _is_protected(span, is_repeat):
+            if rule.action == "keep":
                 return None
             return rule
         return None
