@@ -383,6 +383,18 @@ def test_a_model_on_a_local_server_has_no_price(model, more, is_priced):
     assert (cost_of(tree).dollars is not None) == is_priced
 
 
+@pytest.mark.parametrize(("profile", "recorded"), [("global", "anthropic.claude"), ("us", "claude")])
+def test_a_bedrock_profile_has_its_own_price_although_openllmetry_cuts_its_name(profile, recorded):
+    def dollars(name, scope):
+        said = genai(1000, 100, f"{name}-sonnet-4-5-20250929-v1:0") | {"gen_ai.provider.name": "aws.bedrock"}
+        spans = trace(node("chat", attributes=said, scope=scope))
+        return cost_of(Tree(cleaned(spans))).dollars
+
+    cut = dollars(recorded, "opentelemetry.instrumentation.bedrock")
+    assert cut == dollars(f"{profile}.anthropic.claude", "any other")
+    assert (cut < dollars("anthropic.claude", "any other")) == (profile == "global")
+
+
 def test_agents_that_share_a_process_have_tags_of_their_own_in_langfuse():
     def named(name, *inside, **fields):
         return agent(name, *inside, attributes={"gen_ai.agent.name": name}, **fields)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from onetree.analysis.tree import Tree
 from onetree.tracing.span import Span
 from onetree.tracing.usage import Usage, first_text
-from onetree.tracing.usage_sources import MODEL_NAMES, PROVIDER_NAMES
+from onetree.tracing.usage_sources import MODEL_NAMES, PROVIDER_NAMES, REQUEST_MODEL
 from onetree.urls import is_private
 
 _ON_BEDROCK = re.compile(r"(?:[a-z0-9-]+\.)?[a-z][a-z0-9]+\.[a-z]")
 """As in "us.anthropic.claude-…" or "amazon.nova-…"."""
+_OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"
 _LOCAL_PROVIDER = re.compile(r"ollama|lm.?studio|llama.?(cpp|file)|(hosted_)?vllm|localai|sglang", re.I)
 _LOCAL_MODEL = re.compile(r"[^:]+:(?!\d+$)[^:]+|.*[.-]gguf", re.I)
 """Ollama's names have a tag, as in "deepseek-r1:8b". Bedrock's end in a number, as in "…-v1:0"."""
@@ -77,7 +78,7 @@ def _dollars(span: Span, used: Usage, parent: Span | None) -> float | None:
     providers = _texts(naming, PROVIDER_NAMES)
     if not models or _runs_locally(models, providers, _texts(naming, _ADDRESSES)):
         return None
-    known = _known_as(models, providers)
+    known = _known_as((*_global_profile(span), *models), providers)
     if not known:
         return None
     import genai_prices
@@ -91,6 +92,17 @@ def _dollars(span: Span, used: Usage, parent: Span | None) -> float | None:
     when = datetime.fromtimestamp(span.start // 10**9, UTC)
     price = genai_prices.calc_price(usage, known[0], provider_id=known[1], genai_request_timestamp=when)
     return float(price.total_price)
+
+
+def _global_profile(span: Span) -> tuple[str, ...]:
+    """OpenLLMetry cuts the region and the vendor off a Bedrock model's name, but takes "global" for a vendor.
+
+    So a name that still has its vendor was that of a global profile, which costs less.
+    """
+    model = first_text(span.attributes, (REQUEST_MODEL,))
+    if span.scope == _OPENLLMETRY_BEDROCK and _ON_BEDROCK.match(model):
+        return (f"global.{model}",)
+    return ()
 
 
 def _texts(spans: list[Span], names: tuple[str, ...]) -> tuple[str, ...]:
