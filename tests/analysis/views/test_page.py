@@ -180,16 +180,16 @@ def scroll_tree(page, pixels, height=300):
     """With the wheel. Returns the row that is then at that height in the window."""
     rows = page.locator(".rows").last
 
-    def takes_the_wheel():
-        page.mouse.wheel(0, 1)
+    def has_scrolled():
+        settled(page)  # An idle headless browser may hold a turn of the wheel until it is asked for a frame.
         return rows.evaluate("box => box.scrollTop")
 
     rows.scroll_into_view_if_needed()
+    settled(page)  # Until the next frame, the wheel would hit what was there before.
     point = [rows.bounding_box()["x"] + 300, height]
     page.mouse.move(*point)
-    eventually(takes_the_wheel)  # Until the browser has drawn the page, the wheel hits what was there before.
     page.mouse.wheel(0, pixels)
-    eventually(lambda: rows.evaluate("box => box.scrollTop") > pixels / 2)
+    eventually(has_scrolled)
     settled(page)
     row_at = "([x, y]) => document.elementFromPoint(x, y).closest('.row')"
     return eventually(lambda: page.evaluate_handle(row_at, point).as_element())
@@ -229,6 +229,7 @@ def test_twenty_thousand_spans_scroll_and_are_searched(opened):
     page, _ = shown(opened, trace(agent("a", *steps)))
     assert 4000 < int(scroll_tree(page, 100_000).inner_text().split()[1]) < 5000
     page.mouse.wheel(0, 1_000_000)
+    settled(page)
     expect(page.get_by_text("step 19999")).to_be_in_viewport()
     page.get_by_role("searchbox").click()
     page.keyboard.type("<15000>")
