@@ -191,8 +191,12 @@ def test_up_to_64_mb_wait_in_memory_and_the_oldest_beyond_that_are_reported(star
     assert outbox.deliver(60)
     outbox.shutdown()
     assert backend.names == [str(number) for number in range(7, 70)]  # Each is a little over 1 MB.
-    told = [record.args[1] for record in caplog.records if "in memory up to 64 MB" in record.getMessage()]
-    assert sum(told) == 7
+
+    def told():
+        return sum(each.args[1] for each in caplog.records if "in memory up to 64 MB" in each.getMessage())
+
+    eventually(lambda: told() >= 7)  # The writer thread may be in the middle of telling it.
+    assert told() == 7
 
 
 def test_the_pause_between_tries_doubles_from_1_s_to_10_s():
