@@ -1,6 +1,7 @@
 """When a held span leaves, as what, and what survives a crash. The collector runs in this process."""
 
 import json
+import math
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +18,7 @@ from onetree.collect.collector import QUIET, REMEMBERED
 from onetree.collect.held import Held
 from onetree.collect.wire import Refusal
 from onetree.errors import Problem
+from onetree.export.otlp import from_otlp
 from onetree.export.store import Store
 from onetree.testing import render
 from onetree.tracing import keys
@@ -251,13 +253,33 @@ def test_the_librarys_spans_pass_byte_for_byte_without_their_ancestors(collectin
 
 
 def test_another_languages_spans_stay_as_they_are_in_a_raw_trace(collecting):
-    inner = agent("b", node("noise", scope=SDK), attributes={keys.INPUT_MESSAGES: QUESTION}, service="js")
+    chunks = [node(name, scope=SDK) for name in ("enqueue", "dequeue")] * 600  # They are more than one group.
+    noise = node("noise", *chunks, scope=SDK)
+    inner = agent("b", noise, attributes={keys.INPUT_MESSAGES: QUESTION}, service="js")
     root, *foreign = trace(agent("a", inner, attributes={keys.RAW: True}))
     collecting.send(foreign)
     collecting.send([root])
     collecting.wait()
-    said = [(span.name, span.attributes) for span in Tree(collecting.stored()).spans]
-    assert said == [(span.name, span.attributes) for span in (root, *foreign)]
+    assert otlp(Tree(collecting.stored()).spans) == otlp([root, *foreign])
+
+
+def test_any_value_is_held_as_clean_would_leave_it(collecting):
+    half_a_character = QUESTION.replace("Hello", "\\ud83d " + "word " * 20_000)
+    odd = [1.0, -(2**63), math.inf, math.nan, None, "\0é", b"\xff", {"deep": [[]]}]
+    spans = trace(agent("a", attributes={keys.INPUT_MESSAGES: half_a_character, "odd": odd}))
+    assert collecting.send(spans) == 0
+    collecting.wait()
+    assert otlp(collecting.stored()) == otlp(clean(Tree(from_otlp(otlp(spans))), Policy(default_rules())))
+
+
+def test_a_raw_span_goes_to_langfuse_without_being_read_again(tmp_path):
+    with Collecting(tmp_path, destinations=["backend"]) as collecting:
+        collecting.send(trace(agent("raw", attributes={keys.RAW: True})) + trace(agent("cleaned")))
+        collecting.wait()
+    with closing(Store(tmp_path)) as store:
+        unsent = store.unsent("backend", 10**9)
+    found = {from_otlp(span.data)[0].name: span.is_mapped for span in unsent}
+    assert found == {"invoke_agent raw": True, "invoke_agent cleaned": False}
 
 
 def test_a_span_does_not_go_to_a_project_that_its_own_process_sends_it_to(tmp_path):

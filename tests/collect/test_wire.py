@@ -11,7 +11,7 @@ from onetree.collect.intake import Intake
 from onetree.export.store import Store
 from onetree.tracing.policy import Policy
 from tests.harness.collecting import Collecting, otlp
-from tests.harness.traces import START, agent, stock_question, store, trace
+from tests.harness.traces import SDK, START, agent, node, stock_question, store, trace
 
 pytestmark = pytest.mark.fast
 
@@ -91,11 +91,28 @@ def test_a_time_before_1970_is_replaced_in_json_too(start):
     assert (message.name, message.start_time_unix_nano, message.end_time_unix_nano) == ("s", 7, 7)
 
 
-def test_the_text_of_a_status_that_is_no_error_is_not_held():
+def test_nothing_is_held_that_masking_has_not_seen():
+    secret = "password=hunter22"
     request = wire.from_protobuf(otlp(trace(agent("a"))))
-    request.resource_spans[0].scope_spans[0].spans[0].status.message = "password=hunter22"
-    ((_, body),), _ = Intake(Policy(default_rules())).groups(request)
-    assert b"hunter22" not in body.fields
+    scoped = request.resource_spans[0].scope_spans[0]
+    (message,) = scoped.spans
+    message.status.message = secret  # Only an error's text is read.
+    nested = message.attributes.add(key="nested").value.kvlist_value.values
+    for pairs in (message.attributes, nested, scoped.scope.attributes):
+        for text in (secret, "Only the last value of a key is read."):
+            pairs.add(key="twice").value.string_value = text
+    for outer in (request.resource_spans[0], scoped, message):
+        outer.MergeFromString(b"\xc2\x3e" + bytes([len(secret)]) + secret.encode())  # The unknown field 1000.
+    (held,), _ = Intake(Policy(default_rules())).groups(request)
+    assert ("the last value" in repr(held), "hunter22" in repr(held)) == (True, False)
+
+
+def test_a_bad_span_among_its_like_is_left_out_alone():
+    request = wire.from_protobuf(otlp(trace(agent("a", *[node("noise", scope=SDK)] * 4))))
+    _, _, short_id, short_parent, no_trace = (each.scope_spans[0].spans[0] for each in request.resource_spans)
+    short_id.span_id = short_parent.parent_span_id = b"1234"
+    no_trace.trace_id = b""
+    assert rejected(request) == 3
 
 
 def test_a_time_before_1970_is_replaced_by_the_spans_other_time(tmp_path):

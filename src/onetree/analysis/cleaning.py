@@ -1,7 +1,7 @@
 """Replays a finished trace through the live pipeline's policy."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -52,10 +52,9 @@ class Plan:
 
         for span in tree.downwards:
             parent = tree.parent(span)
+            above = None
             if parent:
                 above = nodes[parent]
-            else:
-                above = None
             must_stay = span in final or span.id in named
             if above and not must_stay and not tree.children(span) and is_noise(span, rules):
                 # Most spans end here. Nothing depends on them, so they need no node.
@@ -137,19 +136,17 @@ class Plan:
 
 
 def clean(tree: Tree, policy: Policy) -> list[Span]:
-    return list(cleaned(tree, policy))
-
-
-def cleaned(tree: Tree, policy: Policy) -> Iterator[Span]:
     plan = Plan(tree, policy.rules)
     masked_resources: dict[int, dict[str, Any]] = {}
+    spans = []
     for span in plan.kept:
         copy = plan.normalised(span, policy)
         policy.mask(copy)
         if id(span.resource) not in masked_resources:
             masked_resources[id(span.resource)] = policy.mask_attributes(span.resource)
         copy.resource = masked_resources[id(span.resource)]
-        yield copy
+        spans.append(copy)
+    return spans
 
 
 def is_noise(span: Span, rules: Rules) -> bool:
