@@ -35,6 +35,8 @@ _BODY_FIELDS = (
     "dropped_attributes",
     "conditions_met",
 )
+"""What the record has no field for is not held: how many events and links an SDK dropped, and a link's flags
+and trace state. onetree's own exporter writes none of those."""
 _get_body_fields = attrgetter(*_BODY_FIELDS)
 
 Source = Literal["foreign", "filtered", "raw"]
