@@ -14,17 +14,20 @@ _TIE = re.compile(
     r"""(?: ["'`\]*]{0,3}
             (?: (?::\ ?[\w&.\[\]|\ ]{1,40}?|\ string)(?=\ ?=\ ?[bru]?["'`S])      # key: str = "…"
               | ,?\s{1,40}["']?(?i:value)["']? )?                                 # name: KEY, value: …
-            [\ \t\u3000]{0,40}+ (?:=>|:=|===?(?=\ )|[=:：＝】]|>(?=[^<\n]{1,200}+</))
+            [\ \t\u3000]{0,40}+ (?:=>|[:?]=|(?:===?|<-)(?=\ )|[=:：＝】]|>(?=[^<\n]{1,200}+</))
             (?:\*\*\ |\ [|>]-?\r?\n)? [\ \t\u3000]{0,40}+                         # bold type, a block of YAML
           | (?P<flag>\ (?=[^\s"'-]\S{0,100}+(?:\ -|\ ?\\?\r?\n|$)))               # --password … --next
           | (?P<argument>["'],\ ?(?=["']))                                        # define("PASSWORD", "…")
-          | (?:\(|(?:\ is|\ to)?\ |[はを]、?)                                     # the password is "…"
+          | (?:\(|(?:\ (?:is|to|or|\|\||\?\?))?\ |[はを]、?|(?=「))               # the password is "…"
             (?=(?:\[|SecretStr\()?[bruf]?["'“「]) )
         (?: (?:\[\s{0,40}|Secret\w{0,10}\()? [bruf]? (?P<quote>"{3}|'{3}|["'`“「]) )?""",
     re.VERBOSE,
 )
 # A password may hold a quote. The closing one is followed by a space, or by signs and then a word or a quote.
-_CLOSES = r"""(?:["'`,;.:)\]}>/?*|+&]*(?:[^!-~]|$|\\[nrt"])|[,;.:)\]}>&+]+(?:["'<{]|[A-Za-z_]{2,}[=:("]))"""
+_CLOSES = (
+    r"""(?:["'`,;.:)\]}>/?*|+&]{0,20}(?:[^!-~]|$|\\[nrt"])"""
+    r"""|[,;.:)\]}>&+]{1,20}(?:["'<{]|[A-Za-z_]{2,40}[=:("]))"""
+)
 # A long value is a key, which holds no quote. The closing one is missing if the text was cut.
 _QUOTED = {
     opening: re.compile(rf"(?:\\.|[^\n\\]){{0,{JUDGED}}}?(?={closing}{_CLOSES})|[^\n{closing}]*")
@@ -41,7 +44,8 @@ _LINE_START = re.compile(r"\W*(?:export |set |ENV )?[\w.]*")
 _LINE_END = re.compile(r"[ \t]{0,40}(?:\r?\n|$|#)")
 # Words up to the end of the line are a passphrase, unless they read as a parameter's description.
 _PASSPHRASE = re.compile(
-    r"(?a)(?=[a-z]+ )(?:(?!(?:the|an?|to|of|for|if|is|or|with) )\w+ ){1,24}\w+(?=\r?\n|$)"
+    r"(?a)(?=[a-z]+ |[A-Za-z]+ [\w ]{0,60}\d)(?:(?!(?:the|an?|to|of|for|if|is|or|with) )\w+ ){1,24}\w+"
+    r"""(?=[\r\n"']|$)"""
 )
 _GAPS = [re.compile(gap) for gap in (r"[|│]", r"\t", r",", r";", r" {2,}")]
 _END_OF_CELL = re.compile(r"""["'*`]*(?: ?[|│\t,;(\r\n]|  )""")
@@ -81,7 +85,8 @@ def _bare(text: str, tie: re.Match[str], line: str, name: str, kind: Kind) -> st
     if line.endswith("/") or (line.endswith(":") and "arn:" in line.rpartition(" ")[2]):
         return ""
     passphrase = kind is Kind.PASSWORD and _PASSPHRASE.match(text, tie.end())
-    if passphrase and _LINE_START.fullmatch(line) and is_field_secret(name, passphrase[0]):
+    stands_first = _LINE_START.fullmatch(line) or line.endswith(('"', "'"))
+    if passphrase and stands_first and is_field_secret(name, passphrase[0]):
         return passphrase[0]
     scheme = SCHEME.match(text, tie.end())
     start = scheme.end() if scheme else tie.end()
@@ -96,7 +101,7 @@ def _bare(text: str, tie: re.Match[str], line: str, name: str, kind: Kind) -> st
         return ""
     # A sentence has colons too, as in "Your password: keep it safe". There, a plain word is no value.
     ends_line = _LINE_END.match(text, start + len(value))
-    is_sure = tie[0] in ("=", ">", " ") or scheme or ends_line or value.endswith((",", ";", "}"))
+    is_sure = tie[0] in ("=", ">", '">', " ") or scheme or ends_line or value.endswith((",", ";", "}"))
     if not is_sure and look_of(trimmed) < Look.WEAK:
         return ""
     if not is_field_secret(name, text[tie.end() : start] + trimmed):

@@ -22,10 +22,10 @@ Mention = tuple[int, int, str, Kind]
 
 # These count even at the end of a longer word, as in PGPASSWORD.
 _ENDINGS = {
-    Kind.PASSWORD: "passwords?|passwd|passphrase|passcode|credentials?|(?:seed|recovery)[ _]phrase"
-    "|(?:db|user|admin|root|store|require)pass"
-    "|(?:recovery|backup|verification|security|access|one.time|2fa|mfa|_fa)[ _]codes?",
-    Kind.SECRET: "secret",
+    Kind.PASSWORD: "p?asswords?|passwd|passphrase|passcode|credentials?|(?:seed|recovery)[ _]phrase"
+    "|(?:db|user|admin|root|store|require|bind)(?:pass|pwd?)"
+    "|(?:recovery|backup|verification|security|access|one.time|pin|2fa|mfa|_fa)[ _]codes?",
+    Kind.SECRET: "secret|snmp.server.community",
     Kind.TOKEN: "token|secrets|authorization|bearer|cookies?",
     Kind.KEY: "keys?",
 }
@@ -34,12 +34,12 @@ _WORDS = {
     Kind.PASSWORD: "pass|pwd|pw|pin|otp|psk|mnemonic|creds|masterauth|passe|senha",
     Kind.TOKEN: "auth",
     Kind.LOGIN: "login|logon|signin|authenticate|wifi",
-    Kind.KEY: "pat|jwt|hmac|totp|salt|pepper|signing|licen[sc]e|jsessionid|phpsessid",
+    Kind.KEY: "pat|jwt|hmac|totp|salt|pepper|signing|licen[sc]e|j?sessionid|phpsessid",
 }
 # Some of these languages have no spaces, so the value may follow at once.
 _TRANSLATIONS = {
     Kind.PASSWORD: "passwort|kennwort|contraseña|пароль|パスワード|パスコード|パスフレーズ|合言葉|暗証番号"
-    "|密码|密碼|비밀번호",
+    "|認証コード|wachtwoord|密码|密碼|비밀번호",
     Kind.SECRET: "シークレット|認証情報",
     Kind.TOKEN: "トークン|令牌",
     Kind.LOGIN: "ログイン",
@@ -51,13 +51,13 @@ ANY_WORD = "|".join([_ANY_ENDING, *_WORDS.values()])
 # These make the `key` or `token` after them a secret.
 _SECRET_USES = (
     "api|access|refresh|secret|private|signing|account|auth|master|encryption|subscription|license|session"
-    "|bearer|bot|security|id"
+    "|bearer|bot|security|shared|id"
 )
 # These say that it is none, even in a sentence.
 _PUBLIC_USES = "public|publishable|site|host|foreign|partition|sort|cache|idempotency|page|continuation"
 ID_WORDS = (
     "ids?|[ug]uid|[ks]id|hash|sha|md|digest|checksum|etag|commit|revision|fingerprint|thumbprint|serial"
-    "|traceparent|trace|span|image|request|ticket|order|version|build"
+    "|integrity|traceparent|trace|span|image|request|ticket|order|version|build"
 )
 _PUBLIC = re.compile(
     rf"""_(?:(?:{_PUBLIC_USES}|pub|primary|range|hash|row|routing|object|file|unique|index)_keys?

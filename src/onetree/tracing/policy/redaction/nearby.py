@@ -16,12 +16,15 @@ _REACHES = {
     Look.WEAK:   (  0,    0,     6,     6,    70),
     Look.STRONG: (  0,   70,    70,    70,    70),
     Look.RANDOM: (  0,   70,    70,    70, REACH),
-    Look.UUID:   ( 35,    0,    35,    35,    35),
+    Look.UUID:   ( 35,    0,    35,    70,    70),
     Look.KEY:    ( 70,   70, REACH, REACH, REACH),
 }  # fmt: skip
 _AFTERWARDS = 30
 """The distance that counts for a name which follows its value, as in "… is my password"."""
-_SAID_AFTERWARDS = re.compile(r"\W{0,3} ?(?:(?:is|was|as|for) [\w' ]{0,24}|[(#|] ?[\w ]{0,24}|[がを]\w{0,8})")
+_SAID_AFTERWARDS = re.compile(
+    r"\W{0,3} ?(?:(?:is|was|as|for) [\w' ]{0,24}|[(#|] ?[\w ]{0,24}|[がを]\w{0,8}"
+    r"""|\w{1,24}["']?[:=](?:\n| ?["']))"""  # value="…" name="password"
+)
 
 # What no word has: a digit, a sign or a jumble of capitals within it, many letters, or many hyphens.
 _RUN = Pattern(
@@ -33,11 +36,12 @@ _STRUCTURE = re.compile(
     r"""["'](?:[,:)\]}]|\\n)|[(\[{=:,]["']|</|://|=\(|^\d+,|(?:[a-z]{3}|[A-Z_]{4})[=:(,;|>][^=]"""
 )
 # A generated password may have one by chance. It has other signs too, and does not start with a name.
-_WITH_SIGNS = re.compile(r"""(?!\W*[\w.-]{4,}["']?[=:(,])(?=.{10,40}$).*[!#$%^*~]""")
-_PART = re.compile(r"""[^"'`,;|()<>\[\]{}=:&?\\]{4,}+(?!(?<=\w)[(\[])(?:=+(?!\w))?""")
+_WITH_SIGNS = re.compile(r"""(?=.{10,40}$)(?!\W*[\w.-]{4,}["']?[=:(,]).*[!#$%^*~]""")
+_PART = re.compile(r"""(?:[^"'`,;|()<>\[\]{}=:&?\\]|&(?![\w-]{1,40}[=;])){4,}(?:=+(?!\w))?""")
+_CALLED = re.compile(r"(?<=\w)[(\[]")
 _WRAPPING = "\"'`,;:.?()<>[]{}*|"
 _PUBLIC_PREFIX = re.compile(r"(?:pk|req|msg|call|toolu|tooluse|chatcmpl|run|sha\d+)[_-]|AAAA[BCE]")
-_LABEL = re.compile(r"([A-Za-z] )?\b([A-Za-z][\w-]*+)(?: is| was)?(:\n|[^\w\n]{1,6})\Z")
+_LABEL = re.compile(r"([A-Za-z] )?(?<![A-Za-z])([A-Za-z][\w-]*+)(?: is| was)?(:\n|[^\w\n,;}]{1,6})\Z")
 _ID = re.compile(rf"_(?:{ID_WORDS})$")
 
 
@@ -73,7 +77,8 @@ def _values(text: str) -> Iterator[tuple[int, int]]:
             continue
         places = [(run_start, run_end)]
         if _STRUCTURE.search(run) and not (_WITH_SIGNS.match(run) and look_of(run) >= Look.RANDOM):
-            places = [part.span() for part in _PART.finditer(text, run_start, run_end)]
+            parts = _PART.finditer(text, run_start, run_end)
+            places = [part.span() for part in parts if not _CALLED.match(text, part.end())]
         for start, end in places:
             value = text[start:end].lstrip(_WRAPPING)
             yield end - len(value), end - len(value) + len(value.rstrip(_WRAPPING))
@@ -88,6 +93,8 @@ def _is_id(text: str, start: int, end: int) -> bool:
         return False
     earlier_word, name, gap = label.groups()
     if "=" in gap or (":" in gap and not earlier_word):
+        if name.lower() == "user":  # In a transcript, that is who answers the question.
+            return look_of(text[start:end][:JUDGED]) is not Look.STRONG
         return is_public(name) or is_id(name, text[start:end])
     # In a sentence, most words are no label: "the password of this user is …".
     return bool(_ID.search(words_of(name)))

@@ -11,21 +11,25 @@ from onetree.tracing.policy.redaction.values import Look, is_field_secret, is_ra
 _KEYS = (
     r"sk-(?:ant|proj|lf|or|svcacct|admin)-[\w-]{8,}|sk-[A-Za-z0-9]{20,}",  # Anthropic, OpenAI, Langfuse
     r"(?:AKIA|ASIA)[A-Z0-9]{16}\b|(?:ABSK|bedrock-api-key-)[\w+/=]{20,}",  # AWS
-    r"AIza[\w-]{35}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}",  # Google
+    r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}",  # Google
     r"gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}",  # GitHub, GitLab
     r"(?:xox[abeprs]|xapp)-[\w-]{10,}",  # Slack
     r"[sr]k_(?:live|test)_\w{16,}|whsec_[\w+/=]{20,}",  # Stripe
     r"(?:hf_|gsk_|r8_|xai-|pplx-)[A-Za-z0-9]{30,}",  # Hugging Face, Groq, Replicate, xAI, Perplexity
     r"(?:lsv2_|pcsk_|tvly-)[\w-]{30,}",  # LangSmith, Pinecone, Tavily
-    r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{20,}|dckr_pat_[\w-]{20,}",  # npm, PyPI, Docker
+    r"npm_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{20,}|dckr_pat_[\w-]{20,}",  # npm, PyPI, Docker
     r"(?:dapi|dop_v1_|shpat_)[0-9a-f]{32,}",  # Databricks, DigitalOcean, Shopify
     r"SG\.[\w-]{22}\.[\w-]{20,}|hvs\.[\w-]{20,}|AGE-SECRET-KEY-1\w{20,}",  # SendGrid, Vault, age
     r"eyJ[\w-]{8,}(?:\.[\w-]+){1,4}",  # JWT
 )
 _COMMANDS = r"mysql\w*|mariadb\w*|mongo\w*|redis-cli|sqlcmd|ldap\w+|mosquitto_\w+|ipmitool|unzip|zip|7z|login"
 _GAP = r"""[\s"',]*"""  # A command may be written as a list.
+_UP_TO_FLAG = r"[\s',]+(?:[^\s|;&]+\s+){0,12}?'?"
 _ARGUMENT = r"""(\S*[^\s"'`,)\]])"""
+_NO_PORT = r"""(\S*[A-Za-z](?:\S*[^\s"'`,)\]])?)"""
 _IN_QUOTES = r"""["']((?:[^"'\n]|["'][^\s,;)"'])+)"""
+_MADE_UP = r"[A-Z][A-Za-z0-9]{3,}[a-z]\d{2,}[!@#$%^&*]+|[A-Z][A-Za-z]*[!@$][A-Za-z]+\d{2,}[!@#$%^&*]*"
+_IN_LINKS = "token|secret|password|reset|key|invite|hook"
 _PARAMETER = r"(?i:key|appid|code|sig|(?:x-\w+-)?signature)=([\w.~+/=%-]{8,})"
 _COOKIE = r"""[\w.-]+=[^\s"';\\]*"""
 _is_password = partial(is_field_secret, "password")
@@ -44,11 +48,13 @@ _SHAPES: dict[Pattern, Callable[[str], bool]] = {
     Pattern(rf"\b(?:{'|'.join(_KEYS)})"): lambda key: not values.is_placeholder(key),
     # Many services that are not listed start their keys with a word that says so.
     Pattern(r"\b(?:\w+[_-])?(?:sk|key|api|pat|token|secret)[_-](?:[a-z]+_)?[^\W_]{24,}"): _looks(Look.KEY),
+    # Little but a password is written like Tulip2026! or Tul!p2026.
+    Pattern(rf"""(?:^|[\s"'`:=])({_MADE_UP})(?:$|[\s"'`,.])"""): _looks(Look.STRONG),
     # Addresses: a token in place of the user, a signed URL, a link to reset a password, and webhooks.
     Pattern(r"://(\w{20,})@"): is_random,
     Pattern(rf"(?m)(?:^|[?&;\x22]){_PARAMETER}"): _is_random_token,
-    Pattern(r"/[\w-]*(?:token|secret|password|reset)[\w-]*/(\w[\w-]{23,})"): _looks(Look.KEY),
-    Pattern(r"(?:/services/T\w+/B\w+/|/webhooks/\d+/|\d{8}:AA)([\w-]{24,})"): is_random,
+    Pattern(rf"/[\w-]*(?i:{_IN_LINKS})[\w-]*/(?:[\w@-]+/)??(\w[\w-]{{19,}})"): _looks(Look.KEY),
+    Pattern(r"/services/T\w+/B\w+/([\w-]{16,})|\d{8,}:AA[\w-]{24,}"): is_random,
     # Every cookie of a header, since any of them may hold the session.
     Pattern(rf"(?i:cookie): ?({_COOKIE}(?:; ?{_COOKIE})*)"): partial(is_field_secret, "cookie"),
     # Databases: Go's address, Oracle's, and a line of .pgpass.
@@ -57,9 +63,10 @@ _SHAPES: dict[Pattern, Callable[[str], bool]] = {
     Pattern(r"(?m)^[\w.*-]+:(?:[56]\d{3}|\*):[\w*-]+:[\w.@-]+:(\S+)"): _is_password,
     # Commands and calls.
     Pattern(rf"[\s'\x22](?:-u|-U|--user)[=\s']{_GAP}[\w.@-]*[:%]{_ARGUMENT}"): _looks(Look.WEAK),
-    Pattern(rf"\b(?:{_COMMANDS})[\s',]+(?:[^\s|;&]+\s+){{0,12}}?'?-[pPaw]{_GAP}{_ARGUMENT}"): _looks(
-        Look.WEAK
-    ),
+    Pattern(rf"\b(?:{_COMMANDS}){_UP_TO_FLAG}-[pPaw]{_GAP}{_NO_PORT}"): _looks(Look.WEAK),
+    Pattern(r"""\w:([^\s"']+)["']? ?\| ?(?:sudo )?chpasswd"""): _is_password,
+    Pattern(r"IDENTIFIED BY (\w[^\s;]*)"): _is_password,
+    Pattern(rf"""(?i:connect|connection|PDO)\([^(),]+, ?["']\w+["'], ?{_IN_QUOTES}"""): _looks(Look.WEAK),
     Pattern(rf"sshpass{_GAP}-p{_GAP}{_ARGUMENT}"): _is_password,
     Pattern(rf"(?i:sshpass -p|identified (?:with \w+ )?by|-SecureString) {_IN_QUOTES}"): _is_password,
     Pattern(rf"""(?:auth ?= ?|Auth|\.login)\(["']\S+["'], ?{_IN_QUOTES}"""): _is_password,

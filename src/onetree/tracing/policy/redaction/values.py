@@ -32,7 +32,8 @@ COMMON_WORD = re.compile(
     "|here|insert|replace|dummy|fake|sample"
 )
 _STAND_IN = re.compile(
-    r"\.\.\.|…|\*\*\*|•••|x{5}|X{5}|(?i:redacted|scrubbed|example|placeholder|your(?:[ _-]|key|api|secret))"
+    r"\.\.\.|…|\*\*\*|•••|x{5}|X{5}"
+    r"|(?i:redacted|scrubbed|example(?!\d)|placeholder|your(?:[ _-]|key|api|secret))"
 )
 _TEMPLATE = re.compile(
     r"<[^<>]*>|\[[^\[\]]*\]|.*\{[^{}]*\}.*|\$[({].*|\$[A-Za-z_]+|%\w+%|%\(\w+\)s|[A-Z]+(?:_[A-Z]+\d?)+"
@@ -43,18 +44,19 @@ _MESSAGE = re.compile(
     r"|.*[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]"
 )
 LOCATION = re.compile(
-    r"""[a-z+]+://.* | //[a-z][a-z0-9.-]*(?:[:/].*)? | arn:.*
+    r"""[a-z+]+://.* | //[a-z0-9.-]+(?:[:/].*)? | arn:.*
     | [\w.+/-]++@(?:[a-z0-9-]+(?:\.[a-z]{2,})+|sha256)                             # an email, an image
     | [\w./-]+\.(?:json|pem|key|txt|ya?ml|py|js|png|pdf|gz|com|org|net|io|jp|dev)  # a file, a host
     | (?![A-Za-z0-9+/]{32,}$)                                                      # a path, but not base64
       (?:(?:~|\.\.?|[A-Z]:|/[A-Z]?[a-z]{2,}|/v\d)(?:[/\\][\w.@\ -]*+)+ | /?[a-z]{3,}(?:/[a-z0-9_.-]*+)+)""",
     re.VERBOSE,
 )
-# The name of a standard or a size, such as SHA256 or 12-character.
+# A standard, a size, a version or a test's name, such as SHA256, 12-character or 5.0.0-beta.
 _TERM = re.compile(
     r"(?:[A-Za-z]+-)?(?i:sha|md|base|utf|rfc|iso|aes|rsa|[ehpr]s|ed|pbkdf|argon|oauth|pkcs|tls|http|ipv|u?int"
     r"|python|wpa)[v#_/-]?\d[\d.-]*[A-Za-z]*(?:[-_][A-Za-z]+\d*)*"
-    r"|\d{1,4}(?:[a-z]{1,6}|[A-Z]{1,3})?(?:[-/#][a-z]+[\d.]*)*|1Password|[A-Za-z]+SQL(?:'s)?"
+    r"|\d{1,4}(?:[a-z]{1,6}|[A-Z]{1,3})?(?:[-/#][a-z]+[\d.]*)*|1Password|b64\w+|[A-Za-z]+SQL(?:'s)?"
+    r"|[a-z.@/=^~<>_-]*v?\d+\.\d+\.\d[\w.+-]{0,16}|[A-Za-z]+-?\d\.\d|Test(?:[A-Z][a-z]+){3}\w*"
 )
 _CODE = re.compile(r"[$&*!:@~]*([A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*)[?!]?([(\[<].*)?")
 _VARIABLE = re.compile(r"[a-z_.]+|[A-Z_.]+|[a-z_]+\d?(?:\.[A-Za-z_]+\d?)+")
@@ -78,7 +80,8 @@ def _is_field_secret(name: str, kind: Kind, value: str) -> bool:
     if "=" in value and "cookie" in name.lower():
         return not all(map(is_placeholder, re.findall(r"=([^\s;]+)", value)))
     if kind <= Kind.LOGIN:
-        return look_of(value) >= Look.UUID and not is_id(name, value)
+        least = Look.STRONG if name.endswith("_KEY") else Look.UUID
+        return look_of(value) >= least and not is_id(name, value)
     if _NUMBER_OR_DATE.fullmatch(value):
         return value.isdigit() and len(value) >= (4 if kind is Kind.PASSWORD else 16)
     if kind is Kind.TOKEN and not (len(value) >= 12 and "-" in value and " " not in value):
@@ -107,7 +110,7 @@ def look_of(value: str) -> Look:
         return Look.UUID
     if is_code(value) or _TERM.fullmatch(value) or is_placeholder(value) or LOCATION.fullmatch(value):
         return Look.PLAIN
-    if len(value) >= 10 and is_random(value) and not _SLUG.fullmatch(value):
+    if len(value) >= 10 and len(set(value)) > 4 and is_random(value) and not _SLUG.fullmatch(value):
         return Look.KEY if len(value) >= 16 else Look.RANDOM
     if not re.search(r"\d|\w[!@#$%^&*]+\w", value) and not ("-" in value and _is_passphrase(value)):
         return Look.PLAIN
@@ -148,8 +151,8 @@ def is_code(value: str) -> bool:
         return False
     path, arguments = code.groups()
     if arguments:
-        return not is_random(value)
-    if path.isalnum() or re.search(r"\d\d$|^[A-Z].*\d$", path):  # Blue_Sky7 is a password.
+        return bool(re.fullmatch(r"[a-z]+\.[a-z_]{4,}", path)) or not is_random(value)
+    if path.isalnum() or re.search(r"\d\d$|^[A-Z](?:.*\d$|[a-z]*\d+[a-z])", path):  # Blue_Sky7 is a password.
         return bool(_TERM.fullmatch(path))
     return bool(_VARIABLE.fullmatch(path) or not is_random(path)) and not _is_passphrase(value)
 
