@@ -89,6 +89,7 @@ def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
         ("?password=tulip%20rose&page=1", "?password=#&page=1"),
         ("password=tulip パスワードです", "password=# パスワードです"),
         (r'["\ud800 token"]', '["? token"]'),
+        ("bad token request_id=KEY", "bad token request_id=KEY"),
         ("鍵 f(token=KEY), g(token=token)", "鍵 f(token=#), g(token=token)"),
     ],
 )

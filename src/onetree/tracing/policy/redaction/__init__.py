@@ -2,8 +2,8 @@
 
 A value is a credential for one of three reasons: it has a known shape (`shapes`), it fills a field that is
 named as one (`fields`), or it is random and near a credential's word (`nearby`). `names` and `values` hold
-the judgement that these share. `structure` opens JSON and `plain` reads escapes, so that every search sees
-a text as a person would read it.
+the judgement that these share. `plain` runs the three searches on a text without its escapes, and
+`structure` hands it JSON as lines, so that they see a text as a person would read it.
 """
 
 import json

@@ -33,7 +33,7 @@ _RUN = Pattern(
 )
 # A run with one of these is code or data without spaces, and its parts are judged one by one.
 _STRUCTURE = re.compile(
-    r"""["'](?:[,:)\]}]|\\n)|[(\[{=:,]["']|</|://|=\(|^\d+,|(?:[a-z]{3}|[A-Z_]{4})[=:(,;|>][^=]"""
+    r"""["'](?:[,:)\]}]|\\n)|[(\[{=:,]["']|</|://|=\(|^\d+,|(?:[a-z]{3}|_id|[A-Z_]{4})[=:(,;|>][^=]"""
 )
 # A generated password may have one by chance. It has other signs too, and does not start with a name.
 _WITH_SIGNS = re.compile(r"""(?=.{10,40}$)(?!\W*[\w.-]{4,}["']?[=:(,]).*[!#$%^*~]""")
