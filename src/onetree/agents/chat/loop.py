@@ -14,7 +14,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from onetree.agents import app_files
-from onetree.agents.chat.parent import Exchange, Parent, new_session
+from onetree.agents.chat.parent import ChatTurn, Parent, new_session
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
 from onetree.agents.delegation.cards import Card, in_brief
 from onetree.analysis.feedback import send_feedback
@@ -43,7 +43,7 @@ class ChatLoop:
         self._screen = screen
         self._session = session
         self._raw = raw
-        self._last = Exchange(None)
+        self._last = ChatTurn(None)
         self._draws_trees = True
 
     async def ask_once(self, question: str) -> int:
@@ -179,9 +179,9 @@ class ChatLoop:
             await asyncio.to_thread(send_feedback, settings, self._last.trace_id, verdict, comment)
         )
 
-    async def _ask(self, question: str) -> Exchange:
+    async def _ask(self, question: str) -> ChatTurn:
         with self._screen.streaming() as view:
-            answer = await self._parent.ask(question, self._session, Exchange(view), raw=self._raw)
+            answer = await self._parent.ask(question, self._session, ChatTurn(view), raw=self._raw)
         self._last = answer
         if answer.said and answer.said not in answer.troubles:
             self._screen.answer(answer.said)
@@ -190,7 +190,7 @@ class ChatLoop:
         await self._show_trace(answer)
         return answer
 
-    async def _show_trace(self, answer: Exchange) -> None:
+    async def _show_trace(self, answer: ChatTurn) -> None:
         tree = await self._parent.tree(answer)
         if self._draws_trees:
             self._screen.tree(tree)

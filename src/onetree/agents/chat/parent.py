@@ -27,6 +27,7 @@ from onetree.agents.storage.conversations import Conversation
 from onetree.agents.storage.database import Database
 from onetree.agents.strands_turn import TurnResult, take_turn, waiting_in
 from onetree.agents.turn import Listener, Progress
+from onetree.analysis.calls import is_whole
 from onetree.analysis.tree import Tree
 from onetree.errors import Problem, UsageProblem
 from onetree.export.langfuse_api import session_url
@@ -45,7 +46,7 @@ def new_session() -> str:
 
 
 @dataclass
-class Exchange:
+class ChatTurn:
     """One question and its answer. It follows the turn, and holds what came of it."""
 
     listener: Listener | None
@@ -118,8 +119,8 @@ class Parent:
         self.database = Database(self.settings)
 
     async def ask(
-        self, question: str, session: str, answer: Exchange, *, raw: bool = False, tag: str | None = None
-    ) -> Exchange:
+        self, question: str, session: str, answer: ChatTurn, *, raw: bool = False, tag: str | None = None
+    ) -> ChatTurn:
         """Take a turn in `session`. A `tag` gives it a history of its own. Ctrl-C cancels the turn."""
         question, is_reply = read_line(encodable(question).strip())
         if not 0 < len(question) <= MAX_QUESTION:
@@ -173,11 +174,11 @@ class Parent:
         with suppress_instrumentation():  # Nobody asked a question, so there should be no trace.
             return await asyncio.gather(*map(look, self.settings.agent_urls))
 
-    async def tree(self, answer: Exchange, timeout: float = 0.6) -> Tree:
+    async def tree(self, answer: ChatTurn, timeout: float = 0.6) -> Tree:
         """The answer's trace from the store. Other processes get a moment to put their last spans there."""
         deadline = asyncio.get_running_loop().time() + timeout
         tree = stored_tree(self.settings, answer.trace_id or "")
-        while _is_incomplete(tree) and asyncio.get_running_loop().time() < deadline:
+        while tree.spans and not is_whole(tree) and asyncio.get_running_loop().time() < deadline:
             await asyncio.sleep(0.05)
             tree = stored_tree(self.settings, answer.trace_id or "")
         return tree
@@ -195,7 +196,7 @@ class Parent:
             )
         return None
 
-    async def links(self, answer: Exchange) -> Links | None:
+    async def links(self, answer: ChatTurn) -> Links | None:
         """The pages of the answer's trace and session in Langfuse, if it has them."""
         project = asyncio.wrap_future(self._project)
         await asyncio.wait([project], timeout=1.5)
@@ -232,8 +233,3 @@ async def _until_signalled(work: Coroutine[None, None, TurnResult]) -> TurnResul
             signal.signal(number, handler)
         if signal.SIGTERM in received:
             sys.exit(128 + signal.SIGTERM)
-
-
-def _is_incomplete(tree: Tree) -> bool:
-    hops = (span for span in tree.spans if span.kind == "client" and keys.TASK in span.attributes)
-    return bool(tree.orphans) or not all(map(tree.children, hops))

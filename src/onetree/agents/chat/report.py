@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
-from onetree.agents.chat.parent import Exchange, Parent
+from onetree.agents.chat.parent import ChatTurn, Parent
 from onetree.analysis import summary
 from onetree.analysis.calls import is_whole
 
@@ -24,7 +24,7 @@ class Report:
         return json.dumps(asdict(self), ensure_ascii=False)
 
 
-async def report_on(parent: Parent, answer: Exchange, timeout: float = 0.6) -> Report:
+async def report_on(parent: Parent, answer: ChatTurn, timeout: float = 0.6) -> Report:
     tree = await parent.tree(answer, timeout)
     links = await parent.links(answer)
     whole = is_whole(tree)

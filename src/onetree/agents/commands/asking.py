@@ -9,7 +9,7 @@ import typer
 
 from onetree.agents import app_files
 from onetree.agents.chat.loop import ChatLoop
-from onetree.agents.chat.parent import Exchange, Parent, new_session
+from onetree.agents.chat.parent import ChatTurn, Parent, new_session
 from onetree.agents.chat.report import report_on
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
 from onetree.analysis.difference import Difference
@@ -39,7 +39,7 @@ def ask(
 
 
 async def _as_json(parent: Parent, question: str, session: str, raw: bool) -> int:
-    answer = await parent.ask(question, session, Exchange(None), raw=raw)
+    answer = await parent.ask(question, session, ChatTurn(None), raw=raw)
     print((await report_on(parent, answer)).as_json())
     for trouble in answer.troubles:
         Screen().warn(trouble)
@@ -68,7 +68,7 @@ async def _compare(parent: Parent, screen: Screen, question: str, save: Save | N
     screen.note(f"Asking twice, raw and then filtered: {question}\n")
     for tag in ("before", "after"):
         with screen.streaming() as view:
-            answer = await parent.ask(question, session, Exchange(view), raw=tag == "before", tag=tag)
+            answer = await parent.ask(question, session, ChatTurn(view), raw=tag == "before", tag=tag)
         if answer.cancelled:
             if save:
                 screen.warn("Cancelled, so no page was written.")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from onetree.agents.chat.parent import MAX_QUESTION, Exchange, Parent, new_session
+from onetree.agents.chat.parent import MAX_QUESTION, ChatTurn, Parent, new_session
 from onetree.agents.chat.report import Report, report_on
 from onetree.agents.chat.screen import OFFLINE_NOTICE, Screen
 from onetree.errors import UsageProblem
@@ -30,7 +30,7 @@ def ask_each(file: str | Path, source: str, user: str, *, raw: bool, as_json: bo
         async with parent.database.opened():
             for done, question in enumerate(questions):
                 with screen.progress_bar(done, len(questions), question):
-                    answer = await parent.ask(question, new_session(), Exchange(None), raw=raw)
+                    answer = await parent.ask(question, new_session(), ChatTurn(None), raw=raw)
                     report = await report_on(parent, answer, _TRACE_TIMEOUT)
                 states[report.state] += 1
                 if as_json:
