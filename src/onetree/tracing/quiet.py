@@ -34,7 +34,14 @@ _deciding = suppress_errors("apply its rules to a starting span")
 def quieten_tracers(provider: TracerProvider, current_rules: Callable[[], Rules]) -> None:
     """Make all of a provider's tracers skip the spans that the rules drop."""
     wrap_tracers(provider, partial(QuietTracer, current_rules))
-    a2a.skip_wrappers(is_wanted=lambda: sessions.is_raw() or not current_rules().drops_scope(a2a.SCOPE))
+
+    def wants_wrappers() -> bool:
+        # This runs several times for each chunk, and to look into the baggage would take most of its time.
+        if sessions.has_met_raw and sessions.is_raw():
+            return True
+        return not current_rules().drops_scope(a2a.SCOPE)
+
+    a2a.skip_wrappers(wants_wrappers)
 
 
 class QuietTracer:
