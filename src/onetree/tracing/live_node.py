@@ -3,9 +3,9 @@
 import sys
 from asyncio import CancelledError
 from collections.abc import Sequence
-from typing import Any
 
 from opentelemetry import trace
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Span as LiveSpan
 from opentelemetry.sdk.trace import SpanProcessor
 from opentelemetry.trace import SpanContext
@@ -16,6 +16,7 @@ from onetree.tracing.host.opentelemetry import notes_on
 from onetree.tracing.policy.node import Node
 from onetree.tracing.policy.rules import Rules, drop
 from onetree.tracing.span import Span
+from onetree.tracing.stamps import Stamp
 
 _WITHDRAWN = drop("withdrawn after its start")
 
@@ -23,20 +24,19 @@ _WITHDRAWN = drop("withdrawn after its start")
 class LiveNode(Node):
     """All that a processor remembers of a span between its start and its end."""
 
-    def __init__(self, span: Span, above: "LiveNode | None", rules: Rules, stamp: dict[str, Any]) -> None:
+    def __init__(self, span: Span, above: "LiveNode | None", rules: Rules, stamp: Stamp) -> None:
         is_work = bool(above and above.request_dropped_by is _WITHDRAWN and span.role)
         super().__init__(span, above, rules, keep=is_work or _may_leave(span))
         self.has_children = False
         if above:
             above.has_children = True
-        self.entries: dict[str, str] = {}
-        """Those of the session that the span began in."""
         self.untraced_parent_id: str | None = above.untraced_parent_id if above else None
         """The platform's span above this process's part of the trace. What hangs from it is the root."""
         self.route: Sequence[SpanProcessor] | None = None
         """The processors that get the span in place of `downstream`, if it is another provider's."""
         self.stamp = stamp
         """The session and the other attributes that every span of the question gets."""
+        self.resource: Resource | None = None
         self.request: sessions.RequestSession | None = above.request if above else None
         self.is_agent = operation(span.name, {}) == "invoke_agent"
         self.open_strands_spans: dict[str, LiveSpan] | None = None

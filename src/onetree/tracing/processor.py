@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
-from opentelemetry import baggage, trace
+from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace import Span as LiveSpan
 from opentelemetry.trace import SpanContext
 
-from onetree.tracing import callers, keys, langfuse_sdk, sdk_spans, sessions, stamps
+from onetree.tracing import callers, keys, langfuse_sdk, sdk_spans, sessions
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host.forks import ForkAware, unforked
 from onetree.tracing.host.opentelemetry import announce_ending, endpoints, notes_on
@@ -25,6 +25,7 @@ from onetree.tracing.policy.rules import Rules
 from onetree.tracing.policy.twins import RecentCalls
 from onetree.tracing.settings import read_tracing_settings
 from onetree.tracing.span import Span
+from onetree.tracing.stamps import Stamp, attributes_for
 
 _NO_RULES = Rules()
 _LANGFUSE_ROUTE = "/api/public/otel"
@@ -168,45 +169,53 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         spans = [reference() for reference in self._spans.valuerefs()]
         return [span for span in spans if span]
 
-    def _known_node(self, context: SpanContext | None) -> LiveNode | None:
-        if not context or context.is_remote:
+    def _known_node(self, ids: SpanContext | None) -> LiveNode | None:
+        if not ids or ids.is_remote:
             return None
-        return notes_on(self._spans.get(context.span_id)).get(self)
+        return notes_on(self._spans.get(ids.span_id)).get(self)
 
     def _node_of(self, span: ReadableSpan) -> LiveNode:
         """A span that started before this processor was added gets a node now, and is kept."""
-        return self._known_node(span.context) or LiveNode(
-            sdk_spans.starting_record(span), None, _NO_RULES, {}
-        )
+        node = self._known_node(span.context)
+        if node:
+            return node
+        stamp = Stamp({}, {}, langfuse_sdk.default_attributes(self._deployment, span.resource.attributes))
+        return LiveNode(sdk_spans.starting_record(span), None, _NO_RULES, stamp)
 
     def _begin(self, span: LiveSpan, inside: Context | None) -> LiveNode:
+        if inside is None:
+            inside = context.get_current()
         above = self._known_node(span.parent)
         request = sessions.request_session(inside)
         service = self._service or str(span.resource.attributes.get("service.name", "unknown"))
 
         # Some libraries start spans in a context of their own, which has lost the baggage.
-        if baggage.get_all(inside) or request:
+        if request or baggage.get_all(inside):
             entries = sessions.current(inside)
         else:
             entries = sessions.current()
         if above and keys.SESSION not in entries:
-            entries = above.entries | entries
-        if not self.policy.capture_content or (above and keys.CONTENT_OFF in above.entries):
+            entries = {**above.stamp.entries, **entries}
+        if not self.policy.capture_content or (above and keys.CONTENT_OFF in above.stamp.entries):
             entries[keys.CONTENT_OFF] = "true"
-        stamp = stamps.stamp(entries, service, self._role)
+        if above and above.stamp.entries == entries and above.resource is span.resource:
+            stamp = above.stamp
+        else:
+            defaults = langfuse_sdk.default_attributes(entries | self._deployment, span.resource.attributes)
+            stamp = Stamp(entries, attributes_for(entries, service, self._role), defaults)
         agent = (span.attributes or {}).get(keys.AGENT, service)
-        span.set_attributes({keys.AGENT: agent, **stamp})
+        span.set_attributes({keys.AGENT: agent, **stamp.attributes})
         is_root = isinstance(span.parent, callers.UntracedParent)
         if is_root:
             span.set_attribute(keys.ROOT, True)
 
-        if keys.RAW in stamp:
+        if keys.RAW in stamp.attributes:
             rules = _NO_RULES
         else:
             rules = self.policy.rules
         node = LiveNode(sdk_spans.starting_record(span), above, rules, stamp)
         node.span.attributes = sdk_spans.current_attributes(span)  # Its children read what is set later.
-        node.entries = entries
+        node.resource = span.resource
         node.request = request or node.request
         if is_root:
             node.untraced_parent_id = node.span.parent_id
@@ -226,15 +235,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
         if node.is_passed_on:
             return
         span = sdk_spans.finished_record(live)
-        # Langfuse's `propagate_attributes` also tags the span that it is called in.
-        own_tags = span.attributes.get(keys.TAGS)
-        defaults = langfuse_sdk.default_attributes(node.entries | self._deployment, live.resource.attributes)
-        span.attributes = defaults | span.attributes
-        # The stamp comes last, because an agent's fixed `trace_attributes` would override the session.
-        span.attributes |= node.stamp | stamps.late_stamp(node.stamp, self._request_of(node, live))
-        if isinstance(own_tags, tuple):
-            span.attributes[keys.TAGS] = stamps.distinct(*own_tags, *span.attributes[keys.TAGS])
-
+        span.attributes = node.stamp.applied_to(span.attributes, self._request_of(node, live))
         with self._lock:
             if node.is_passed_on:
                 return
@@ -253,7 +254,7 @@ class FilteringSpanProcessor(ForkAware, SpanProcessor):
                     processor.on_record(span)
 
     def _apply_policy(self, span: Span, node: LiveNode, resource: Resource) -> None:
-        is_raw = keys.RAW in node.stamp
+        is_raw = keys.RAW in node.stamp.attributes
         span.resource = self._masked(resource, is_raw=is_raw)
         span.parent_id = node.span.parent_id
         span.has_remote_parent = node.span.has_remote_parent

@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind
 
 from onetree.tracing import callers, sessions
+from onetree.tracing.conventions import role_of
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host import a2a
 from onetree.tracing.host.opentelemetry import wrap_tracers
@@ -81,6 +82,8 @@ class QuietTracer:
         **__: object,
     ) -> trace.Span | None:
         """A repeated model call gets none: it must be recorded, as it may alone report the tokens."""
+        if role_of(as_text(name), attributes or {}):  # No rule drops an agent, a model call or a tool.
+            return None
         parent = trace.get_current_span(context).get_span_context()
         starting = Span(
             trace_id="",

@@ -122,14 +122,17 @@ class Node:
 
 def _add_what_agent_knows(span: Span, agent: Span) -> None:
     # A span starts with its process's name as its agent's, but a process may have several agents.
-    name = agent.attributes.get(keys.AGENT, span.service)
-    has_no_other = span.attributes.get(keys.AGENT, span.service) == span.service
-    if name != span.service and has_no_other and span.role in ("model", "tool"):
+    service = span.service
+    name = agent.attributes.get(keys.AGENT, service)
+    has_no_other = span.attributes.get(keys.AGENT, service) == service
+    if name != service and has_no_other and span.role in ("model", "tool"):
         span.attributes[keys.AGENT] = name
 
     # Strands lists the tools on offer on the agent's span. They belong to its model calls.
+    if span.scope != STRANDS_SCOPE:
+        return
     tools = agent.attributes.get(keys.TOOL_DEFINITIONS)
-    if tools and span.scope == STRANDS_SCOPE and span.operation == "chat":
+    if tools and span.operation == "chat":
         span.attributes.setdefault(keys.TOOL_DEFINITIONS, tools)
-    elif tools and span.scope == STRANDS_SCOPE and span.operation == "invoke_agent":
+    elif tools and span.operation == "invoke_agent":
         span.attributes.pop(keys.TOOL_DEFINITIONS, None)
