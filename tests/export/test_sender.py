@@ -15,7 +15,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from onetree.export.destinations import destinations
-from onetree.export.sender import Sender, Undelivered
+from onetree.export.endpoint import Undelivered
+from onetree.export.sender import Sender
 from onetree.export.store import Store, Waiting
 from onetree.tracing.settings import read_tracing_settings
 from tests.harness.doubles import Double

@@ -5,7 +5,8 @@ from contextlib import closing
 from onetree.environment import load_tracing_settings
 from onetree.errors import Problem
 from onetree.export.destinations import destinations
-from onetree.export.sender import Sender, Undelivered
+from onetree.export.endpoint import Undelivered
+from onetree.export.sender import Sender
 from onetree.export.store import FILE_NAME, Store
 
 _LOCK_SECONDS = 15  # A running sender holds the lock for one request.

@@ -16,8 +16,6 @@ from onetree.export.store import Store
 from onetree.retry_after import retry_after
 from onetree.tracing.guard import warn_once
 
-__all__ = ["Sender", "SetAside", "Undelivered"]
-
 log = logging.getLogger(__name__)
 
 _BAD_BATCH = (400, 413, 422)

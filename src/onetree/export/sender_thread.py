@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 
 from onetree.export.destinations import Destination
-from onetree.export.endpoint import Refused
-from onetree.export.sender import Sender, SetAside, Undelivered
+from onetree.export.endpoint import Refused, Undelivered
+from onetree.export.sender import Sender, SetAside
 from onetree.export.spool import STORE_ERRORS, Spool
 from onetree.tracing.host import forks
 
