@@ -73,9 +73,10 @@ def test_of_a_conversation_in_which_several_spoke_only_the_users_own_turns_go(wo
         "child", "langchain", "--runtime", runtime, **models.env(), ONETREE_STORE="false"
     ).ready()
     say("ann", "Marzipan")
+    assert say("di", "vague Praline")["status"]["state"] == "input-required"  # Nobody replies.
     say("bo", f"Liquorice {runtime}")
     assert say("cy", "vague Nougat")["status"]["state"] == "input-required"
-    for user, text in (("ann", "Marzipan"), ("cy", "Nougat")):
+    for user, text in (("ann", "Marzipan"), ("di", "Praline"), ("cy", "Nougat")):
         assert "1 task and 0 conversations, and its own 1 turn in shared conversations" in forget_user(user)
         assert files_with(world.home, text) == []
     say("bo", "More")

@@ -187,6 +187,11 @@ class _Search:
             self.troubles.append(
                 f"{place} has {counted(counts.running, 'task')} still at work. Let it end first."
             )
+        if counts.turns:
+            self.notes.append(
+                "What others' later turns in the shared conversations repeat. Their traces have the earlier "
+                "turns as the model's input."
+            )
         if counts.mixed:
             self.notes.append(
                 f"{place}: {counted(counts.mixed, 'row')} of tasks and conversations in which the text of "

@@ -1,8 +1,15 @@
 """Tasks and conversations say whose they are, so that they can be found by the user and the session."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 
+import pytest
+
+from onetree.agents.storage import conversations, erasure, labels
+from onetree.agents.storage.database import Database
+from onetree.export.erasure import Subject
+from onetree.settings import Settings
 from tests.harness.client import Caller
 
 
@@ -27,3 +34,27 @@ def test_a_reply_that_names_no_user_leaves_the_label(llm):
     assert rows(llm, "SELECT user_id FROM onetree_conversations WHERE id = ?", asking["contextId"]) == [
         ("bob",)
     ]
+
+
+@pytest.mark.fast
+def test_forgetting_a_user_leaves_a_turn_that_names_nobody(tmp_path, monkeypatch):
+    address = f"sqlite:///{tmp_path}/agents.db"
+    ann = Subject("user", ("ann",))
+
+    async def scenario():
+        database = Database(Settings(database_url=address))
+        async with database.opened():
+            conversation = conversations.Conversation(database, agent="a", owner="", id="c")
+            stored = {"strands": {"data": {"messages": []}}}
+            for user, text in ((None, "Liquorice"), ("ann", "Marzipan")):
+                for module in (labels, conversations):
+                    monkeypatch.setattr(module, "current_labels", (labels.NOBODY | {"user_id": user}).copy)
+                stored["strands"]["data"]["messages"].append({"role": "user", "content": [{"text": text}]})
+                await conversation.save(stored)
+            assert await erasure.count_rows(address, ann) == erasure.Counts(turns=1, mixed=1)
+            await erasure.delete_rows(address, ann)
+            assert await erasure.count_rows(address, ann) == erasure.Counts(unlabelled=1)
+            return await conversation.load()
+
+    (left,) = asyncio.run(scenario())["strands"]["data"]["messages"]
+    assert left["content"] == [{"text": "Liquorice"}]

@@ -45,6 +45,7 @@ class History:
         replies = [result for result in given if result["toolUseId"] in asked]
         for reply in replies:
             reply["content"] = [{"text": said}]
+            self._messages[-1].pop("metadata", None)  # It gets the labels of whoever has replied.
         return bool(replies)
 
     def add(self, turn: Iterable[BaseMessage], asking: str | None = None) -> None:

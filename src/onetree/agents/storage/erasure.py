@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from onetree.agents.storage.database import ERRORS, cause, make_engine
-from onetree.agents.storage.labels import SEVERAL, keep_only, speakers_of, turns_of
+from onetree.agents.storage.labels import SEVERAL, keep_only, labels_of_turns, speakers_of, turns_of
 from onetree.agents.storage.tables import FORMAT, ConversationRow, FormatRow, TaskRow, WebhookRow
 from onetree.agents.storage.tasks import RUNNING
 from onetree.errors import Problem
@@ -34,33 +34,37 @@ class Counts(NamedTuple):
     """The tasks and conversations that do not say whose they are."""
 
 
-class _SharedConversation:
-    """One in which several have spoken."""
+class _Conversation:
+    """One that has the subject's label, or that of several speakers."""
 
     def __init__(self, row: Any, subject: Subject) -> None:
+        column = f"{subject.kind}_id"
         self._row = row
         self._data = json.loads(row.data)
         turns = turns_of(self._data)
         self._kept = []
-        self.is_mixed = not turns
+        # Data in an agent's own format has no turns, so only the label of its row tells whose it is.
+        self.is_mixed = not turns and getattr(row, column) == SEVERAL
         for turn in turns:
-            speakers = speakers_of(turn, f"{subject.kind}_id")
+            speakers = speakers_of(turn, column)
             if speakers and speakers.issubset(subject.ids):
                 continue
             self._kept.append(turn)
             if not speakers or speakers.intersection([*subject.ids, MASK]):
                 self.is_mixed = True
         self.own_turns = len(turns) - len(self._kept)
+        self.is_all_own = not self._kept and not self.is_mixed
 
     async def delete_own_turns(self, db: AsyncConnection) -> None:
-        """The row gets a new version, so a turn that is under way cannot bring them back."""
+        """The row goes or gets a new version, so a turn that is under way cannot bring them back."""
         as_read = {name: getattr(self._row, name) for name in ("agent", "owner", "id", "updated_at")}
-        if self._kept:
-            keep_only(self._data, self._kept)
-            change = update(ConversationRow).values(data=json.dumps(self._data), updated_at=time.time())
-            done = await db.execute(change.filter_by(**as_read))
-        else:
+        if self.is_all_own:
             done = await db.execute(delete(ConversationRow).filter_by(**as_read))
+        else:
+            keep_only(self._data, self._kept)
+            values = {"data": json.dumps(self._data), "updated_at": time.time()}
+            change = update(ConversationRow).values(values | labels_of_turns(self._kept))
+            done = await db.execute(change.filter_by(**as_read))
         if not done.rowcount:
             raise Problem("A conversation has changed in the meantime.")
 
@@ -72,23 +76,20 @@ async def count_rows(address: str, subject: Subject) -> Counts:
 
 async def delete_rows(address: str, subject: Subject) -> None:
     is_own_task = _label(TaskRow, subject).in_(subject.ids) & ~_IS_RUNNING
-    is_own_conversation = _label(ConversationRow, subject).in_(subject.ids)
     async with _connected(address) as db:
         await db.execute(
             delete(WebhookRow).where(WebhookRow.task_id.in_(select(TaskRow.id).where(is_own_task)))
         )
         await db.execute(delete(TaskRow).where(is_own_task))
-        await db.execute(delete(ConversationRow).where(is_own_conversation))
-        for conversation in await _shared_conversations(db, subject):
-            if conversation.own_turns:
+        for conversation in await _conversations(db, subject):
+            if conversation.is_all_own or conversation.own_turns:
                 await conversation.delete_own_turns(db)
 
 
-async def _shared_conversations(db: AsyncConnection, subject: Subject) -> list[_SharedConversation]:
-    rows = await db.execute(
-        select(ConversationRow.__table__).where(_label(ConversationRow, subject) == SEVERAL)
-    )
-    return [_SharedConversation(row, subject) for row in rows]
+async def _conversations(db: AsyncConnection, subject: Subject) -> list[_Conversation]:
+    may_be_own = _label(ConversationRow, subject).in_([*subject.ids, SEVERAL])
+    rows = await db.execute(select(ConversationRow.__table__).where(may_be_own))
+    return [_Conversation(row, subject) for row in rows]
 
 
 async def _count(db: AsyncConnection, subject: Subject) -> Counts:
@@ -103,10 +104,11 @@ async def _count(db: AsyncConnection, subject: Subject) -> Counts:
 
     of_task = _label(TaskRow, subject)
     of_conversation = _label(ConversationRow, subject)
-    shared = await _shared_conversations(db, subject)
+    conversations = await _conversations(db, subject)
+    shared = [each for each in conversations if not each.is_all_own]
     return Counts(
         tasks=await count(TaskRow, of_task.in_(subject.ids), ~_IS_RUNNING),
-        conversations=await count(ConversationRow, of_conversation.in_(subject.ids)),
+        conversations=len(conversations) - len(shared),
         running=await count(TaskRow, of_task.in_(subject.ids), _IS_RUNNING),
         turns=sum(each.own_turns for each in shared),
         mixed=await count(TaskRow, of_task == SEVERAL) + sum(each.is_mixed for each in shared),

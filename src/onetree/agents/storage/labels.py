@@ -4,6 +4,7 @@ Several users may speak in one conversation, so each stored message has the labe
 history that both runtimes keep, which is Strands' snapshot. Other data has only the labels of its row.
 """
 
+from functools import reduce
 from typing import Any
 
 from onetree.agents.turn import WAITING_CHILD
@@ -29,9 +30,19 @@ def current_labels() -> Labels:
 
 
 def with_current_labels(earlier: Labels) -> Labels:
-    """A row's labels once the current question is part of it. One that names nobody changes nothing."""
+    """A row's labels once the current question is part of it."""
+    return _merged(earlier, current_labels())
+
+
+def labels_of_turns(turns: list[list[Message]]) -> Labels:
+    """The labels of a row that holds just these."""
+    return reduce(_merged, (_labels_on(message) for turn in turns for message in turn), NOBODY)
+
+
+def _merged(earlier: Labels, later: Labels) -> Labels:
+    """A label that names nobody changes nothing."""
     labels = dict(earlier)
-    for column, label in current_labels().items():
+    for column, label in later.items():
         if earlier[column] is None:
             labels[column] = label
         elif label not in (None, earlier[column]):
@@ -40,9 +51,23 @@ def with_current_labels(earlier: Labels) -> Labels:
 
 
 def label_new_messages(conversation: dict[str, Any], labels: Labels) -> None:
-    """Strands keeps a message's metadata, and does not show it to the model."""
-    for message in _snapshot(conversation).get("messages", ()):
-        message.setdefault("metadata", {}).setdefault("custom", {}).setdefault("onetree", labels)
+    """Strands keeps a message's metadata, and does not show it to the model.
+
+    A new question makes the runtime close the tool calls that the turn before it left open. The results
+    that it adds for that are nobody's words, so they get the labels of that turn.
+    """
+    turns = turns_of(conversation)
+    for turn in turns:
+        of_turn = labels
+        if turn is not turns[-1]:
+            of_turn = _labels_on(turn[0]) or labels
+        for message in turn:
+            message.setdefault("metadata", {}).setdefault("custom", {}).setdefault("onetree", of_turn)
+
+
+def _labels_on(message: Message) -> Labels:
+    """Empty for a message that has not been stored yet."""
+    return dict(message.get("metadata", {}).get("custom", {}).get("onetree", {}))
 
 
 def turns_of(conversation: dict[str, Any]) -> list[list[Message]]:
@@ -61,7 +86,7 @@ def is_question(message: Any) -> bool:
 
 def speakers_of(turn: list[Message], column: str) -> set[str]:
     """There are two if one user has replied to what the agent asked another."""
-    return {message["metadata"]["custom"]["onetree"][column] for message in turn} - {None}
+    return set(filter(None, (_labels_on(message).get(column) for message in turn)))
 
 
 def keep_only(conversation: dict[str, Any], turns: list[list[Message]]) -> None:
@@ -71,6 +96,7 @@ def keep_only(conversation: dict[str, Any], turns: list[list[Message]]) -> None:
     if messages[-1] is not snapshot["messages"][-1]:
         conversation.pop("waiting", None)
         conversation.pop("asking", None)
+    if "waiting" not in conversation:
         snapshot.pop("interrupt_state", None)
     snapshot["messages"] = messages
 
