@@ -130,6 +130,18 @@ CARD = AgentCard(
 )
 
 
+@pytest.mark.parametrize(
+    ("flood", "said"),
+    [
+        ({"parts": [{}] * 1000}, "The message needs 1 to 100 parts."),
+        ({"extensions": [0] * 1000}, "The params have 1,000 faults."),
+    ],
+)
+def test_a_flood_of_faults_gets_one_sentence(flood, said):
+    refusal = examine(RequestBody.parse(send(**flood).encode()), CARD)
+    assert refusal["error"] == {"code": -32602, "message": said}
+
+
 @given(VALUES, VALUES)
 def test_no_shape_of_request_breaks_the_check(params, part):
     for body in (call("message/send", params), send(part), send({"file": part})):

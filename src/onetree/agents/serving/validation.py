@@ -22,6 +22,7 @@ _Part = types.TextPart | types.FilePart | types.DataPart
 _REQUESTS: dict[str, Any] = JSONRPCApplication.METHOD_TO_MODEL
 _MAX_ID = 200
 _MAX_PARTS = 100
+_MAX_FAULTS = 100
 _IDS = ("id", "task_id", "context_id", "push_notification_config_id")
 
 
@@ -93,10 +94,18 @@ def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
     takes_webhooks = card.capabilities.push_notifications
     if method.startswith("tasks/pushNotificationConfig/") and method in _REQUESTS and not takes_webhooks:
         return types.PushNotificationNotSupportedError()
+    # a2a-sdk answers an unknown method and a wrong shape with the right errors itself.
+    if method not in _REQUESTS:
+        return None
+    reason = _bad_raw_parts(call)
+    if reason:
+        return _invalid(reason)
     try:
         params = _REQUESTS[method].model_validate(call).params
-    except (KeyError, ValidationError):
-        # a2a-sdk answers an unknown method and a wrong shape with the right errors itself.
+    except ValidationError as error:
+        # Its answer lists every fault, and so can be a hundred times as large as the request.
+        if error.error_count() > _MAX_FAULTS:
+            return _invalid(f"The params have {error.error_count():,} faults.")
         return None
     if not isinstance(params, types.MessageSendParams):
         return _invalid(_bad_values(params))
@@ -105,7 +114,7 @@ def _fault(call: dict[str, Any], card: types.AgentCard) -> BaseModel | None:
     if options.push_notification_config and not takes_webhooks:
         return types.PushNotificationNotSupportedError()
     parts = [part.root for part in params.message.parts]
-    reason = _bad_values(options) or _bad_values(params.message) or _bad_parts(parts) or _bad_old_kind(call)
+    reason = _bad_values(options) or _bad_values(params.message) or _bad_parts(parts)
     return _invalid(reason) or _unreadable(parts, card.default_input_modes)
 
 
@@ -129,8 +138,6 @@ def _bad_values(holder: BaseModel) -> str | None:
 
 
 def _bad_parts(parts: list[_Part]) -> str | None:
-    if not 0 < len(parts) <= _MAX_PARTS:
-        return f"The message needs 1 to {_MAX_PARTS} parts."
     for part in parts:
         match part:
             case types.FilePart(file=types.FileWithBytes(bytes=data)) if not _is_base64(data):
@@ -142,11 +149,15 @@ def _bad_parts(parts: list[_Part]) -> str | None:
     return None
 
 
-def _bad_old_kind(call: dict[str, Any]) -> str | None:
-    """Before 0.2, a part's kind was called `type`. a2a-sdk's types drop that field."""
-    for part in call["params"]["message"]["parts"]:
-        if part.get("kind", part.get("type")) not in (None, "text", "file", "data"):
-            return "A part's kind must be text, file or data."
+def _bad_raw_parts(call: dict[str, Any]) -> str | None:
+    """a2a-sdk's types take seconds to read a flood of parts, and drop `type`, the old name of `kind`."""
+    match call:
+        case {"params": {"message": {"parts": list(parts)}}}:
+            if not 0 < len(parts) <= _MAX_PARTS:
+                return f"The message needs 1 to {_MAX_PARTS} parts."
+            kinds = [part.get("kind", part.get("type")) for part in parts if isinstance(part, dict)]
+            if any(kind not in (None, "text", "file", "data") for kind in kinds):
+                return "A part's kind must be text, file or data."
     return None
 
 
