@@ -2,7 +2,9 @@
 
 import json
 import re
+import sqlite3
 import stat
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -69,6 +71,20 @@ def test_tree_is_a_switch_and_reply_and_ask_overrule_the_wording(llm, models):
     turns = [each.turn for each in models.about("overruled") if "search_docs" in each.turn.tools]
     assert turns[1].results == ["Why is it slow?"]
     assert turns[-1].questions[-1] == "hooks"
+
+
+def test_a_turn_that_the_database_refused_is_stored_before_the_next(llm, models):
+    with closing(sqlite3.connect(llm.home / "agents.db")) as db:
+        db.executescript("""
+            CREATE TABLE refusals (id);
+            CREATE TRIGGER refuse BEFORE INSERT ON onetree_conversations
+            WHEN NEW.id = 'refused' AND (SELECT count(*) FROM refusals) < 3
+            BEGIN INSERT INTO refusals VALUES (1); SELECT RAISE(FAIL, 'disk full'); END;
+        """)
+        done = llm.run("parent", "--session", "refused", stdin="Refused at first\nAnd then\n")
+        db.executescript("DROP TRIGGER refuse; DROP TABLE refusals;")
+    assert "disk full" in done.stdout + done.stderr
+    assert models.about("Refused at first")[-1].turn.questions == ["Refused at first", "And then"]
 
 
 def test_each_line_has_a_fresh_conversation_and_an_object_of_its_own(llm, models):

@@ -306,3 +306,28 @@ def test_a_task_completes_only_once_its_conversation_is_stored(site, caplog, is_
     site.run(replica.store.heartbeat())
     assert site.run(replica.told()).status.state is ending
     assert site.run(theirs.load()) == {"turn": "theirs" if is_overtaken else "ours"}
+
+
+@pytest.mark.parametrize(("was_stored", "remembered"), [(True, {"turn": 1}), (False, {})])
+def test_a_turn_right_after_an_outage_reads_the_one_before_it_unless_that_failed(
+    site, was_stored, remembered
+):
+    replica = Replica(site.links[0], "next turn")
+    task = new_task()
+    first, second = (Conversation(replica.link.database, agent="a", owner="", id=task.id) for _ in range(2))
+    replica.store.take_turn(task.id, first)
+    site.run(first.load())
+    replica.link.is_down = not was_stored
+    site.run(replica.work_on(task))
+    replica.link.is_down = True
+    site.run(first.save({"turn": 1}))
+    site.run(replica.stop(COMPLETED))
+    if not was_stored:
+        assert site.run(replica.told()).status.state is FAILED
+
+    replica.link.is_down = False
+    assert site.run(second.load()) == remembered
+    site.run(second.save({"turn": 2}))
+    if was_stored:
+        site.run(replica.store.heartbeat())
+        assert site.run(replica.told()).status.state is COMPLETED

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import time
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -23,6 +24,8 @@ from onetree.errors import Problem
 log = logging.getLogger(__name__)
 
 _locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
+_waiting: dict[tuple[object, ...], "Conversation"] = {}
+"""Those whose last turn the database has not taken yet. The next turn writes it before it reads."""
 
 
 class Conflict(Problem):
@@ -48,11 +51,17 @@ class Conversation:
         """The one that was loaded, and those written since. So a write can be repeated."""
         self._labels = NOBODY
         self._unsaved: Executable | None = None
+        self._has_conflict = False
+        self._address = (database, agent, owner, id)
         self.lock = _locks.setdefault((agent, owner, id), asyncio.Lock())
         """Hold it for a turn, so that this process takes a conversation's turns one after another."""
 
     async def load(self) -> dict[str, Any]:
         query = select(ConversationRow.__table__).filter_by(**self._key)
+        earlier = _waiting.get(self._address)
+        if earlier:
+            with suppress(*ERRORS):
+                await earlier._flush()
         with reaching():
             await self.write_unsaved()
             rows = await self._database.execute(query)
@@ -70,7 +79,8 @@ class Conversation:
     async def save(self, data: dict[str, Any]) -> None:
         """Raises `Conflict` if another process has changed or deleted the conversation since `load`.
 
-        A failure of the database does not cost the answer: the write waits for `write_unsaved`.
+        A failure of the database does not cost the answer: the write waits for `write_unsaved`, or for
+        this process's next turn.
         """
         if self._had_row is None:
             await self.load()
@@ -83,15 +93,29 @@ class Conversation:
             await self.write_unsaved()
         except ERRORS as error:
             log.warning("Could not write the conversation (%s), so this turn may be forgotten.", cause(error))
+            _waiting[self._address] = self
 
     async def write_unsaved(self, *, urgent: bool = False) -> None:
         """Write what was last given to `save`, unless that is done. Raises `Conflict` as `save` does."""
-        if self._unsaved is None:
-            return
-        is_written = bool(await self._database.execute(self._unsaved, urgent=urgent))
-        self._unsaved = None
-        if not is_written:
+        await self._flush(urgent=urgent)
+        if self._has_conflict:
+            self._has_conflict = False
             raise Conflict
+
+    def drop_unsaved(self) -> None:
+        self._unsaved = None
+        if _waiting.get(self._address) is self:
+            del _waiting[self._address]
+
+    async def _flush(self, *, urgent: bool = False) -> None:
+        write = self._unsaved
+        if write is None:
+            return
+        is_written = bool(await self._database.execute(write, urgent=urgent))
+        # The next turn and the heartbeat may both be here. The one that ends first has the true result.
+        if self._unsaved is write:
+            self._has_conflict = not is_written
+            self.drop_unsaved()
 
     def _write(self, changes: dict[str, Any]) -> Executable:
         is_unchanged = ConversationRow.updated_at.in_(list(self._versions))

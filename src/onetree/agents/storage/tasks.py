@@ -181,7 +181,9 @@ class TaskStore(DatabaseTaskStore):
 
     def forget(self, task_id: str) -> None:
         self._running.pop(task_id, None)
-        self._holds.pop(task_id, None)
+        hold = self._holds.pop(task_id, None)
+        if hold and hold.conversation:
+            hold.conversation.drop_unsaved()
 
     async def claim(self, task_id: str) -> bool:
         """Take a task that waits for a reply. Of several who try, one succeeds."""
