@@ -12,7 +12,6 @@ from onetree.tracing.policy.rules import url_path
 from onetree.tracing.span import Span
 
 MCP_METHOD = "mcp.method.name"
-MESSAGE_ID = "a2a.message.id"
 _NEVER_ARRIVED = ("ConnectError", "ConnectTimeout", "failed to connect to all addresses")
 
 Protocol = Literal["A2A", "MCP", "HTTP"]

@@ -32,6 +32,7 @@ class Tree:
         for span in self.spans:
             parent = by_id.get((span.trace_id, span.parent_id or ""))
             if span.parent_id and parent:
+                parent = _proxy_above(span, parent, by_id) or parent
                 self._parents[span] = parent
                 self._children[parent].append(span)
         tops = [span for span in self.spans if span not in self._parents]
@@ -200,6 +201,18 @@ class Tree:
                 self._children[self._parents.pop(span)].remove(span)
                 cuts[span] = None
         return cuts
+
+
+def _proxy_above(span: Span, parent: Span, by_id: dict[tuple[str, str], Span]) -> Span | None:
+    """A served hop that has looked past a proxy links to the proxy's span, which may be here after all."""
+    is_served_hop = span.links and span.kind == "server" and keys.METHOD in span.attributes
+    if not is_served_hop or parent.process == span.process:
+        return None
+    for link in span.links:
+        linked = by_id.get((link.trace_id, link.id))
+        if linked and linked.trace_id == span.trace_id and linked.process != span.process:
+            return linked
+    return None
 
 
 def _roots_among(tops: list[Span]) -> list[Span]:

@@ -43,7 +43,7 @@ def marked(own: SpanContext, attributes: Mapping[str, object]) -> SpanContext:
     if not is_traced(own):
         return own
     checksum = _checksum_of_call(attributes)
-    if checksum:
+    if checksum and own.trace_flags.sampled:
         mark = f"{own.span_id:016x}-{checksum}"
     else:
         mark = _PLAIN_MARK
@@ -64,6 +64,15 @@ def sender_behind_proxy(parent: SpanContext, attributes: Mapping[str, object]) -
     if span_id in (0, parent.span_id) or mark["checksum"] != _checksum_of_call(attributes):
         return None
     return SpanContext(parent.trace_id, span_id, True, parent.trace_flags, parent.trace_state)
+
+
+def with_senders_sampling(parent: SpanContext) -> SpanContext:
+    """Only a sampled span puts its id in the mark. A proxy's flag is about the proxy's own traces."""
+    mark = _MARK_OF_CALL.fullmatch(parent.trace_state.get(MARK, ""))
+    if not mark:
+        return parent
+    flags = TraceFlags(parent.trace_flags | TraceFlags.SAMPLED)
+    return SpanContext(parent.trace_id, parent.span_id, True, flags, parent.trace_state)
 
 
 def untraced(parent: SpanContext, *, record: bool) -> UntracedParent:

@@ -163,8 +163,11 @@ class PeerPropagator(textmap.TextMapPropagator):
     def _judge_caller(self, found: Context) -> Context:
         """`found`, with a parent that says so if its caller is not traced."""
         parent = trace.get_current_span(found).get_span_context()
-        if not parent.is_remote or callers.has_mark(parent):
+        if not parent.is_remote:
             return found
+        if callers.has_mark(parent):
+            sender = callers.with_senders_sampling(parent)
+            return trace.set_span_in_context(trace.NonRecordingSpan(sender), found)
         if not _platform_adds_baggage and not _SIGNS_OF_TRACING.isdisjoint(baggage.get_all(found)):
             return found
         untraced = callers.untraced(parent, record=not self._options.has_sampler)

@@ -5,6 +5,7 @@ import pytest
 from onetree import default_rules
 from onetree.analysis.checks import check
 from onetree.analysis.tree import Tree
+from onetree.tracing.span import Link
 from tests.harness.traces import MS, START, agent, chat, findings, hop, node, post, tool, trace
 
 pytestmark = [pytest.mark.fast, pytest.mark.library]
@@ -172,3 +173,14 @@ def test_a_task_that_is_followed_in_another_trace_is_named_from_either(later, is
         found = check(Tree(checked), default_rules(), lambda other=other: other)
         named = [other[0].trace_id in each.message for each in found if each.code == "split-task"]
         assert named == [True] * is_spread
+
+
+def test_a_proxy_that_exports_its_span_is_drawn_above_the_hop_and_is_no_agent():
+    message = {"a2a.message.id": "m1"}
+    proxy = post("server", service="proxy")
+    served = hop("server", CHILD, attributes=message, service="child")
+    spans = asking(hop("client", proxy, served, attributes=message))
+    proxys, childs = (span for span in spans if span.kind == "server")
+    childs.links = (Link(proxys.trace_id, proxys.id, {}),)
+    assert Tree(spans).parent(childs) is proxys
+    assert findings(spans) == []

@@ -1,10 +1,10 @@
 """Checks of the calls between agents: one that is one-sided, doubled or astray, or that shows no work."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import pairwise
 
-from onetree.analysis.calls import MESSAGE_ID, TracedCall, a2a_method, address, is_server
+from onetree.analysis.calls import TracedCall, a2a_method, address, is_server
 from onetree.analysis.checks import remedies
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
@@ -97,9 +97,9 @@ def doubled(tree: Tree) -> Iterator[Finding]:
                 is_server(parent) and a2a_method(parent) == method
             ):
                 pairs[span] = parent
-        elif span.attributes.get(MESSAGE_ID):
+        elif span.attributes.get(keys.MESSAGE):
             position = (span.trace_id, span.parent_id, span.kind, span.process)
-            alike[position, address(span), str(span.attributes[MESSAGE_ID])].append(span)
+            alike[position, address(span), str(span.attributes[keys.MESSAGE])].append(span)
     for spans in alike.values():
         pairs |= {b: a for a, b in pairwise(spans) if b.start < a.end and a.scope != b.scope}
     scopes = [span.scope or "an unnamed library" for pair in pairs.items() for span in reversed(pair)]
@@ -121,9 +121,11 @@ def untraced_agents(tree: Tree, made: list[TracedCall], programs: Programs) -> I
     torn = {span.trace_id for span in tree.orphans}
     served = dict.fromkeys(span for span in tree.spans if is_server(span) and a2a_method(span) in SENDING)
     served |= {call.other_side: None for call in made if call.method in SENDING and call.other_side}
+    proxies = _proxies_among(served, tree)
     idle = [
         span
         for span in served
+        if span not in proxies
         if (span.trace_id, span.process) not in at_work and span.trace_id not in torn and _did_answer(span)
     ]
     yield Finding(
@@ -135,6 +137,20 @@ def untraced_agents(tree: Tree, made: list[TracedCall], programs: Programs) -> I
         remedies.joined(remedies.for_untraced_agent(programs.of(span)) for span in idle),
         is_fault=False,
     )
+
+
+def _proxies_among(served: Collection[Span], tree: Tree) -> set[Span]:
+    """Those that have passed on the very message that they were sent."""
+    proxies = set()
+    known: dict[Span, Span | None] = {}
+    for span in served:
+        message_id = span.attributes.get(keys.MESSAGE)
+        parent = tree.parent(span)
+        above = parent and tree.nearest(parent, served.__contains__, known)
+        sender = above and tree.parent(above)
+        if above and sender and message_id and sender.attributes.get(keys.MESSAGE) == message_id:
+            proxies.add(above)
+    return proxies
 
 
 def _did_answer(hop: Span) -> bool:

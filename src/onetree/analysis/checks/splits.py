@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 
-from onetree.analysis.calls import MESSAGE_ID, TracedCall, a2a_method, address, is_server
+from onetree.analysis.calls import TracedCall, a2a_method, address, is_server
 from onetree.analysis.checks import remedies
 from onetree.analysis.checks.finding import Finding, some
 from onetree.analysis.checks.remedies import Programs
@@ -79,12 +79,12 @@ class _Entries:
     def __init__(self, roots: list[Span]) -> None:
         entries = (root for root in roots if root.kind == "server" or root.role == "agent")
         self._roots = sorted(entries, key=lambda root: root.start)
-        self._by_message = {str(root.attributes.get(MESSAGE_ID)): root for root in self._roots}
+        self._by_message = {str(root.attributes.get(keys.MESSAGE)): root for root in self._roots}
         self._taken: set[Span] = set()
 
     def take(self, call: TracedCall) -> Span | None:
         client = call.client
-        same_message = self._by_message.get(str(client.attributes.get(MESSAGE_ID, "")))
+        same_message = self._by_message.get(str(client.attributes.get(keys.MESSAGE, "")))
         if same_message:
             return self._first([same_message], client)
         during = self._between(client.start, client.end)
@@ -111,7 +111,7 @@ class _Entries:
 def _could_serve(root: Span, call: TracedCall) -> bool:
     asked = call.client.attributes
     served = root.attributes
-    if MESSAGE_ID in asked and MESSAGE_ID in served:
+    if keys.MESSAGE in asked and keys.MESSAGE in served:
         return False
     if call.protocol == "MCP":
         return all(asked.get(key) == served.get(key) for key in ("mcp.method.name", "jsonrpc.request.id"))

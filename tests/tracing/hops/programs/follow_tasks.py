@@ -69,10 +69,10 @@ def poll(post, task_id):
 
 
 def relay(rewrite, environ, start_response):
-    """A WSGI app that passes a call on to the last agent, with a span id of its own in `traceparent`."""
-    version, trace_id, _, flags = environ["HTTP_TRACEPARENT"].split("-")
+    """A WSGI app that passes a call on to the agent, with a span of its own, not sampled, in `traceparent`."""
+    version, trace_id, _, _ = environ["HTTP_TRACEPARENT"].split("-")
     headers = {
-        "traceparent": f"{version}-{trace_id}-{'b' * 16}-{flags}",
+        "traceparent": f"{version}-{trace_id}-{'b' * 16}-00",
         "tracestate": environ["HTTP_TRACESTATE"],
         "baggage": environ["HTTP_BAGGAGE"],
     }
