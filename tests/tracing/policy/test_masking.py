@@ -2,6 +2,7 @@
 
 import json
 import random
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -90,6 +91,16 @@ def test_the_corpus_loses_its_secrets_and_nothing_else(wrap):
         ("password=tulip パスワードです", "password=# パスワードです"),
         (r'["\ud800 token"]', '["? token"]'),
         ("bad token request_id=KEY", "bad token request_id=KEY"),
+        ("I love Windows11! Thanks, Agent007! -Bob", "I love Windows11! Thanks, Agent007! -Bob"),
+        ('Try "Tulip2026!" or net user bob Tul!p2026 /add', 'Try "#" or net user bob # /add'),
+        ("tool -x Tulip2026!", "tool -x #"),
+        ("https://git.test/keycloak/commit/KEY", "https://git.test/keycloak/commit/KEY"),
+        ("{key: convert_to_fuzzjson(value) for", "{key: convert_to_fuzzjson(value) for"),
+        ("License: MIT\nRequires: vine<6.0.0,>=5.0.0", "License: MIT\nRequires: vine<6.0.0,>=5.0.0"),
+        ('{"error": "KEY is the token"}', '{"error": "# is the token"}'),
+        (r'["Your token?", "\"KEY\""]', r'["Your token?", "\"#\""]'),
+        (r'{"Key": "a", "ETag": "\"KEY\""}', r'{"Key": "a", "ETag": "\"KEY\""}'),
+        (r'["{\"ask\": \"token\"}", "[1]", "KEY"]', r'["{\"ask\": \"token\"}", "[1]", "#"]'),
         ("鍵 f(token=KEY), g(token=token)", "鍵 f(token=#), g(token=token)"),
     ],
 )
@@ -124,6 +135,22 @@ def test_json_stays_json_with_the_same_structure_whatever_is_masked():
         text = json.dumps([document(3)], ensure_ascii=chance.random() < 0.5)
         assert outline(json.loads(mask(text))) == outline(json.loads(text))
         assert outline(json.loads(careless(text))) == outline(json.loads(text))
+
+
+@pytest.mark.parametrize("before", ["\n", "は", " \x1b[32m"])
+@pytest.mark.parametrize("wrap", [str, in_message])
+def test_a_key_is_masked_in_an_address_whatever_escape_comes_before_it(before, wrap):
+    def address(secret):
+        return "/?q=" + quote(wrap(f"Use{before}SECRET")).replace("SECRET", secret)
+
+    assert mask(address(f"ghp_{key(36)}")) == address(MASK)
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: json.dumps(text.split())])
+@pytest.mark.parametrize("own", [[], [lambda text: text]])
+def test_a_value_that_a_mask_brings_near_a_name_is_masked_at_once(wrap, own):
+    text = "password {} and then {}".format
+    assert Redactor(own).mask(wrap(text(f"ghp_{key(90)}", "tulip42"))) == wrap(text(MASK, MASK))
 
 
 def test_masking_twice_changes_nothing():

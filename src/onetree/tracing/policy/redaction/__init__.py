@@ -34,6 +34,7 @@ Masking = str | Pattern | MaskFunction
 """Something more to mask with: a pattern, or a function from text to text."""
 
 _MAX_LAYERS = 8
+_MAX_ROUNDS = 4
 _NEW_MESSAGES = 8
 _SHORTEST = len("pw=abc")
 _REMEMBERED = 4_000_000
@@ -66,14 +67,23 @@ class Redactor:
         # A conversation comes again with every model call, so what was masked is remembered.
         self._known: dict[str, str] = {}
         self._room = _REMEMBERED
+        # The user's patterns and function get a text only once, because they may match their own result.
+        self._again = Redactor() if self._patterns or self._functions else self
         self.mask_key = lru_cache(maxsize=4096)(self._mask_key)
 
     def mask(self, text: str) -> str:
         """The masked text, or the mask alone if the user's function failed on it."""
         try:
-            return self._known.get(text) or self._masked(text, 0)
+            masked = self._known.get(text) or self._masked(text, 0)
         except FunctionFailed:
             return MASK
+        # A mask may bring a name and a value closer. `onetree check` must find no more afterwards.
+        for _ in range(_MAX_ROUNDS):
+            if masked == text:
+                break
+            text = masked
+            masked = self._again._masked(text, 0)
+        return masked
 
     def mask_attribute(self, key: str, text: str) -> str:
         """As `mask`, but patterns see the key too, as they do in JSON."""
@@ -139,13 +149,13 @@ class Redactor:
         """Whether a text needs masking even if it has no credential's word or shape."""
         return bool(self._patterns or self._functions) or any(map(text.__contains__, self._secrets))
 
-    def _member(self, layer: int, text: str, label: str, credentials: Places) -> str:
+    def _member(self, layer: int, text: str, label: str, credentials: Places | None) -> str:
         """A key or a value of JSON. A short value has been searched for credentials with its neighbours."""
         if credentials:
             text = plain.masked(text, credentials + self._own_places(text))
         if label.startswith(_STRUCTURAL_LABELS) and _IDENTIFIER.fullmatch(text):
             text = self.mask_key(text)
-        elif label == structure.KEY or self._has_own(text) or structure.stands_alone(text):
+        elif credentials is None or self._has_own(text):
             text = self._masked(text, layer)
         if self._patterns and label.startswith('"'):
             text = self._with_label(text, label)
@@ -207,5 +217,5 @@ def is_credential(key: str, value: object) -> bool:
 
 def mask_arguments(items: list[str]) -> list[str]:
     """Masks the items that only their neighbours show to be secrets, as in ["--api-key", "…"]."""
-    masked = structure.masked(json.dumps(items), lambda text, _, places: plain.masked(text, places))
+    masked = structure.masked(json.dumps(items), lambda text, _, places: plain.masked(text, places or []))
     return list(json.loads(masked))

@@ -56,7 +56,7 @@ _SECRET_USES = (
 # These say that it is none, even in a sentence.
 _PUBLIC_USES = "public|publishable|site|host|foreign|partition|sort|cache|idempotency|page|continuation"
 ID_WORDS = (
-    "ids?|[ug]uid|[ks]id|hash|sha|md|digest|checksum|etag|commit|revision|fingerprint|thumbprint|serial"
+    "ids?|[ug]uid|[ks]id|hash|sha|md|digest|checksum|e_?tag|commit|revision|fingerprint|thumbprint|serial"
     "|integrity|traceparent|trace|span|image|request|ticket|order|version|build"
 )
 _PUBLIC = re.compile(

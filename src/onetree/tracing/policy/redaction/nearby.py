@@ -41,7 +41,7 @@ _PART = re.compile(r"""(?:[^"'`,;|()<>\[\]{}=:&?\\]|&(?![\w-]{1,40}[=;])){4,}(?:
 _CALLED = re.compile(r"(?<=\w)[(\[]")
 _WRAPPING = "\"'`,;:.?()<>[]{}*|"
 _PUBLIC_PREFIX = re.compile(r"(?:pk|req|msg|call|toolu|tooluse|chatcmpl|run|sha\d+)[_-]|AAAA[BCE]")
-_LABEL = re.compile(r"([A-Za-z] )?(?<![A-Za-z])([A-Za-z][\w-]*+)(?: is| was)?(:\n|[^\w\n,;}]{1,6})\Z")
+_LABEL = re.compile(r'([A-Za-z] )?(?<![A-Za-z])([A-Za-z][\w-]*+)(?: is| was)?(:\n"?|[^\w\n,;}]{1,6})\Z')
 _ID = re.compile(rf"_(?:{ID_WORDS})$")
 
 
@@ -92,6 +92,8 @@ def _is_id(text: str, start: int, end: int) -> bool:
     if not label:
         return False
     earlier_word, name, gap = label.groups()
+    if "\n" in gap and text.startswith(" ", end):
+        return False  # A key of JSON names its whole value, and not the first word of a sentence.
     if "=" in gap or (":" in gap and not earlier_word):
         if name.lower() == "user":  # In a transcript, that is who answers the question.
             return look_of(text[start:end][:JUDGED]) is not Look.STRONG

@@ -15,13 +15,15 @@ MASK = "[redacted]"
 _CUE = any_of(
     shapes.CUE,
     names.NAME,
-    Pattern(r"""\\(?:[ux][0-9a-fA-F]{2}|033|["'/]|r\w)|\x1b|%[2-7][0-9A-Fa-f]|&quot;"""),  # an escape
+    Pattern(r"""\\(?:[ux][0-9a-fA-F]{2}|033|["'/]|r\w)|\x1b|%[0-9A-Fa-f]{2}|&quot;"""),  # an escape
     Pattern(r'"-[A-Za-z-]|:\*:|:[56]\d{3}:'),  # a flag in a list of arguments, or a line of .pgpass
 )
 # A text may have been escaped several times over.
 _ESCAPE = re.compile(
     r"""\x1b\[[0-9;]*[mK]                                                           # a terminal's colour
     | \\\\{0,14}+ (?:(?:x1b|033|u001b)\[[0-9;]*[mK]|u[0-9a-fA-F]{4}|x[0-9a-f]{2}|["'/nrt])
+    | %(?:1B|5Cu001b)%5B(?:\d|%3B){0,20}[mK]                                        # those two in an address
+    | %5C(?:%5C){0,14}+ (?:u[0-9a-fA-F]{4}|[/nrt])
     | %(?:25|5C%){0,3} (?i:0[9ad]|[2-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})  # a character in UTF-8
     | &(?:amp;){0,3} (?:quot|amp|lt|gt|\#\d{2,5}|\#x[0-9a-fA-F]{2,4});""",
     re.VERBOSE,
@@ -94,7 +96,10 @@ def _meaning(escape: str) -> str:
     if escape[0] == "&":
         return html.unescape(re.sub("(?:amp;)+(?=.)", "", escape))
     if escape[0] == "%":
-        return unquote(re.sub("%(?:25|5C%)+(?=.)", "%", escape))
+        meaning = unquote(re.sub("%(?:25|5C%)+(?=.)", "%", escape))
+        if len(meaning) > 1 and _ESCAPE.fullmatch(meaning):
+            return _meaning(meaning)
+        return meaning
     code = escape.lstrip("\\")
     if len(code) > 1:
         return chr(int(code[1:], 16))

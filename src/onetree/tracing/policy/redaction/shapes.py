@@ -29,7 +29,11 @@ _ARGUMENT = r"""(\S*[^\s"'`,)\]])"""
 _NO_PORT = r"""(\S*[A-Za-z](?:\S*[^\s"'`,)\]])?)"""
 _IN_QUOTES = r"""["']((?:[^"'\n]|["'][^\s,;)"'])+)"""
 _MADE_UP = r"[A-Z][A-Za-z0-9]{3,}[a-z]\d{2,}[!@#$%^&*]+|[A-Z][A-Za-z]*[!@$][A-Za-z]+\d{2,}[!@#$%^&*]*"
-_IN_LINKS = "token|secret|password|reset|key|invite|hook"
+# Names of projects and products, such as tokenizers and keyboard, are in links too.
+_IN_LINKS = (
+    r"[\w-]*(?i:(?:token|secret|password|reset|invite)s?|webhook\w*)(?:[A-Z_-][\w-]*)?"
+    r"|(?:[\w-]*[_-]|api)?(?i:key|hook)s?"
+)
 _PARAMETER = r"(?i:key|appid|code|sig|(?:x-\w+-)?signature)=([\w.~+/=%-]{8,})"
 _COOKIE = r"""[\w.-]+=[^\s"';\\]*"""
 _is_password = partial(is_field_secret, "password")
@@ -48,12 +52,14 @@ _SHAPES: dict[Pattern, Callable[[str], bool]] = {
     Pattern(rf"\b(?:{'|'.join(_KEYS)})"): lambda key: not values.is_placeholder(key),
     # Many services that are not listed start their keys with a word that says so.
     Pattern(r"\b(?:\w+[_-])?(?:sk|key|api|pat|token|secret)[_-](?:[a-z]+_)?[^\W_]{24,}"): _looks(Look.KEY),
-    # Little but a password is written like Tulip2026! or Tul!p2026.
-    Pattern(rf"""(?:^|[\s"'`:=])({_MADE_UP})(?:$|[\s"'`,.])"""): _looks(Look.STRONG),
+    # A password such as Tulip2026! reads like the end of a sentence, except in quotes or beside a flag.
+    Pattern(rf"""["'`]({_MADE_UP})["'`]"""): _looks(Look.STRONG),
+    Pattern(rf" ({_MADE_UP}) (?:--?|/)[a-z]"): _looks(Look.STRONG),
+    Pattern(rf" (?:--?|/)\w[\w-]*[ =:]({_MADE_UP})(?:$|\s)"): _looks(Look.STRONG),
     # Addresses: a token in place of the user, a signed URL, a link to reset a password, and webhooks.
     Pattern(r"://(\w{20,})@"): is_random,
     Pattern(rf"(?m)(?:^|[?&;\x22]){_PARAMETER}"): _is_random_token,
-    Pattern(rf"/[\w-]*(?i:{_IN_LINKS})[\w-]*/(?:[\w@-]+/)??(\w[\w-]{{19,}})"): _looks(Look.KEY),
+    Pattern(rf"/(?:{_IN_LINKS})/(?:[\w@-]+/)??(\w[\w-]{{19,}})"): _looks(Look.KEY),
     Pattern(r"/services/T\w+/B\w+/([\w-]{16,})|\d{8,}:AA[\w-]{24,}"): is_random,
     # Every cookie of a header, since any of them may hold the session.
     Pattern(rf"(?i:cookie): ?({_COOKIE}(?:; ?{_COOKIE})*)"): partial(is_field_secret, "cookie"),

@@ -19,16 +19,18 @@ _JSON = Pattern(
     rf'(?:"{_INSIDE_STRING}\\?)?$'
 )
 _TOKEN = re.compile(rf'(?s)"({_INSIDE_STRING})"?(\s*:\s*)?|[\[\]{{}}]|-?\d[\d.eE+-]*')
+_QUOTED_WORD = re.compile(r'\s*"[^\s"\\]*(?:"[,\]}]*)?')
 _BRACKETS = "[]{}"
 _VALUE_KEYS = ("value", "Value", "stringValue", "default")
 # The keys of a chat's messages do not part a question from its answer, and `key` is half of a pair.
 _SILENT_KEYS = ("role", "parts", "type", "text", "content", "key")
 _CREWAI_ID = re.compile(r'"key": ?"[0-9a-f]{32}", ?"(?:id|role|agent_key|agent_role)"')
 
-MaskValue = Callable[[str, str, Places], str]
+MaskValue = Callable[[str, str, Places | None], str]
 """Masks a string or a number, given its label and the places of the credentials that were found in it.
 
 The label is the member's key as it is written, with its colon, or `KEY` for a key.
+The places are `None` for what has not been searched: a key, a long text, or JSON within the string.
 """
 KEY = "key"
 
@@ -41,9 +43,11 @@ def is_json(text: str) -> bool:
     return _JSON.is_in(text)
 
 
-def stands_alone(value: str) -> bool:
+def _stands_alone(value: str) -> bool:
     """Whether a string is a long text or JSON itself. Those are left to `MaskValue`, which remembers them."""
-    return (len(value) > REACH and " " in value) or is_json(value)
+    if len(value) > REACH and " " in value:
+        return True
+    return is_json(value) and not _QUOTED_WORD.fullmatch(value)
 
 
 def masked(text: str, mask_value: MaskValue, start: int = 0) -> str:
@@ -57,7 +61,7 @@ def masked(text: str, mask_value: MaskValue, start: int = 0) -> str:
     label = ""
     for index, (token, value) in enumerate(zip(tokens, values, strict=True)):
         if token.start() >= start and token[0] not in _BRACKETS:
-            new = mask_value(value, KEY if token[2] else label, found.get(index, []))
+            new = mask_value(value, KEY if token[2] else label, found.get(index))
             if new != value and token[1] is None:
                 pieces += [text[done : token.start()], json.dumps(new)]
                 done = token.end()
@@ -108,23 +112,30 @@ def _name_of(key: str, token: re.Match[str], inside: list[str]) -> str:
 
 def _in_lines(tokens: list[re.Match[str]], values: list[str]) -> dict[int, Places]:
     """Searches the keys and values as the lines of one text, so that each is read with those before it."""
-    lines = []
-    for token, value in zip(tokens, values, strict=True):
-        if token[0] in _BRACKETS:
-            lines.append("")
-        elif token[2]:
-            lines.append("\n" if value in _SILENT_KEYS else f"{value}:\n")
-        else:
-            lines.append(f"{value[-REACH:] if ' ' in value else value}\n")
-    starts = [0, *accumulate(map(len, lines))]
     found: dict[int, Places] = {}
+    lines = [""] * len(tokens)
+    needed = 0  # This many more characters are within the reach of the next value that is searched.
+    for index, token in reversed(list(enumerate(tokens))):
+        value = values[index]
+        if token[0] in _BRACKETS:
+            continue
+        if token[2]:
+            lines[index] = "\n" if value in _SILENT_KEYS else f"{value}:\n"
+        elif not _stands_alone(value):
+            lines[index] = f"{value}\n"
+            found[index] = []
+            needed = REACH
+        elif needed > 0:
+            lines[index] = f"{value[-REACH:]}\n"
+            needed -= len(lines[index])
+    starts = [0, *accumulate(map(len, lines))]
     for start, end in plain.places_in("".join(lines), plain.credentials):
         # A private key goes on over many lines.
         for index in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
             place = max(0, start - starts[index]), min(len(values[index]), end - starts[index])
-            is_string = tokens[index][1] and not tokens[index][2]
-            if is_string and place[0] < place[1] and not stands_alone(values[index]):
-                found.setdefault(index, []).append(place)
+            is_string = tokens[index][1]
+            if index in found and is_string and place[0] < place[1]:
+                found[index].append(place)
     return found
 
 

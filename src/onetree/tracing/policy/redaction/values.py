@@ -51,12 +51,13 @@ LOCATION = re.compile(
       (?:(?:~|\.\.?|[A-Z]:|/[A-Z]?[a-z]{2,}|/v\d)(?:[/\\][\w.@\ -]*+)+ | /?[a-z]{3,}(?:/[a-z0-9_.-]*+)+)""",
     re.VERBOSE,
 )
-# A standard, a size, a version or a test's name, such as SHA256, 12-character or 5.0.0-beta.
+# A standard, a size, a version, a test's name or a requirement: SHA256, 12-character, 5.0.0-beta, click<9.
 _TERM = re.compile(
     r"(?:[A-Za-z]+-)?(?i:sha|md|base|utf|rfc|iso|aes|rsa|[ehpr]s|ed|pbkdf|argon|oauth|pkcs|tls|http|ipv|u?int"
     r"|python|wpa)[v#_/-]?\d[\d.-]*[A-Za-z]*(?:[-_][A-Za-z]+\d*)*"
     r"|\d{1,4}(?:[a-z]{1,6}|[A-Z]{1,3})?(?:[-/#][a-z]+[\d.]*)*|1Password|b64\w+|[A-Za-z]+SQL(?:'s)?"
     r"|[a-z.@/=^~<>_-]*v?\d+\.\d+\.\d[\w.+-]{0,16}|[A-Za-z]+-?\d\.\d|Test(?:[A-Z][a-z]+){3}\w*"
+    r"|[\w\[\]-]+(?:,?(?:[<>]=?|[=~!]=)\d[\d.]*)+"
 )
 _CODE = re.compile(r"[$&*!:@~]*([A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*)[?!]?([(\[<].*)?")
 _VARIABLE = re.compile(r"[a-z_.]+|[A-Z_.]+|[a-z_]+\d?(?:\.[A-Za-z_]+\d?)+")
@@ -151,7 +152,9 @@ def is_code(value: str) -> bool:
         return False
     path, arguments = code.groups()
     if arguments:
-        return bool(re.fullmatch(r"[a-z]+\.[a-z_]{4,}", path)) or not is_random(value)
+        # A generated password may have a bracket too, but hardly a long name before it.
+        is_name = len(path) >= 6 and (_VARIABLE.fullmatch(path) or not is_random(path))
+        return bool(is_name) or not is_random(value)
     if path.isalnum() or re.search(r"\d\d$|^[A-Z](?:.*\d$|[a-z]*\d+[a-z])", path):  # Blue_Sky7 is a password.
         return bool(_TERM.fullmatch(path))
     return bool(_VARIABLE.fullmatch(path) or not is_random(path)) and not _is_passphrase(value)
