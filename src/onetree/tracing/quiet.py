@@ -16,7 +16,6 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind
 
 from onetree.tracing import callers, sessions
-from onetree.tracing.conventions import role_of
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.host import a2a
 from onetree.tracing.host.opentelemetry import wrap_tracers
@@ -35,14 +34,7 @@ _deciding = suppress_errors("apply its rules to a starting span")
 def quieten_tracers(provider: TracerProvider, current_rules: Callable[[], Rules]) -> None:
     """Make all of a provider's tracers skip the spans that the rules drop."""
     wrap_tracers(provider, partial(QuietTracer, current_rules))
-
-    def wants_wrappers() -> bool:
-        # This runs several times for each chunk, and to look into the baggage would take most of its time.
-        if sessions.has_met_raw and sessions.is_raw():
-            return True
-        return not current_rules().drops_scope(a2a.SCOPE)
-
-    a2a.skip_wrappers(wants_wrappers)
+    a2a.skip_wrappers(is_wanted=lambda: sessions.is_raw() or not current_rules().drops_scope(a2a.SCOPE))
 
 
 class QuietTracer:
@@ -82,8 +74,6 @@ class QuietTracer:
         **__: object,
     ) -> trace.Span | None:
         """A repeated model call gets none: it must be recorded, as it may alone report the tokens."""
-        if role_of(as_text(name), attributes or {}):  # No rule drops an agent, a model call or a tool.
-            return None
         parent = trace.get_current_span(context).get_span_context()
         starting = Span(
             trace_id="",

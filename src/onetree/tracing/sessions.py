@@ -35,9 +35,6 @@ LANGFUSE_KEYS = {
 _process_default: str | None = None
 """Under `onetree run`, the session of whatever is not a request being served."""
 
-has_met_raw = False
-"""Whether this process has opened a raw session, or has read one from a context. Most never do."""
-
 _REQUEST = context.create_key("onetree-request-session")
 _BLOCK = context.create_key("onetree-session-block")
 
@@ -133,7 +130,6 @@ class Block:
             request.switch_content_off()
         if request and not request.opened and keys.SESSION not in _named(None):
             request.opened = {key: value for key, value in self._entries.items() if value and key != keys.RAW}
-        _note_if_raw(self._entries)
         self._inside = context.set_value(_BLOCK, self, inside)
         self._token = context.attach(self._inside)
         self.is_open = True
@@ -212,7 +208,6 @@ def _named(inside: Context | None) -> dict[str, str]:
     """The entries that a block, a caller or Langfuse's SDK has named."""
     given: Mapping[str, object] = baggage.get_all(_past_abandoned(inside))
     entries = {key: str(value) for key, value in given.items() if is_entry(key)}
-    _note_if_raw(entries)
     for theirs, value in langfuse_sdk.propagated(context.get_current() if inside is None else inside):
         key = LANGFUSE_KEYS.get(theirs, theirs)
         if key == TAGS:
@@ -222,12 +217,6 @@ def _named(inside: Context | None) -> dict[str, str]:
         else:
             entries.setdefault(key, value)
     return entries
-
-
-def _note_if_raw(entries: Mapping[str, str]) -> None:
-    global has_met_raw
-    if entries.get(keys.RAW):
-        has_met_raw = True
 
 
 def _past_abandoned(inside: Context | None) -> Context | None:

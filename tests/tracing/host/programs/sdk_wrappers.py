@@ -1,19 +1,24 @@
-"""Prints how often a2a-sdk's wrappers run for one chunk: in a question, in a raw one, and with no rules."""
+"""Prints how often a2a-sdk's wrappers run for one chunk.
+
+It counts in a question, in a raw one from another process, in a raw one of its own, and with no rules.
+"""
 
 import asyncio
 import os
 import sys
 
+from opentelemetry import context, propagate
+
 import onetree
 
 if os.environ["IMPORT"] == "after":
-    onetree.setup("app")
+    onetree.setup("app", allow_raw=True)
 
 from a2a import types
 from a2a.server.events import EventQueue
 from a2a.utils import helpers, telemetry
 
-onetree.setup("app")
+onetree.setup("app", allow_raw=True)
 
 
 async def pass_a_chunk():
@@ -35,6 +40,9 @@ def count_wrappers():
 
 
 count_wrappers()
+token = context.attach(propagate.extract({"baggage": "onetree.raw=true"}))
+count_wrappers()
+context.detach(token)
 with onetree.session(raw=True):
     count_wrappers()
 onetree.shutdown()
