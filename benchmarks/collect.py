@@ -7,7 +7,6 @@ import math
 import os
 import random
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,6 +20,7 @@ import psutil
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from benchmarks.one_command import measure
 from benchmarks.sink import Sink
 from onetree import default_rules
 from onetree.analysis import cleaning
@@ -35,13 +35,6 @@ from tests.harness.waiting import eventually
 
 QUESTIONS, OPEN_TRACES, BATCH = 400, 10_000, 512
 TARGET, LIMIT_MB = 1.5, 300
-# Linux starts a process's peak memory at that of its parent. So a command is measured by a small parent.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-"""
 
 Encode = Callable[[list[Span]], bytes]
 
@@ -178,10 +171,10 @@ def clean_file(folder: Path, spans: list[Span]) -> str:
     with path.open("w", encoding="utf-8") as file:
         for request in requests(spans, questions):
             file.writelines(json_lines(from_otlp(request)))
-    command = [sys.executable, "-c", MEASURE, *ONETREE, "clean", path, "--output", os.devnull]
-    seconds, kilobytes = map(float, subprocess.check_output(command).split())
+    run = measure(*ONETREE, "clean", path, "--output", os.devnull)
+    assert run.status == 0
     size = path.stat().st_size / 1e6
-    return f"| {len(spans) * questions:,} | {size:.0f} | {seconds:.1f} | {kilobytes * 1024 / 1e6:.0f} |"
+    return f"| {len(spans) * questions:,} | {size:.0f} | {run.cpu_seconds:.1f} | {run.peak_mb:.0f} |"
 
 
 def main(world: World, sink: Sink, *, rate_only: bool) -> None:

@@ -11,12 +11,12 @@ import timeit
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from benchmarks.one_command import measure
 from onetree.analysis.formats.otlp_json import json_lines
 from onetree.export.otlp import fill_message
 from onetree.export.store import Store, Waiting
@@ -66,17 +66,13 @@ def write_files(folder: Path) -> None:
 
 def check(path: Path, spans: int) -> str:
     """One row: the whole command, from the start of the interpreter."""
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "onetree", "check", "--json", str(path)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        report = json.load(process.stdout)
-        usage = os.wait4(process.pid, 0)[2]
-    seconds = time.perf_counter() - started
+    run = measure(sys.executable, "-m", "onetree", "check", "--json", path)
+    report = json.loads(run.output)
     assert (report["spans"], report["tokens"]) == (spans, spans // 1000 * 1900), report
     form = "lines" if path.suffix == ".jsonl" else "one document"
     return (
-        f"| {spans:,}, OTLP/JSON {form} | {path.stat().st_size / 1e6:.0f} | {seconds:.1f} "
-        f"| {usage.ru_utime + usage.ru_stime:.1f} | {usage.ru_maxrss * 1024 / 1e6:.0f} |"
+        f"| {spans:,}, OTLP/JSON {form} | {path.stat().st_size / 1e6:.0f} | {run.seconds:.1f} "
+        f"| {run.cpu_seconds:.1f} | {run.peak_mb:.0f} |"
     )
 
 
@@ -134,10 +130,7 @@ def searches(home: Path, traces: int) -> Iterator[str]:
 
 
 def main(folder: Path) -> None:
-    # Elsewhere, since a process inherits the peak memory of the one that starts it.
-    writer = get_context("spawn").Process(target=write_files, args=(folder,))
-    writer.start()
-    writer.join()
+    write_files(folder)
     print("| `onetree check`: spans | file, MB | seconds | CPU seconds | peak memory, MB |")
     print("|---|--:|--:|--:|--:|")
     for size in SIZES:
