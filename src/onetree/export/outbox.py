@@ -259,7 +259,9 @@ class Outbox(ForkAware, RecordProcessor):
             if left is None:
                 self._congested = True
                 return False
-            rows = self._encode(self._take_pending(), may_map=not self._has_home)
+            # A worker's spans may end in its parent's store.
+            may_be_stored = self._has_home or pools.is_worker_of_traced_pool()
+            rows = self._encode(self._take_pending(), may_map=not may_be_stored)
             self._congested = bool(rows) and not self._spool.add(rows, left)
             return True
 

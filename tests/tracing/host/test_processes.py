@@ -5,10 +5,13 @@ import signal
 import sys
 import threading
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from onetree.export.otlp import from_otlp
+from onetree.export.store import Store
 from tests.harness.collector import Collector
 from tests.harness.waiting import eventually
 
@@ -37,6 +40,15 @@ def test_every_kind_of_fork_delivers_its_own_spans_however_it_ends(world, store)
 def test_a_spawned_worker_that_is_killed_has_handed_its_spans_over(world):
     program = PROGRAMS / "spawned_pool.py"
     assert names_from(world, program, ONETREE_STORE=False) == {"job": 5}
+
+
+def test_a_workers_span_is_mapped_for_langfuse_but_not_in_its_parents_store(world, langfuse):
+    done = world.python(PROGRAMS / "storeless_worker.py", **langfuse.env)
+    assert (done.returncode, done.stderr) == (0, "")
+    with closing(Store(world.home)) as store:
+        (stored,) = from_otlp(store.trace(*store.latest()))
+    (sent,) = langfuse.spans
+    assert stored.attributes["input.value"] == sent.attributes["langfuse.observation.input"] == "where?"
 
 
 def test_a_worker_whose_parent_is_not_traced_sends_before_it_is_killed(world):

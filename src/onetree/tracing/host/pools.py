@@ -69,6 +69,11 @@ def register_export(hand_off: SpanHandOff | None, other_exporters: Sequence[Any]
     _other_exporters = other_exporters
 
 
+def is_worker_of_traced_pool() -> bool:
+    """Then this process's spans may go to its parent."""
+    return _has_traced_parent
+
+
 def is_worker_of_untraced_pool() -> bool:
     """Then nobody tells this process when a job ends, and it may be killed as soon as one does."""
     return not _has_traced_parent and _is_killed_with_its_pool()
