@@ -244,8 +244,12 @@ def test_the_librarys_spans_pass_byte_for_byte_without_their_ancestors(collectin
     for group in request.resource_spans:
         (span,) = group.scope_spans[0].spans
         span.flags, span.trace_state, group.schema_url = 257, "a=b", "https://example.com/1"
+        span.dropped_attributes_count, span.dropped_events_count, span.dropped_links_count = 1, 2, 3
+        span.events.add(name="tick", time_unix_nano=2**64 - 1)
+        span.links.add(trace_id=b"t" * 16, span_id=b"s" * 8, trace_state="c=d", flags=769)
     for _ in range(2):
         collecting.send(request.SerializeToString())
+        collecting.restart()
         collecting.wait()
     with closing(Store(collecting.home)) as store:
         stored = ExportTraceServiceRequest.FromString(store.trace(spans[0].trace_id))
@@ -265,9 +269,10 @@ def test_another_languages_spans_stay_as_they_are_in_a_raw_trace(collecting):
 
 def test_any_value_is_held_as_clean_would_leave_it(collecting):
     half_a_character = QUESTION.replace("Hello", "\\ud83d " + "word " * 20_000)
-    odd = [1.0, -(2**63), math.inf, math.nan, None, "\0é", b"\xff", {"deep": [[]]}]
+    odd = [1.0, -0.0, -(2**63), 2**63 - 1, math.inf, math.nan, None, "", "\0é", b"\xff", {"deep": [[], {}]}]
     spans = trace(agent("a", attributes={keys.INPUT_MESSAGES: half_a_character, "odd": odd}))
     assert collecting.send(spans) == 0
+    collecting.restart()
     collecting.wait()
     assert otlp(collecting.stored()) == otlp(clean(Tree(from_otlp(otlp(spans))), Policy(default_rules())))
 

@@ -61,6 +61,16 @@ def test_json_may_have_its_ids_in_base64_and_its_keys_in_snake_case():
     assert (message.trace_id.hex(), message.span_id.hex()) == (GOOD["traceId"], GOOD["spanId"])
 
 
+def test_json_keeps_what_an_sdk_says_of_its_links_and_its_limits():
+    link = {"traceId": "12" * 16, "spanId": "34" * 8, "traceState": "a=b", "flags": 769}
+    request = wire.from_json(
+        as_json(GOOD | {"links": [link], "droppedEventsCount": 2, "droppedLinksCount": -1})
+    )
+    (message,) = request.resource_spans[0].scope_spans[0].spans
+    assert (message.dropped_events_count, message.dropped_links_count) == (2, 0)
+    assert [(each.trace_state, each.flags) for each in message.links] == [("a=b", 769)]
+
+
 def test_a_large_body_of_ordinary_spans_is_taken():
     spans = [span for _ in range(250) for span in stock_question()]
     assert len(otlp(spans)) > 1_000_000

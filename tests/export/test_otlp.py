@@ -53,7 +53,7 @@ def record_of(span):
 
 
 def without_link_flags(request):
-    """The record does not keep whether a link is remote."""
+    """The record of a live span does not keep whether a link is remote."""
     for link in request.resource_spans[0].scope_spans[0].spans[0].links:
         link.flags = 0
     return request
@@ -67,7 +67,7 @@ def test_a_span_is_written_as_the_stock_encoder_writes_it(span):
 
 @given(spans)
 def test_what_is_read_is_written_back_the_same(span):
-    stock = without_link_flags(encode_spans([span]))
+    stock = encode_spans([span])
     assert ExportTraceServiceRequest.FromString(to_otlp(from_otlp(stock.SerializeToString()))) == stock
 
 

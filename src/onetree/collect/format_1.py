@@ -11,6 +11,7 @@ from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -136,7 +137,7 @@ def _foreign_span(body: list[Any]) -> Span:
         scope=scope,
         attributes=attributes,
         events=tuple(map(Event._make, events)),
-        links=tuple(map(Link._make, links)),
+        links=tuple(starmap(Link, links)),
         error=error,
         ok=ok,
     )

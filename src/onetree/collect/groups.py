@@ -33,10 +33,11 @@ _BODY_FIELDS = (
     "has_remote_parent",
     "trace_state",
     "dropped_attributes",
+    "dropped_events",
+    "dropped_links",
     "conditions_met",
 )
-"""What the record has no field for is not held: how many events and links an SDK dropped, and a link's flags
-and trace state. onetree's own exporter writes none of those."""
+"""The rest of a record is in the group's members, its siblings and its origin."""
 _get_body_fields = attrgetter(*_BODY_FIELDS)
 
 Source = Literal["foreign", "filtered", "raw"]

@@ -91,6 +91,8 @@ def from_message(message: trace_pb2.Span, origin: Origin) -> Span:
         has_remote_parent=has_remote_parent(message.flags),
         trace_state=message.trace_state,
         dropped_attributes=message.dropped_attributes_count,
+        dropped_events=message.dropped_events_count,
+        dropped_links=message.dropped_links_count,
         scope_version=origin.scope_version,
         scope_schema_url=origin.scope_schema_url,
         scope_attributes=origin.scope_attributes,
@@ -103,7 +105,13 @@ def from_message(message: trace_pb2.Span, origin: Origin) -> Span:
         )
     if message.links:
         span.links = tuple(
-            Link(each.trace_id.hex(), each.span_id.hex(), from_pairs(each.attributes))
+            Link(
+                each.trace_id.hex(),
+                each.span_id.hex(),
+                from_pairs(each.attributes),
+                each.trace_state,
+                each.flags,
+            )
             for each in message.links
         )
     status = message.status
@@ -155,7 +163,9 @@ def fill_message(message: trace_pb2.Span, span: Span) -> trace_pb2.Span:
     if span.parent_id:
         message.parent_span_id = _id_bytes(span.parent_id, 8)
     message.trace_state = encodable(span.trace_state)
-    message.dropped_attributes_count = min(max(span.dropped_attributes, 0), 2**32 - 1)
+    message.dropped_attributes_count = _count(span.dropped_attributes)
+    message.dropped_events_count = _count(span.dropped_events)
+    message.dropped_links_count = _count(span.dropped_links)
     if span.has_remote_parent is not None:
         message.flags = _KNOWS_IF_REMOTE
     if span.has_remote_parent:
@@ -169,8 +179,9 @@ def fill_message(message: trace_pb2.Span, span: Span) -> trace_pb2.Span:
     for name, time, attributes in span.events:
         event = message.events.add(name=encodable(name), time_unix_nano=time)
         fill_pairs(event.attributes, attributes)
-    for trace_id, span_id, attributes in span.links:
-        link = message.links.add(trace_id=_id_bytes(trace_id, 16), span_id=_id_bytes(span_id, 8))
+    for trace_id, span_id, attributes, trace_state, flags in span.links:
+        link = message.links.add(trace_id=_id_bytes(trace_id, 16), span_id=_id_bytes(span_id, 8), flags=flags)
+        link.trace_state = encodable(trace_state)
         fill_pairs(link.attributes, attributes)
 
     if span.error is not None:
@@ -239,6 +250,11 @@ def _fill_value(written: AnyValue, value: Any) -> None:
             fill_pairs(written.kvlist_value.values, value)
         case _:
             written.string_value = encodable(str(value))
+
+
+def _count(given: int) -> int:
+    """A file may hold any number, and OTLP has 32 bits for it."""
+    return min(max(given, 0), 2**32 - 1)
 
 
 def _id_bytes(text: str, size: int) -> bytes:

@@ -23,6 +23,9 @@ class Link(NamedTuple):
     trace_id: str
     id: str
     attributes: dict[str, Any]
+    trace_state: str = ""
+    flags: int = 0
+    """OTLP's."""
 
 
 @dataclass(slots=True, eq=False)
@@ -54,6 +57,8 @@ class Span:
     scope_attributes: dict[str, Any] | None = None
     dropped_attributes: int = 0
     """How many attributes the SDK dropped, because the span had more than its limit."""
+    dropped_events: int = 0
+    dropped_links: int = 0
     conditions_met: Collection[str] | None = None
     """What the rules saw in the attributes, if those were masked before the rules could judge the span."""
 

@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 from base64 import b64encode
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 import pytest
@@ -137,6 +137,8 @@ EXACT = {
 
 
 def fields(spans, *without):
+    """Without what comes from OTLP's flags, which other forms do not have."""
+    spans = [replace(span, links=tuple(link._replace(flags=0) for link in span.links)) for span in spans]
     return [
         {k: v for k, v in asdict(s).items() if k not in ("size", "has_remote_parent", *without)}
         for s in Tree(spans).spans

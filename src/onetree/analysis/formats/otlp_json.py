@@ -91,6 +91,8 @@ def span(given: dict[str, Any]) -> Span:
         ok=code in ("1", "OK"),
         has_remote_parent=has_remote_parent(int(given.get("flags") or 0)),
         dropped_attributes=int(given.get("droppedAttributesCount") or 0),
+        dropped_events=int(given.get("droppedEventsCount") or 0),
+        dropped_links=int(given.get("droppedLinksCount") or 0),
         trace_state=str(given.get("traceState") or ""),
     )
 
@@ -107,8 +109,13 @@ def _event(given: dict[str, Any]) -> Event:
 
 
 def _link(given: dict[str, Any]) -> Link:
-    trace_id = fields.trace_id(given.get("traceId"), base64=True)
-    return Link(trace_id, fields.identifier(given["spanId"], base64=True), _attributes(given))
+    return Link(
+        fields.trace_id(given.get("traceId"), base64=True),
+        fields.identifier(given["spanId"], base64=True),
+        _attributes(given),
+        trace_state=str(given.get("traceState") or ""),
+        flags=int(given.get("flags") or 0) & 0xFFFFFFFF,
+    )
 
 
 def _attributes(holder: dict[str, Any], key: str = "attributes") -> dict[str, Any]:

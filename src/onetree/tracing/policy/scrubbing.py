@@ -9,7 +9,7 @@ from onetree.tracing.content import media_note
 from onetree.tracing.policy import content
 from onetree.tracing.policy.redaction import MASK, Redactor, is_credential, mask_arguments
 from onetree.tracing.policy.redaction.names import kind_of
-from onetree.tracing.span import Event, Link, Span
+from onetree.tracing.span import Event, Span
 
 _MAX_NAME = 500
 _MAX_ERROR = 4000
@@ -30,7 +30,7 @@ def remove_content(span: Span) -> None:
     span.events = tuple(
         Event(event.name, event.time, content.without_content(event.attributes)) for event in span.events
     )
-    span.links = tuple(Link(link.trace_id, link.id, {}) for link in span.links)
+    span.links = tuple(link._replace(attributes={}) for link in span.links)
     if span.error:  # An error's text may quote a prompt or a tool's result.
         span.error = str(span.attributes.get(keys.ERROR_TYPE, ""))
 
@@ -51,9 +51,7 @@ class Scrubber:
             Event(self._event_name(event.name), event.time, self.attributes(event.attributes))
             for event in span.events
         )
-        span.links = tuple(
-            Link(link.trace_id, link.id, self.attributes(link.attributes)) for link in span.links
-        )
+        span.links = tuple(link._replace(attributes=self.attributes(link.attributes)) for link in span.links)
         if span.scope_attributes:
             span.scope_attributes = self.attributes(span.scope_attributes)
 
