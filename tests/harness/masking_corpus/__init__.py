@@ -1,6 +1,6 @@
 """Model-written, model-labelled texts with and without secrets, on which masking is tuned and measured.
 
-A model that had not seen the rules wrote the .jsonl files. Each line is a text and the secrets in it, if any.
+Models that had not seen the rules wrote the .jsonl files. Each line is a text and the secrets in it, if any.
 The rules were tuned on tuning.jsonl and personal.jsonl. Never read independent.jsonl or tune on it: it is for
 `make bench` alone.
 
