@@ -350,3 +350,21 @@ def test_a_long_history_stays_json_and_keeps_its_newest_messages():
     mark, *kept = json.loads(content.shorten(json.dumps(history), content.MAX_VALUE, Redactor()))
     assert (mark, kept) == (f"…[cut: {400 - len(kept)} earlier items]", history[-len(kept) :])
     assert len(kept) > 200
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ({"url.path": "/search/tulips", "http.route": "/search/<text>"}, "/search/<text>"),
+        ({"http.target": "/search/tulips?page=2"}, "/…"),
+        ({"url.full": "https://example.org/wiki/Tulip#Care"}, "https://example.org/…"),
+        ({"http.url": "http://[::1]:80/?q=tulips"}, "http://[::1]:80/"),
+        ({"url.full": "http://a/billing?q=tulips", "a2a.method.name": "SendMessage"}, "http://a/billing"),
+        ({"url.path": "/billing/.well-known/agent-card.json"}, "/billing/.well-known/agent-card.json"),
+        ({"url.path": "/v1/message%3Asend", "http.method": "POST"}, "/v1/message%3Asend"),
+    ],
+)
+def test_without_content_a_path_stays_only_if_it_holds_no_argument(given, kept):
+    once = content.without_content(given)
+    assert once == given | {next(iter(given)): kept}
+    assert content.without_content(once) == once

@@ -6,10 +6,15 @@ from contextlib import suppress
 from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any
+from urllib.parse import unquote
 
+from onetree.tracing import keys
+from onetree.tracing.a2a_wire import routes
+from onetree.tracing.a2a_wire.cards import CARD_PATHS
 from onetree.tracing.content import media_note
 from onetree.tracing.policy.redaction import Redactor
 from onetree.tracing.policy.redaction.engine import Pattern
+from onetree.tracing.policy.rules import URL_KEYS, http_verb, split_url
 
 MAX_VALUE = 64_000
 """Characters in one value."""
@@ -31,21 +36,30 @@ _NOT_CONTENT = re.compile(
     r"|langfuse\.(environment|release|version|experiment\.(id|name|dataset\.id|item\.(id|root_observation_id)))"
     r"|(a2a|onetree|event_loop|net|network|server|client|code|jsonrpc|rpc|asgi|strands\.cancellation)\..*"
     r"|mcp\.(method\.name|session\.id|protocol\.version)"
-    r"|http\.(method|request\.method|route|scheme|host|flavor)|url\.(path|scheme)"
+    r"|http\.(method|request\.method|route|scheme|host|flavor)|url\.scheme"
     r"|gen_ai\.(system|(operation|provider|agent|tool)\.name|agent\.(tools|version|id)|conversation\.id"
     r"|(request|response)\.model|response\.(id|finish_reasons)|tool\.(call\.id|status|type)|event\..*))"
 )
-_URLS = ("http.url", "http.target", "url.full")
 
 
 def without_content(attributes: dict[str, Any]) -> dict[str, Any]:
     kept = {}
     for key, value in attributes.items():
-        if key in _URLS:
-            kept[key] = str(value).partition("?")[0]
+        if key in URL_KEYS:
+            origin, path = split_url(value)
+            kept[key] = origin + _path_without_content(path, attributes)
         elif _NOT_CONTENT.fullmatch(key) or isinstance(value, int | float):
             kept[key] = value
     return kept
+
+
+def _path_without_content(path: str, attributes: dict[str, Any]) -> str:
+    """A path may hold an argument, as in /search/TEXT. An agent's address and a route's pattern do not."""
+    found = routes.match(http_verb(attributes), unquote(path))
+    is_a2a = keys.METHOD in attributes or path.endswith(CARD_PATHS) or (found and found.route.is_only_a2a)
+    if is_a2a or path in ("", "/"):
+        return path
+    return str(attributes.get("http.route") or "/…")
 
 
 def shorten(text: str, limit: int, redactor: Redactor) -> str:

@@ -20,8 +20,8 @@ Patterns = str | tuple[str, ...]
 
 _KINDS = ("internal", "server", "client", "producer", "consumer")
 _ON_ATTRIBUTES = ("path", "verb", "attributes")
-_URL_KEYS = ("url.path", "http.target", "url.full", "http.url")
-_URL_PATH = re.compile(r"(?:\w+://[^/?#]*)?([^?#]*)")
+URL_KEYS = ("url.path", "http.target", "url.full", "http.url")
+_URL = re.compile(r"(\w+://[^/?#]*|)([^?#]*)")
 
 
 class Match(TypedDict, total=False):
@@ -217,13 +217,18 @@ def as_text(value: object) -> str:
 
 
 def url_path(attributes: Mapping[str, Any]) -> str | None:
-    for key in _URL_KEYS:
+    for key in URL_KEYS:
         if key in attributes:
-            found = _URL_PATH.match(str(attributes[key]))
-            if not found:
-                return None
-            return found[1]
+            _, path = split_url(attributes[key])
+            return path
     return None
+
+
+def split_url(value: object) -> tuple[str, str]:
+    """The origin and the path, without the query. Unlike `urlsplit`, this takes any text."""
+    found = _URL.match(str(value))
+    assert found  # Both parts may be empty.
+    return found[1], found[2]
 
 
 def http_verb(attributes: Mapping[str, Any]) -> str:
