@@ -218,6 +218,17 @@ def test_content_off_in_a_child_holds_below_it_and_leaves_the_parents_content(co
         assert ("Hello" in repr(result), "Private" in repr(result)) == (True, False)
 
 
+def test_content_that_was_held_before_the_root_switched_it_off_does_not_stay_on_disk(tmp_path):
+    foreign = chat(attributes={"prompt": "a private matter " * 2000})
+    root, foreign = trace(agent("a", foreign, attributes={keys.CONTENT_OFF: True}))
+    with Collecting(tmp_path) as collecting:
+        collecting.send([foreign])
+        collecting.send(filtered([root]))
+        collecting.wait()
+        assert len(collecting.stored()) == 2
+    assert not any(b"a private matter" in file.read_bytes() for file in tmp_path.iterdir())
+
+
 def test_content_off_holds_for_all_of_a_trace_that_stays_in_pieces(collecting):
     inner = agent("c", attributes={"prompt": "Private", keys.ROOT: True}, has_remote_parent=True)
     root, _, inner = trace(agent("a", node("never sent", inner), attributes={keys.CONTENT_OFF: True}))

@@ -77,8 +77,8 @@ class Held:
         self.file = StoreFile(self.path, [format_1.TABLES, _FORMAT_2])
         with self.file.reading() as db:
             db.execute("PRAGMA synchronous = FULL")
-            # Some builds of SQLite write zeros over every deleted body. `onetree forget` rewrites the file.
-            db.execute("PRAGMA secure_delete = FAST")
+            # A span may be held with its content before its caller's span says that content is off.
+            db.execute("PRAGMA secure_delete = ON")
         with self.releasing():
             for trace in format_1.traces(self.file, home):
                 self._adopt(trace)
