@@ -1,5 +1,6 @@
 """Servers under `onetree run`."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -11,7 +12,8 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.mark.parametrize(
-    ("server", "options"), [("flask", ["--session", "mine"]), ("unknown", []), ("gevent", [])]
+    ("server", "options"),
+    [("flask", ["--session", "mine"]), ("unknown", []), ("gevent", []), ("worker", [])],
 )
 def test_under_run_a_servers_users_share_no_session(world, server, options):
     program = PROGRAMS / "front_end.py"
@@ -21,3 +23,6 @@ def test_under_run_a_servers_users_share_no_session(world, server, options):
     assert done.returncode == 0, done.stderr
     has_session = ["session.id" in request.headers["baggage"] for request in agent.requests]
     assert has_session == [True, False]
+
+    listed = json.loads(world.run("list", "--json").stdout)
+    assert sorted(bool(each["session_id"]) for each in listed) == [False, True]

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 
@@ -34,6 +35,14 @@ def test_each_call_of_a_function_is_a_session():
     assert plain() != plain()
     assert (asyncio.run(waiting()), user()) == ("ada", None)
     assert inspect.iscoroutinefunction(waiting)
+
+
+@pytest.mark.parametrize("given", [0, 12345, uuid.UUID(int=7)])
+def test_ids_may_be_given_as_a_database_has_them(given):
+    with session(given, user=given, tags=[given, "b"]) as session_id:
+        entries = sessions.current()
+    assert (session_id, entries["session.id"], entries["user.id"]) == (str(given),) * 3
+    assert entries[sessions.TAGS] == f"{given},b"
 
 
 def test_a_generator_keeps_its_session_from_thread_to_thread_and_from_its_consumer(caplog):

@@ -57,7 +57,13 @@ def start() -> None:
     frameworks.switch_on_when_used()
     servers.instrument_apps()
     if not os.environ.get(_SESSION_IS_NAMED):
-        servers.end_default_session_in_servers()
+        servers.when_serving(_end_default_session)
+
+
+def _end_default_session() -> None:
+    """It ends for the programs that a server starts too, such as the worker of Flask's reloader."""
+    sessions.set_process_default(None)
+    os.environ.pop(_SESSION, None)
 
 
 def _instrument_httpx(_: object) -> None:

@@ -1,4 +1,4 @@
-"""Under `onetree run`: traces every web app, and keeps a server's users out of one shared session."""
+"""Under `onetree run`: traces every web app, and tells when the program becomes a server."""
 
 import socket
 import sys
@@ -7,7 +7,6 @@ from types import FrameType
 from typing import Any
 
 import onetree
-from onetree.tracing import sessions
 from onetree.tracing.host.patch import STANDARD_LIBRARY, Patch
 
 _APPS = (
@@ -35,7 +34,7 @@ def instrument_apps() -> None:
         Patch(f"tracing every {name} app", library, module).wrap(f"{name}.__init__", instrument)
 
 
-def end_default_session_in_servers() -> None:
+def when_serving(notify: Callable[[], None]) -> None:
     """A program that listens may serve many users, with a framework that onetree does not know."""
     stock = socket.socket.listen
 
@@ -43,10 +42,10 @@ def end_default_session_in_servers() -> None:
         stock(self, *backlog)
         with _LISTENING:
             if not _is_plumbing(sys._getframe(1)):
-                sessions.set_process_default(None)
+                notify()
 
     def start_server(start: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-        sessions.set_process_default(None)
+        notify()
         return start(*args, **kwargs)
 
     socket.socket.listen = listen  # type: ignore[method-assign, assignment]

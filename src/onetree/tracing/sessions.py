@@ -39,6 +39,8 @@ _REQUEST = context.create_key("onetree-request-session")
 _BLOCK = context.create_key("onetree-session-block")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Label = str | int | uuid.UUID
+"""An id or a tag, as a program's database has it."""
 
 
 @dataclass
@@ -69,10 +71,10 @@ class RequestSession:
 
 
 def session(
-    session_id: str | None = None,
+    session_id: Label | None = None,
     *,
-    user: str | None = None,
-    tags: Sequence[str] = (),
+    user: Label | None = None,
+    tags: Sequence[Label] | None = None,
     raw: bool = False,
     content: bool = True,
 ) -> "Block":
@@ -88,7 +90,15 @@ def session(
     """
     if content not in (True, False):  # The text "false" would count as true.
         raise UsageProblem("content must be True or False.")
-    return Block(session_id, user, tags, raw, content)
+    if not isinstance(tags, str):
+        tags = ",".join(map(_as_text, tags or ()))
+    return Block(_as_text(session_id), _as_text(user), tags, raw, content)
+
+
+def _as_text(label: Label | None) -> str:
+    if label is None:
+        return ""
+    return str(label).strip()
 
 
 class Block:
@@ -98,15 +108,13 @@ class Block:
     entered it, whose context is then out of reach. So it is marked as abandoned, and readers look past it.
     """
 
-    def __init__(
-        self, session_id: str | None, user: str | None, tags: Sequence[str], raw: bool, content: bool
-    ) -> None:
+    def __init__(self, session_id: str, user: str, tags: str, raw: bool, content: bool) -> None:
         self._again = partial(Block, session_id, user, tags, raw, content)
-        self.id = (session_id or "").strip() or uuid.uuid4().hex[:12]
+        self.id = session_id or uuid.uuid4().hex[:12]
         self._entries = {
             keys.SESSION: self.id,
-            keys.USER: (user or "").strip(),
-            TAGS: tags if isinstance(tags, str) else ",".join(tags),
+            keys.USER: user,
+            TAGS: tags,
             keys.RAW: "true" if raw else "",
         }
         if not content:
@@ -228,6 +236,11 @@ def _past_abandoned(inside: Context | None) -> Context | None:
         if baggage.get_baggage(keys.SESSION, inside) != block.id:
             return inside
         inside = block.outside
+
+
+def before_request(caller: Context) -> Context:
+    """The context to start a request's span in, where the process's default session does not count."""
+    return context.set_value(_REQUEST, RequestSession(), caller)
 
 
 def begin_request(request: RequestSession) -> Context:

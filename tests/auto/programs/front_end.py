@@ -1,6 +1,8 @@
 """Knows nothing of onetree. It asks an agent once for itself, and then for a user: `SERVER AGENT_URL`."""
 
 import multiprocessing.connection
+import socket
+import subprocess
 import sys
 import threading
 import urllib.request
@@ -25,6 +27,9 @@ def visit(port):
     urllib.request.urlopen(f"http://127.0.0.1:{port}").read()
 
 
+if SERVER == "started by a server":
+    ask()
+    sys.exit()
 with multiprocessing.connection.Listener():  # As a pool does. That makes no server.
     ask()
 app = unknown_framework
@@ -33,7 +38,10 @@ if SERVER == "flask":
 
     app = Flask("front")
     app.get("/")(ask)
-if SERVER == "gevent":
+if SERVER == "worker":  # Flask's reloader listens, and starts a second Python that answers.
+    with socket.create_server(("127.0.0.1", 0)):
+        subprocess.run([sys.executable, __file__, "started by a server", AGENT], check=True)
+elif SERVER == "gevent":
     import gevent
     from gevent.pywsgi import WSGIServer
 

@@ -7,7 +7,7 @@ from opentelemetry.trace import Tracer
 
 from onetree.tracing import sessions
 from onetree.tracing.a2a_wire import methods
-from onetree.tracing.hops import asgi, wsgi
+from onetree.tracing.hops import asgi, request_span, wsgi
 from onetree.tracing.hops.client import ClientHops
 from onetree.tracing.hops.httpx_client import begin_hop
 from onetree.tracing.host import a2a, aiohttp, apps, fasta2a, grpc, httpx, requests
@@ -29,6 +29,7 @@ def trace_calls(tracer: Tracer) -> ClientHops:
 
 def trace_requests(app: Any) -> Any:
     """Switch on the tracing of one web app, and return the app to serve."""
+    apps.when_a_view_raises(request_span.note_caught_error)
     if not apps.is_asgi(app):
         return apps.in_front_of(app, wsgi.serve)
     apps.add_innermost_middleware(app, asgi.HopMiddleware)

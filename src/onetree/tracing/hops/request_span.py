@@ -3,6 +3,7 @@
 The stock middleware also makes metrics, and starts a span for each chunk. That costs more than the whole hop.
 """
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,12 +17,15 @@ from opentelemetry.util.http import get_excluded_urls
 from onetree.tracing import keys, sessions
 from onetree.tracing.guard import suppress_errors
 from onetree.tracing.hops.server import tracer
+from onetree.tracing.host.opentelemetry import notes_on
 from onetree.tracing.live_node import withdraw
 
 tracing_request = suppress_errors("trace a request")
 
 _EXCLUDED = get_excluded_urls("STARLETTE")
 """OTEL_PYTHON_STARLETTE_EXCLUDED_URLS, or else OTEL_PYTHON_EXCLUDED_URLS."""
+_REQUEST_SPAN = context.create_key("onetree-request-span")
+_CAUGHT = "the error that the framework has caught"
 
 
 def describe(verb: str, scheme: str, path: str, server: tuple[str, int | None] | None) -> dict[str, Any]:
@@ -52,9 +56,10 @@ class RequestSpan:
         if route:
             name = f"{name} {route}"
             attributes["http.route"] = route
-        with sessions.attached(caller):
+        with sessions.attached(sessions.before_request(caller)):
             self._span = tracer.start_span(name, kind=SpanKind.SERVER, attributes=attributes)
-        self.inside = trace.set_span_in_context(self._span, caller)
+        inside = trace.set_span_in_context(self._span, caller)
+        self.inside = context.set_value(_REQUEST_SPAN, self._span, inside)
         self.status = 0
 
     @tracing_request
@@ -62,6 +67,7 @@ class RequestSpan:
         span = self._span
         if not isinstance(span, LiveSpan) or not span.is_recording():
             return
+        error = error or notes_on(span).pop(_CAUGHT, None)
         if self.status:
             span.set_attribute("http.response.status_code", self.status)
         if error:
@@ -74,6 +80,11 @@ class RequestSpan:
             span.set_attribute(keys.ERROR_TYPE, str(self.status))
             span.set_status(StatusCode.ERROR, f"HTTP {self.status}")
         span.end()
+
+
+def note_caught_error(*_: object, **__: object) -> None:
+    """Keep the exception that is being handled for the request's span, which may not be the current one."""
+    notes_on(context.get_value(_REQUEST_SPAN))[_CAUGHT] = sys.exception()
 
 
 class _Connection(sessions.RequestSession):

@@ -81,6 +81,13 @@ def add_innermost_middleware(app: Any, middleware: type) -> None:
         app.user_middleware.append(sys.modules["starlette.middleware"].Middleware(middleware))
 
 
+def when_a_view_raises(receiver: Callable[..., None]) -> None:
+    """Flask and Django turn the exception into a 500 themselves, and tell of it only by a signal."""
+    for signals in ("flask.signals", "django.core.signals"):
+        if signals in sys.modules:
+            sys.modules[signals].got_request_exception.connect(receiver)
+
+
 def has_middleware(app: object, middleware: type) -> bool:
     return any(each.cls is middleware for each in getattr(app, "user_middleware", ()))
 
