@@ -24,6 +24,6 @@ def what_to_install(error: Exception) -> UsageProblem | None:
     if missing.startswith(_APPLICATION):
         return UsageProblem(
             "This command belongs to the demo application, and only the library is installed. "
-            "In a clone of onetree and an environment of its own, run: pip install ."
+            "In a clone of onetree and an environment of its own, run: pip install . -c requirements.lock"
         )
     return None
