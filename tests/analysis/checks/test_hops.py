@@ -54,6 +54,16 @@ def test_stock_spans_of_any_binding_are_a_call(wire):
     assert findings(caller + during(caller, served)) == [("split-trace", ["out", "in"])]
 
 
+@pytest.mark.parametrize(
+    ("path", "code"), [("/a2a", "split-trace"), ("/…", "split-trace"), ("/b", "missing-side")]
+)
+def test_a_path_that_content_off_has_hidden_may_be_the_one_that_was_called(path, code):
+    caller = asking(hop("client", attributes={"url.full": "http://127.0.0.1:9001/a2a"}))
+    wire = {"http.request.method": "POST", "url.full": f"http://127.0.0.1:9001{path}"}
+    served = node("in", CHILD, kind="server", attributes=wire, service="child")
+    assert [found for found, _ in findings(caller + during(caller, served))] == [code]
+
+
 def test_another_apis_task_is_no_call():
     wire = {"http.method": "GET", "http.url": "http://127.0.0.1:9001/tasks/7"}
     assert findings(asking(node("GET", kind="client", attributes=wire))) == []

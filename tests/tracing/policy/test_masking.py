@@ -15,6 +15,7 @@ from onetree.tracing.policy.rules import Rules
 from onetree.tracing.policy.scrubbing import Scrubber
 from tests.harness.credentials import LABELLED, SHAPES, key
 from tests.harness.masking_corpus import cases, generated_passwords, written_blind
+from tests.harness.traces import node, trace
 
 pytestmark = [pytest.mark.fast, pytest.mark.library]
 
@@ -368,3 +369,19 @@ def test_without_content_a_path_stays_only_if_it_holds_no_argument(given, kept):
     once = content.without_content(given)
     assert once == given | {next(iter(given)): kept}
     assert content.without_content(once) == once
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "kept"),
+    [
+        ("[shop] GET /search/red tulips", {}, "[shop] GET /…"),
+        ("GET /search/tulips http send", {}, "GET /… http send"),
+        ("GET /search/{text}", {"http.route": "/search/{text}"}, "GET /search/{text}"),
+        ("POST /v1/message:send http receive", {}, "POST /v1/message:send http receive"),
+        ("tools/call search_docs", {}, "tools/call search_docs"),
+    ],
+)
+def test_without_content_nor_does_a_spans_name_keep_an_argument(name, attributes, kept):
+    (span,) = trace(node(name, attributes=attributes | {"onetree.original_name": name}))
+    Policy(Rules(), capture_content=False).mask(span)
+    assert (span.name, span.attributes["onetree.original_name"]) == (kept, kept)

@@ -12,6 +12,7 @@ from onetree.analysis.tree import Tree, agent_name
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
 from onetree.tracing.a2a_wire.methods import SENDING
+from onetree.tracing.policy.content import HIDDEN_PATH
 from onetree.tracing.policy.rules import url_path
 from onetree.tracing.span import Span
 
@@ -118,7 +119,8 @@ def _could_serve(root: Span, call: TracedCall) -> bool:
     if a2a_method(root) and call.protocol == "A2A" and a2a_method(root) != call.method:
         return False
     if is_server(root) and address(call.client) and address(root):
-        return _port(root) == _port(call.client) and (url_path(asked) or "/") == (url_path(served) or "/")
+        paths = {url_path(asked) or "/", url_path(served) or "/"}
+        return _port(root) == _port(call.client) and (len(paths) == 1 or HIDDEN_PATH in paths)
     return call.is_unanswered and root.process != call.client.process
 
 

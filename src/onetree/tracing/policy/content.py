@@ -20,6 +20,7 @@ MAX_VALUE = 64_000
 """Characters in one value."""
 MAX_SPAN = 600_000
 """Characters in one span. At four bytes each that is still well under a request's 5 MB."""
+HIDDEN_PATH = "/…"
 
 _LEAST_KEPT = 250
 """Strings in JSON are not cut shorter than this, because half a password may not be known for one."""
@@ -40,6 +41,10 @@ _NOT_CONTENT = re.compile(
     r"|gen_ai\.(system|(operation|provider|agent|tool)\.name|agent\.(tools|version|id)|conversation\.id"
     r"|(request|response)\.model|response\.(id|finish_reasons)|tool\.(call\.id|status|type)|event\..*))"
 )
+# The stock ASGI middleware names its spans after the request's path, as in "GET /search/TEXT http send".
+_PATH_IN_NAME = re.compile(
+    r"(?s)\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) (/.*?)(?= http (?:send|receive)$|$)"
+)
 
 
 def without_content(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -47,19 +52,29 @@ def without_content(attributes: dict[str, Any]) -> dict[str, Any]:
     for key, value in attributes.items():
         if key in URL_KEYS:
             origin, path = split_url(value)
-            kept[key] = origin + _path_without_content(path, attributes)
+            kept[key] = origin + _path_without_content(http_verb(attributes), path, attributes)
+        elif key == keys.ORIGINAL_NAME:
+            kept[key] = name_without_content(str(value), attributes)
         elif _NOT_CONTENT.fullmatch(key) or isinstance(value, int | float):
             kept[key] = value
     return kept
 
 
-def _path_without_content(path: str, attributes: dict[str, Any]) -> str:
+def name_without_content(name: str, attributes: dict[str, Any]) -> str:
+    found = _PATH_IN_NAME.search(name)
+    if not found:
+        return name
+    verb, path = found.groups()
+    return name[: found.start(2)] + _path_without_content(verb, path, attributes) + name[found.end(2) :]
+
+
+def _path_without_content(verb: str, path: str, attributes: dict[str, Any]) -> str:
     """A path may hold an argument, as in /search/TEXT. An agent's address and a route's pattern do not."""
-    found = routes.match(http_verb(attributes), unquote(path))
+    found = routes.match(verb, unquote(path))
     is_a2a = keys.METHOD in attributes or path.endswith(CARD_PATHS) or (found and found.route.is_only_a2a)
     if is_a2a or path in ("", "/"):
         return path
-    return str(attributes.get("http.route") or "/…")
+    return str(attributes.get("http.route") or HIDDEN_PATH)
 
 
 def shorten(text: str, limit: int, redactor: Redactor) -> str:

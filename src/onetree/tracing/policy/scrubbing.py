@@ -26,6 +26,7 @@ _CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
 
 
 def remove_content(span: Span) -> None:
+    span.name = content.name_without_content(span.name, span.attributes)
     span.attributes = content.without_content(span.attributes)
     span.events = tuple(
         Event(event.name, event.time, content.without_content(event.attributes)) for event in span.events
