@@ -13,7 +13,13 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 @pytest.mark.parametrize(
     ("server", "options"),
-    [("flask", ["--session", "mine"]), ("unknown", []), ("gevent", []), ("worker", [])],
+    [
+        ("flask", ["--session", "mine"]),
+        ("instrumented", ["--session", "mine"]),
+        ("unknown", []),
+        ("gevent", []),
+        ("worker", []),
+    ],
 )
 def test_under_run_a_servers_users_share_no_session(world, server, options):
     program = PROGRAMS / "front_end.py"

@@ -10,6 +10,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from onetree import session
+from onetree.errors import UsageProblem
 from onetree.tracing import sessions
 from onetree.tracing.host import generators
 
@@ -43,6 +44,13 @@ def test_ids_may_be_given_as_a_database_has_them(given):
         entries = sessions.current()
     assert (session_id, entries["session.id"], entries["user.id"]) == (str(given),) * 3
     assert entries[sessions.TAGS] == f"{given},b"
+
+
+@pytest.mark.parametrize("given", [False, {"email": "a@example.com"}, user])
+def test_anything_else_is_refused_as_is_a_decorator_without_its_brackets(given):
+    for arguments in ({"session_id": given}, {"user": given}, {"tags": [given]}):
+        with pytest.raises(UsageProblem, match=type(given).__name__):
+            session(**arguments)
 
 
 def test_a_generator_keeps_its_session_from_thread_to_thread_and_from_its_consumer(caplog):

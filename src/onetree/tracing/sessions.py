@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -34,6 +35,8 @@ LANGFUSE_KEYS = {
 
 _process_default: str | None = None
 """Under `onetree run`, the session of whatever is not a request being served."""
+_is_serving = ContextVar("onetree-is-serving", default=False)
+"""It is outside OpenTelemetry's context, because a stock instrumentor replaces that with its caller's."""
 
 _REQUEST = context.create_key("onetree-request-session")
 _BLOCK = context.create_key("onetree-session-block")
@@ -98,6 +101,8 @@ def session(
 def _as_text(label: Label | None) -> str:
     if label is None:
         return ""
+    if isinstance(label, bool) or not isinstance(label, Label):
+        raise UsageProblem(f"An id or a tag must be text, a number or a UUID, not {type(label).__name__}.")
     return str(label).strip()
 
 
@@ -202,7 +207,7 @@ def current(inside: Context | None = None) -> dict[str, str]:
         return entries
     if request:
         return entries | request.entries
-    if _process_default:
+    if _process_default and not is_serving():
         return entries | {keys.SESSION: _process_default}
     return entries
 
@@ -238,9 +243,18 @@ def _past_abandoned(inside: Context | None) -> Context | None:
         inside = block.outside
 
 
-def before_request(caller: Context) -> Context:
-    """The context to start a request's span in, where the process's default session does not count."""
-    return context.set_value(_REQUEST, RequestSession(), caller)
+@contextmanager
+def serving() -> Iterator[None]:
+    """Says that a request is being served, before its span or its `RequestSession` has begun."""
+    token = _is_serving.set(True)
+    try:
+        yield
+    finally:
+        _is_serving.reset(token)
+
+
+def is_serving() -> bool:
+    return _is_serving.get()
 
 
 def begin_request(request: RequestSession) -> Context:

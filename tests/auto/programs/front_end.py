@@ -41,6 +41,16 @@ if SERVER == "flask":
 if SERVER == "worker":  # Flask's reloader listens, and starts a second Python that answers.
     with socket.create_server(("127.0.0.1", 0)):
         subprocess.run([sys.executable, __file__, "started by a server", AGENT], check=True)
+elif SERVER == "instrumented":
+    from opentelemetry.instrumentation.starlette import StarletteInstrumentor
+    from starlette.applications import Starlette
+    from starlette.responses import Response
+    from starlette.routing import Route
+    from starlette.testclient import TestClient
+
+    app = Starlette(routes=[Route("/", lambda request: Response(ask()))])
+    StarletteInstrumentor.instrument_app(app)
+    TestClient(app).get("/")
 elif SERVER == "gevent":
     import gevent
     from gevent.pywsgi import WSGIServer

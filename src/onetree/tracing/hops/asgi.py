@@ -6,7 +6,6 @@ not yet compressed, and where the span is open even if the app's own instrumenta
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -29,7 +28,6 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 _EXIT_MILLISECONDS = 3000
 _ENTERED = "onetree.entered"
 """In the scope of a request that an outer app traces already."""
-_in_request = ContextVar("onetree-in-request", default=False)
 
 
 async def serve(app: object, call: App, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,19 +42,18 @@ async def serve(app: object, call: App, scope: Scope, receive: Receive, send: Se
     if _ENTERED in scope or scope["type"] not in ("http", "websocket"):
         return await call(scope, receive, send)
 
-    is_traced_from_outside = request_span.is_open_around() and not _in_request.get()
+    is_traced_from_outside = request_span.is_open_around() and not sessions.is_serving()
     scope[_ENTERED] = True
-    entered = _in_request.set(True)
     try:
-        if is_traced_from_outside:
-            fastapi.stop_tracing(scope)
-            return await call(scope, receive, send)
-        with sessions.attached(Context()):
-            if apps.has_http_instrumentation(app):
+        with sessions.serving():
+            if is_traced_from_outside:
+                fastapi.stop_tracing(scope)
                 return await call(scope, receive, send)
-            return await _serve_in_span(app, call, scope, receive, send)
+            with sessions.attached(Context()):
+                if apps.has_http_instrumentation(app):
+                    return await call(scope, receive, send)
+                return await _serve_in_span(app, call, scope, receive, send)
     finally:
-        _in_request.reset(entered)
         scope.pop(_ENTERED, None)
 
 

@@ -56,7 +56,7 @@ class RequestSpan:
         if route:
             name = f"{name} {route}"
             attributes["http.route"] = route
-        with sessions.attached(sessions.before_request(caller)):
+        with sessions.attached(caller):
             self._span = tracer.start_span(name, kind=SpanKind.SERVER, attributes=attributes)
         inside = trace.set_span_in_context(self._span, caller)
         self.inside = context.set_value(_REQUEST_SPAN, self._span, inside)

@@ -29,7 +29,7 @@ def serve(
         return call(environ, start_response)
 
     response = _Response(start_response)
-    with tracing_request:
+    with tracing_request, sessions.serving():
         response.begin(app, environ)
     environ[_ENTERED] = True
     try:

@@ -85,7 +85,8 @@ def when_a_view_raises(receiver: Callable[..., None]) -> None:
     """Flask and Django turn the exception into a 500 themselves, and tell of it only by a signal."""
     for signals in ("flask.signals", "django.core.signals"):
         if signals in sys.modules:
-            sys.modules[signals].got_request_exception.connect(receiver)
+            with suppress(RuntimeError):  # Before 2.3, Flask has signals only if blinker is installed.
+                sys.modules[signals].got_request_exception.connect(receiver)
 
 
 def has_middleware(app: object, middleware: type) -> bool:
