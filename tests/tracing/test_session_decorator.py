@@ -5,6 +5,7 @@ import inspect
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
+from enum import Enum
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -44,6 +45,12 @@ def test_ids_may_be_given_as_a_database_has_them(given):
         entries = sessions.current()
     assert (session_id, entries["session.id"], entries["user.id"]) == (str(given),) * 3
     assert entries[sessions.TAGS] == f"{given},b"
+
+
+def test_a_member_of_an_enum_counts_by_its_value():
+    gold = Enum("Tier", {"GOLD": "gold"}, type=str).GOLD
+    with session(gold, user=gold, tags=[gold]):
+        assert list(sessions.current().values()) == ["gold"] * 3
 
 
 @pytest.mark.parametrize("given", [False, {"email": "a@example.com"}, user])

@@ -15,6 +15,7 @@ from onetree.errors import UsageProblem
 from onetree.tracing import keys, langfuse_sdk
 from onetree.tracing.host import generators
 from onetree.tracing.host.opentelemetry import notes_on
+from onetree.tracing.policy.rules import as_text
 
 MAX_LENGTH = 200
 """Langfuse's SDK discards longer ids and tags."""
@@ -94,16 +95,16 @@ def session(
     if content not in (True, False):  # The text "false" would count as true.
         raise UsageProblem("content must be True or False.")
     if not isinstance(tags, str):
-        tags = ",".join(map(_as_text, tags or ()))
-    return Block(_as_text(session_id), _as_text(user), tags, raw, content)
+        tags = ",".join(map(_checked_text, tags or ()))
+    return Block(_checked_text(session_id), _checked_text(user), tags, raw, content)
 
 
-def _as_text(label: Label | None) -> str:
+def _checked_text(label: Label | None) -> str:
     if label is None:
         return ""
     if isinstance(label, bool) or not isinstance(label, Label):
-        raise UsageProblem(f"An id or a tag must be text, a number or a UUID, not {type(label).__name__}.")
-    return str(label).strip()
+        raise UsageProblem(f"An id or a tag must be text, an integer or a UUID, not {type(label).__name__}.")
+    return as_text(label).strip()
 
 
 class Block:
