@@ -1,7 +1,7 @@
 """The calls between processes in a trace, whether hop spans or stock instrumentation recorded them."""
 
 from typing import Literal, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from onetree.analysis.tree import Tree
 from onetree.tracing import keys
@@ -110,10 +110,7 @@ def a2a_method(span: Span) -> str | None:
         if not call:
             return None
         return call.method
-    found = routes.match(str(_verb(span)), unquote(url_path(given) or ""))
-    if found and found.route.is_only_a2a:
-        return found.route.method
-    return None
+    return routes.certain_method(str(_verb(span)), url_path(given) or "")
 
 
 def address(span: Span) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from onetree.tracing.a2a_wire.methods import HTTP_JSON, Call
 
@@ -62,6 +63,14 @@ def match(verb: str, path: str) -> RouteMatch | None:
         found = pattern.search(path)
         if found:
             return RouteMatch(route, path[: found.start()], found.groupdict())
+    return None
+
+
+def certain_method(verb: str, path: str) -> str | None:
+    """The method of a recorded request, if its path can only be A2A's."""
+    found = match(verb, unquote(path))
+    if found and found.route.is_only_a2a:
+        return found.route.method
     return None
 
 

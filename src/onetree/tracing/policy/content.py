@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any
-from urllib.parse import unquote
 
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire import routes
@@ -70,8 +69,7 @@ def name_without_content(name: str, attributes: dict[str, Any]) -> str:
 
 def _path_without_content(verb: str, path: str, attributes: dict[str, Any]) -> str:
     """A path may hold an argument, as in /search/TEXT. An agent's address and a route's pattern do not."""
-    found = routes.match(verb, unquote(path))
-    is_a2a = keys.METHOD in attributes or path.endswith(CARD_PATHS) or (found and found.route.is_only_a2a)
+    is_a2a = keys.METHOD in attributes or path.endswith(CARD_PATHS) or routes.certain_method(verb, path)
     if is_a2a or path in ("", "/"):
         return path
     return str(attributes.get("http.route") or HIDDEN_PATH)
