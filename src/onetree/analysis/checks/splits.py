@@ -12,7 +12,7 @@ from onetree.analysis.tree import Tree, agent_name
 from onetree.tracing import keys
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
 from onetree.tracing.a2a_wire.methods import SENDING
-from onetree.tracing.policy.content import HIDDEN_PATH
+from onetree.tracing.policy.content_off import HIDDEN_PATH
 from onetree.tracing.policy.rules import url_path
 from onetree.tracing.span import Span
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from onetree.tracing import keys
-from onetree.tracing.policy import corrections, pseudonyms, scrubbing
+from onetree.tracing.policy import content_off, corrections, pseudonyms, scrubbing
 from onetree.tracing.policy.node import Node
 from onetree.tracing.policy.redaction import MASK, Masking, Redactor, own_secrets
 from onetree.tracing.policy.rules import Rules
@@ -65,7 +65,7 @@ class Policy:
         if self.capture_content and not span.attributes.get(keys.CONTENT_OFF):
             return
         spared = {key: value for key, value in span.attributes.items() if key in sparing}
-        scrubbing.remove_content(span)
+        content_off.remove_content(span)
         span.attributes |= spared
 
     def mask_attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Keeps content small, or out of traces altogether."""
+"""Keeps content small: long values are cut, and inline media become notes."""
 
 import json
 import re
@@ -7,19 +7,15 @@ from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any
 
-from onetree.tracing import keys
-from onetree.tracing.a2a_wire import routes
-from onetree.tracing.a2a_wire.cards import CARD_PATHS
 from onetree.tracing.content import media_note
 from onetree.tracing.policy.redaction import Redactor
 from onetree.tracing.policy.redaction.engine import Pattern
-from onetree.tracing.policy.rules import URL_KEYS, http_verb, split_url
 
 MAX_VALUE = 64_000
 """Characters in one value."""
 MAX_SPAN = 600_000
 """Characters in one span. At four bytes each that is still well under a request's 5 MB."""
-HIDDEN_PATH = "/…"
+
 
 _LEAST_KEPT = 250
 """Strings in JSON are not cut shorter than this, because half a password may not be known for one."""
@@ -29,50 +25,6 @@ _NOTE = len("…[cut: 1,000,000 more characters]")
 _BASE64 = Pattern(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{64,}|[A-Za-z0-9+/]{1000,}=*")
 # A run of 1,000 characters covers a whole block of 500, so a glance at each block rules most texts out.
 _BASE64_BLOCK = re.compile(r"(?s)(?:.{500})*?[A-Za-z0-9+/]{500}")
-
-# This lists what may stay, because any instrumentation can invent a key and put a prompt under it.
-_NOT_CONTENT = re.compile(
-    r"(session\.id|user\.id|(error|exception)\.type|langfuse\.(trace\.(name|tags)|observation\.type)"
-    r"|langfuse\.(environment|release|version|experiment\.(id|name|dataset\.id|item\.(id|root_observation_id)))"
-    r"|(a2a|onetree|event_loop|net|network|server|client|code|jsonrpc|rpc|asgi|strands\.cancellation)\..*"
-    r"|mcp\.(method\.name|session\.id|protocol\.version)"
-    r"|http\.(method|request\.method|route|scheme|host|flavor)|url\.scheme"
-    r"|gen_ai\.(system|(operation|provider|agent|tool)\.name|agent\.(tools|version|id)|conversation\.id"
-    r"|(request|response)\.model|response\.(id|finish_reasons)|tool\.(call\.id|status|type)|event\..*))"
-)
-# The stock ASGI middleware names its spans after the request's path, as in "GET /search/TEXT http send".
-_PATH_IN_NAME = re.compile(
-    r"(?s)\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) (/.*?)(?= http (?:send|receive)$|$)"
-)
-
-
-def without_content(attributes: dict[str, Any]) -> dict[str, Any]:
-    kept = {}
-    for key, value in attributes.items():
-        if key in URL_KEYS:
-            origin, path = split_url(value)
-            kept[key] = origin + _path_without_content(http_verb(attributes), path, attributes)
-        elif key == keys.ORIGINAL_NAME:
-            kept[key] = name_without_content(str(value), attributes)
-        elif _NOT_CONTENT.fullmatch(key) or isinstance(value, int | float):
-            kept[key] = value
-    return kept
-
-
-def name_without_content(name: str, attributes: dict[str, Any]) -> str:
-    found = _PATH_IN_NAME.search(name)
-    if not found:
-        return name
-    verb, path = found.groups()
-    return name[: found.start(2)] + _path_without_content(verb, path, attributes) + name[found.end(2) :]
-
-
-def _path_without_content(verb: str, path: str, attributes: dict[str, Any]) -> str:
-    """A path may hold an argument, as in /search/TEXT. An agent's address and a route's pattern do not."""
-    is_a2a = keys.METHOD in attributes or path.endswith(CARD_PATHS) or routes.certain_method(verb, path)
-    if is_a2a or path in ("", "/"):
-        return path
-    return str(attributes.get("http.route") or HIDDEN_PATH)
 
 
 def shorten(text: str, limit: int, redactor: Redactor) -> str:

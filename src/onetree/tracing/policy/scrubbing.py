@@ -1,4 +1,4 @@
-"""Takes out of a span what must not leave: credentials, long texts and, if so set, all content."""
+"""Takes out of a span what must not leave: credentials and long texts."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,17 +23,6 @@ _VOCABULARY = frozenset(
 )
 """The tree and its costs are read from these values, which are the program's words and not a user's."""
 _CUT = re.compile(r"…\[cut: [\d,]+ more characters\]")
-
-
-def remove_content(span: Span) -> None:
-    span.name = content.name_without_content(span.name, span.attributes)
-    span.attributes = content.without_content(span.attributes)
-    span.events = tuple(
-        Event(event.name, event.time, content.without_content(event.attributes)) for event in span.events
-    )
-    span.links = tuple(link._replace(attributes={}) for link in span.links)
-    if span.error:  # An error's text may quote a prompt or a tool's result.
-        span.error = str(span.attributes.get(keys.ERROR_TYPE, ""))
 
 
 class Scrubber:
