@@ -49,12 +49,18 @@ async def serve(app: object, call: App, scope: Scope, receive: Receive, send: Se
             if is_traced_from_outside:
                 fastapi.stop_tracing(scope)
                 return await call(scope, receive, send)
-            with sessions.attached(Context()):
-                if apps.has_http_instrumentation(app):
-                    return await call(scope, receive, send)
-                return await _serve_in_span(app, call, scope, receive, send)
+            return await _serve_from_clean_context(app, call, scope, receive, send)
     finally:
         scope.pop(_ENTERED, None)
+
+
+async def _serve_from_clean_context(
+    app: object, call: App, scope: Scope, receive: Receive, send: Send
+) -> None:
+    with sessions.attached(Context()):
+        if apps.has_http_instrumentation(app):
+            return await call(scope, receive, send)
+        return await _serve_in_span(app, call, scope, receive, send)
 
 
 async def _serve_in_span(app: object, call: App, scope: Scope, receive: Receive, send: Send) -> None:
