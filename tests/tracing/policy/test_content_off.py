@@ -31,6 +31,8 @@ def test_without_content_a_path_stays_only_if_it_holds_no_argument(given, kept):
     ("name", "attributes", "kept"),
     [
         ("[shop] GET /search/red tulips", {}, "[shop] GET /…"),
+        ("HTTP /socket/tulips", {}, "HTTP /…"),
+        ("QUERY /search/tulips", {}, "QUERY /…"),
         ("GET /search/tulips http send", {}, "GET /… http send"),
         ("GET /search/{text}", {"http.route": "/search/{text}"}, "GET /search/{text}"),
         ("POST /v1/message:send http receive", {}, "POST /v1/message:send http receive"),

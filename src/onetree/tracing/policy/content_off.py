@@ -22,9 +22,7 @@ _NOT_CONTENT = re.compile(
     r"|(request|response)\.model|response\.(id|finish_reasons)|tool\.(call\.id|status|type)|event\..*))"
 )
 # The stock ASGI middleware names its spans after the request's path, as in "GET /search/TEXT http send".
-_PATH_IN_NAME = re.compile(
-    r"(?s)\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) (/.*?)(?= http (?:send|receive)$|$)"
-)
+_PATH_IN_NAME = re.compile(r"(?s)\b([A-Z]+) (/.*?)(?= http (?:send|receive)$|$)")
 
 
 def remove_content(span: Span) -> None:
