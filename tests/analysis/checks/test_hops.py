@@ -55,11 +55,18 @@ def test_stock_spans_of_any_binding_are_a_call(wire):
 
 
 @pytest.mark.parametrize(
-    ("path", "code"), [("/a2a", "split-trace"), ("/…", "split-trace"), ("/b", "missing-side")]
+    ("verb", "path", "code"),
+    [
+        ("POST", "/a2a", "split-trace"),
+        ("POST", "/…", "split-trace"),
+        ("GET", "/…", "missing-side"),
+        ("POST", "/b", "missing-side"),
+    ],
 )
-def test_a_path_that_content_off_has_hidden_may_be_the_one_that_was_called(path, code):
-    caller = asking(hop("client", attributes={"url.full": "http://127.0.0.1:9001/a2a"}))
-    wire = {"http.request.method": "POST", "url.full": f"http://127.0.0.1:9001{path}"}
+def test_a_path_that_content_off_has_hidden_may_be_the_one_that_was_called(verb, path, code):
+    asked = {"http.request.method": "POST", "url.full": "http://127.0.0.1:9001/a2a"}
+    caller = asking(hop("client", attributes=asked))
+    wire = {"http.request.method": verb, "url.full": f"http://127.0.0.1:9001{path}"}
     served = node("in", CHILD, kind="server", attributes=wire, service="child")
     assert [found for found, _ in findings(caller + during(caller, served))] == [code]
 

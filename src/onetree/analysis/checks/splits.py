@@ -13,7 +13,7 @@ from onetree.tracing import keys
 from onetree.tracing.a2a_wire.cards import CARD_METHOD
 from onetree.tracing.a2a_wire.methods import SENDING
 from onetree.tracing.policy.content_off import HIDDEN_PATH
-from onetree.tracing.policy.rules import url_path
+from onetree.tracing.policy.rules import http_verb, url_path
 from onetree.tracing.span import Span
 
 _NEARBY = 20
@@ -119,9 +119,17 @@ def _could_serve(root: Span, call: TracedCall) -> bool:
     if a2a_method(root) and call.protocol == "A2A" and a2a_method(root) != call.method:
         return False
     if is_server(root) and address(call.client) and address(root):
-        paths = {url_path(asked) or "/", url_path(served) or "/"}
-        return _port(root) == _port(call.client) and (len(paths) == 1 or HIDDEN_PATH in paths)
+        return _port(root) == _port(call.client) and _could_have_one_path(call.client, root)
     return call.is_unanswered and root.process != call.client.process
+
+
+def _could_have_one_path(client: Span, server: Span) -> bool:
+    """If content-off has hidden a path, only the verb is left to compare."""
+    asked = url_path(client.attributes) or "/"
+    served = url_path(server.attributes) or "/"
+    if HIDDEN_PATH in (asked, served):
+        return http_verb(client.attributes) == http_verb(server.attributes)
+    return asked == served
 
 
 def _is_agent_of(root: Span, card: TracedCall, home: object) -> bool:
