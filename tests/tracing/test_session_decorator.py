@@ -51,6 +51,8 @@ def test_a_member_of_an_enum_counts_by_its_value():
     gold = Enum("Tier", {"GOLD": "gold"}, type=str).GOLD
     with session(gold, user=gold, tags=[gold]):
         assert list(sessions.current().values()) == ["gold"] * 3
+    with session(tags=gold):
+        assert sessions.current()[sessions.TAGS] == "gold"
 
 
 @pytest.mark.parametrize("given", [False, {"email": "a@example.com"}, user])

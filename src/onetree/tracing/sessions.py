@@ -78,7 +78,7 @@ def session(
     session_id: Label | None = None,
     *,
     user: Label | None = None,
-    tags: Sequence[Label] | None = None,
+    tags: Label | Sequence[Label] | None = None,
     raw: bool = False,
     content: bool = True,
 ) -> "Block":
@@ -94,9 +94,10 @@ def session(
     """
     if content not in (True, False):  # The text "false" would count as true.
         raise UsageProblem("content must be True or False.")
-    if not isinstance(tags, str):
-        tags = ",".join(map(_checked_text, tags or ()))
-    return Block(_checked_text(session_id), _checked_text(user), tags, raw, content)
+    if isinstance(tags, Label):
+        tags = [tags]
+    joined_tags = ",".join(map(_checked_text, tags or ()))
+    return Block(_checked_text(session_id), _checked_text(user), joined_tags, raw, content)
 
 
 def _checked_text(label: Label | None) -> str:
